@@ -1,0 +1,1 @@
+"""Other frameworks' agents, and recordings, on the one gate."""

@@ -1,0 +1,1 @@
+"""Our own agent: its loop, models, tools and toolsets."""

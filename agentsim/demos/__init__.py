@@ -1,0 +1,1 @@
+"""Agents to explore. None needs a key."""

@@ -1,0 +1,233 @@
+"""Where agents run, and how code that is not async waits for them."""
+
+import _asyncio
+import asyncio
+import concurrent.futures
+import contextlib
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Coroutine, Iterator
+from typing import Any, Generic, TypeVar
+
+from agentsim.errors import StateError, UsageError
+
+T = TypeVar("T")
+
+_POLL = 0.1  # A wait without a timeout can miss an interrupt.
+_CANCEL_GRACE = 5.0
+
+
+class Job(Generic[T]):
+    """A coroutine on a loop, which any thread can cancel, and then wait for until it has ended."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> None:
+        self.future: concurrent.futures.Future[T] = concurrent.futures.Future()
+        self.future.set_running_or_notify_cancel()
+        self._loop, self._work = loop, work
+        self._task: asyncio.Task[None] | None = None
+        loop.call_soon_threadsafe(self._start)
+
+    def _start(self) -> None:
+        self._task = self._loop.create_task(self._run())
+        self._task.add_done_callback(self._ended)
+
+    async def _run(self) -> None:
+        try:
+            result = await self._work
+        except BaseException as error:  # KeyboardInterrupt would otherwise stop the loop
+            self.future.set_exception(error)
+        else:
+            self.future.set_result(result)
+
+    def _ended(self, _: object) -> None:
+        if not self.future.done():  # cancelled before it started
+            self._work.close()
+            self.future.set_exception(asyncio.CancelledError())
+
+    def cancel(self) -> None:
+        self._loop.call_soon_threadsafe(lambda: self._task and self._task.cancel())
+
+    def wait(self, timeout: float) -> bool:
+        with contextlib.suppress(concurrent.futures.TimeoutError):
+            self.future.exception(timeout)
+        return self.future.done()
+
+
+async def ended(future: concurrent.futures.Future[Any]) -> None:
+    """Wait on any loop for `future` to end. Cancelling the wait leaves the future alone."""
+    if future.done():
+        return
+    loop = asyncio.get_running_loop()
+    event = asyncio.Event()
+
+    def wake(_: object) -> None:
+        with contextlib.suppress(RuntimeError):  # the waiter's loop has closed
+            loop.call_soon_threadsafe(event.set)
+
+    future.add_done_callback(wake)
+    await event.wait()
+
+
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
+class Runner:
+    """An event loop, and three ways to get work done on it from anywhere."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop = loop
+
+    def submit(self, work: Coroutine[Any, Any, T]) -> Job[T]:
+        """Start `work` and return at once."""
+        if self.loop.is_closed():
+            work.close()
+            raise StateError("The event loop that this simulator was made on has closed.")
+        return Job(self.loop, work)
+
+    async def wait(self, work: Coroutine[Any, Any, T]) -> T:
+        """Await `work` from any loop. Cancelling the wait cancels the work."""
+        job = self.submit(work)
+        try:
+            await ended(job.future)
+        except asyncio.CancelledError:
+            job.cancel()
+            await ended(job.future)
+            raise
+        return job.future.result()
+
+    def block(self, work: Coroutine[Any, Any, T]) -> T:
+        """Wait for `work`. An interrupt cancels it."""
+        if running_loop() is self.loop:
+            work.close()
+            raise StateError(
+                "An async tool, model or mock cannot wait like this, as it would block the loop "
+                "that runs it. Await astep(), arun() or aclose(), or make the function sync."
+            )
+        job = self.submit(work)
+        try:
+            while not job.wait(_POLL):
+                pass
+        except BaseException:
+            job.cancel()
+            job.wait(_CANCEL_GRACE)
+            raise
+        return job.future.result()
+
+
+class NestedRunner(Runner):
+    """The caller's own loop, entered again while it waits."""
+
+    _driving = threading.RLock()
+
+    async def wait(self, work: Coroutine[Any, Any, T]) -> T:
+        return await super().wait(work) if self.loop.is_running() else self.block(work)
+
+    def block(self, work: Coroutine[Any, Any, T]) -> T:
+        job = self.submit(work)
+        with _interrupt_cancels(job):
+            while not job.future.done():
+                if running_loop() is self.loop:
+                    self._drive(job)
+                elif self.loop.is_running() or not self._driving.acquire(blocking=False):
+                    job.wait(_POLL)  # Another thread runs the loop, for now.
+                else:
+                    try:
+                        self._drive(job)
+                    finally:
+                        self._driving.release()
+        return job.future.result()
+
+    def _drive(self, job: Job[Any]) -> None:
+        if running_loop() is not None:
+            _allow_nesting(self.loop)
+        self.loop.run_until_complete(ended(job.future))
+
+
+def _allow_nesting(loop: asyncio.AbstractEventLoop) -> None:
+    """nest-asyncio breaks timeouts on Python 3.14 and drops cells on ipykernel 7; its fork not."""
+    kernel = sys.modules.get("ipykernel")
+    if sys.version_info >= (3, 14) or (kernel is not None and kernel.version_info >= (7,)):
+        import nest_asyncio2 as patch
+    else:
+        import nest_asyncio as patch
+    try:
+        patch.apply(loop)
+    except ValueError as error:
+        raise UsageError(f'runner="nested" cannot re-enter this loop ({error}).') from error
+
+
+@contextlib.contextmanager
+def _interrupt_cancels(job: Job[Any]) -> Iterator[None]:
+    """The engine runs on this thread, so a first interrupt must not land inside it."""
+    previous = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(previous):
+        yield
+        return
+    interrupted = False
+
+    def on_interrupt(*_: object) -> None:
+        nonlocal interrupted
+        if interrupted:
+            raise KeyboardInterrupt
+        interrupted = True
+        job.cancel()
+
+    signal.signal(signal.SIGINT, on_interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    if interrupted:
+        raise KeyboardInterrupt
+
+
+_lock = threading.Lock()
+_shared: dict[str, Runner] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_shared.clear)  # The loop thread is not copied.
+
+
+def _once(name: str, make: Callable[[], Runner]) -> Runner:
+    if name not in _shared:
+        with _lock:
+            if name not in _shared:
+                _shared[name] = make()
+    return _shared[name]
+
+
+def loop_thread() -> Runner:
+    """The default runner: one daemon thread for the process, started on first use."""
+    return _once("thread", _start_loop_thread)
+
+
+def _start_loop_thread() -> Runner:
+    # Jupyter sets a selector policy on Windows, whose loops cannot start processes.
+    loop = getattr(asyncio, "ProactorEventLoop", asyncio.SelectorEventLoop)()
+    # nest_asyncio.apply() swaps in the Python Task, which current_task() misses on 3.14.
+    loop.set_task_factory(lambda loop, work, **options: _asyncio.Task(work, loop=loop, **options))
+
+    def serve() -> None:
+        asyncio.set_event_loop(loop)
+        while True:
+            # A task that a tool started may raise either; the other simulators must go on.
+            with contextlib.suppress(SystemExit, KeyboardInterrupt):
+                loop.run_forever()
+
+    threading.Thread(target=serve, name="agentsim-loop", daemon=True).start()
+    return Runner(loop)
+
+
+def make_runner(name: str) -> Runner:
+    if name == "thread":
+        return loop_thread()
+    if name != "nested":
+        raise UsageError(f'runner must be "thread" or "nested", not {name!r}.')
+    if (loop := running_loop()) is not None:
+        return NestedRunner(loop)
+    return _once("nested", lambda: NestedRunner(asyncio.new_event_loop()))

@@ -1,0 +1,29 @@
+"""Tools and agents are known by name, however a user points at them."""
+
+import difflib
+import functools
+from collections.abc import Iterable
+
+from agentsim.errors import UsageError
+
+
+def name_of(thing: object) -> str:
+    """The name of a tool or an agent, ours or another framework's."""
+    if isinstance(thing, str):
+        return thing
+    if isinstance(thing, functools.partial):
+        return name_of(thing.func)
+    for attribute in ("name", "__name__", "id"):
+        if isinstance(name := getattr(thing, attribute, None), str):
+            return name
+    if callable(thing):
+        return type(thing).__name__
+    raise UsageError(f"Expected a tool, an agent or a name, not {thing!r:.80}.")
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that helps with a tool name that is not among `known`."""
+    names = sorted(set(known))
+    if nearest := difflib.get_close_matches(name, names, n=1, cutoff=0.5):
+        return f"Did you mean {nearest[0]!r}?"
+    return f"The tools are: {', '.join(names)}." if names else "There are no tools."

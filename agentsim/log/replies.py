@@ -1,0 +1,66 @@
+"""What a model answers with."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from agentsim.errors import UsageError
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """A requested call. `arguments` is a dict, or the raw text that a model sent."""
+
+    name: str
+    arguments: Any = field(default_factory=dict)
+    id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """The tokens that a model call used. Unknown is None."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """A model's whole answer. `data` is JSON data for an adapter or model to get back on replay."""
+
+    text: str | None = None
+    calls: Sequence[ToolCall] = ()
+    usage: Usage | None = None
+    data: dict[str, Any] | None = None
+
+
+def call(name: str, /, **arguments: Any) -> ToolCall:
+    """A request to call the tool `name`."""
+    return ToolCall(name, arguments)
+
+
+def as_reply(value: object) -> Reply:
+    """Any of the forms that a model may return, as a checked Reply."""
+    if isinstance(value, ToolCall):
+        reply = Reply(None, (value,))
+    elif isinstance(value, str):
+        return Reply(value)
+    elif isinstance(value, list | tuple):
+        reply = Reply(None, value)
+    elif isinstance(value, Reply):
+        reply = value
+        if not isinstance(reply.text, str | None):
+            raise UsageError(f"A Reply's text must be text, not {type(reply.text).__name__}.")
+        if not isinstance(reply.calls, list | tuple):
+            raise UsageError("A Reply's calls must be a list of ToolCall.")
+        if not isinstance(reply.usage, Usage | None):
+            raise UsageError("A Reply's usage must be a Usage(input_tokens, output_tokens).")
+    else:
+        raise UsageError(
+            "A model's reply is text, a ToolCall, a list of ToolCall or a Reply, "
+            f"not {type(value).__name__}."
+        )
+    for requested in reply.calls:
+        if not isinstance(requested, ToolCall) or not isinstance(requested.name, str):
+            raise UsageError(f'Expected a call such as call("tool", x=1), not {requested!r:.80}.')
+    return reply

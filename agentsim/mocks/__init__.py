@@ -1,0 +1,1 @@
+"""What a mock is, and which one wins."""

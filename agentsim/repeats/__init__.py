@@ -1,0 +1,1 @@
+"""Repeat detection: functions of the log, the same live and on recordings."""

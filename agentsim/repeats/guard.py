@@ -1,0 +1,42 @@
+"""The guard's own rule: the same call, several times in a row."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from agentsim.log.values import canonical
+
+
+def call_key(tool: str, arguments: Any, ignore: Sequence[str]) -> tuple[str, str]:
+    """Equal for calls that count as the same."""
+    if not isinstance(arguments, dict):
+        return tool, f"text:{arguments}"
+    if not arguments.keys().isdisjoint(ignore):
+        arguments = {k: v for k, v in arguments.items() if k not in ignore} or arguments
+    return tool, canonical(arguments)
+
+
+class Streak:
+    """The latest run of identical calls in one agent invocation."""
+
+    def __init__(self, key: tuple[str, str], step: int, arguments: Any) -> None:
+        self.key = key
+        self.count = 1
+        self.first_step = step
+        self._first_arguments = arguments
+        self._varied: tuple[str, ...] = ()
+
+    def extend(self, arguments: Any, ignore: Sequence[str]) -> None:
+        self.count += 1
+        if isinstance(arguments, dict):
+            first = self._first_arguments
+            self._varied = tuple(
+                name
+                for name in ignore
+                if name in self._varied or arguments.get(name) != first.get(name)
+            )
+
+    def explain(self) -> str:
+        why = f"{self.key[0]} was called {self.count} times in a row with the same arguments"
+        if self._varied:
+            why += f" (the ignored field {', '.join(map(repr, self._varied))} differed)"
+        return why + "."

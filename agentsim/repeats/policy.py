@@ -1,0 +1,59 @@
+"""When a repeated call is warned about, and when it is stopped."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from agentsim.errors import UsageError
+from agentsim.log.events import Level
+
+
+@dataclass(frozen=True)
+class RepeatPolicy:
+    """Call number `threshold` and the next ones are warned; `soft_warnings` later, the turn ends.
+
+    `ignore` names top-level arguments that do not count. `tools` maps a tool's name to its own
+    policy, or to None to exempt it. With `enforce=False` repeats are reported and nothing is blocked.
+    """
+
+    threshold: int = 3
+    soft_warnings: int = 4
+    ignore: Sequence[str] = ("message",)
+    enforce: bool = True
+    tools: "Mapping[str, RepeatPolicy | None]" = field(default_factory=dict, hash=False)
+
+    def __post_init__(self) -> None:
+        for name, least in (("threshold", 2), ("soft_warnings", 0)):
+            value = getattr(self, name)
+            if type(value) is not int or value < least:
+                raise UsageError(f"{name} must be a whole number from {least} up, not {value!r}.")
+        if not isinstance(self.tools, Mapping) or not all(
+            isinstance(name, str) and isinstance(policy, RepeatPolicy | None)
+            for name, policy in self.tools.items()
+        ):
+            raise UsageError("tools must map tool names to a RepeatPolicy, or to None to exempt.")
+        ignore = (self.ignore,) if isinstance(self.ignore, str) else tuple(self.ignore)
+        object.__setattr__(self, "ignore", ignore)
+        object.__setattr__(self, "tools", dict(self.tools))
+
+    @property
+    def abort_at(self) -> int:
+        """The number of the call that ends the turn."""
+        return self.threshold + self.soft_warnings
+
+
+DEFAULT_POLICY = RepeatPolicy()
+
+
+def policy_for(policy: RepeatPolicy, tool: str) -> RepeatPolicy | None:
+    return policy.tools.get(tool, policy)
+
+
+def level_at(policy: RepeatPolicy, count: int) -> Level | None:
+    if count >= policy.abort_at:
+        return "abort"
+    return "warn" if count >= policy.threshold else None
+
+
+def check_policy(repeats: object) -> None:
+    if not isinstance(repeats, RepeatPolicy | None):
+        raise UsageError(f"repeats must be a RepeatPolicy or None, not {repeats!r}.")

@@ -1,0 +1,1 @@
+"""From a run to a test: export, sweeps and the pytest plugin."""

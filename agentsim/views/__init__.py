@@ -1,0 +1,1 @@
+"""Readers of the log: tables, differences, assertions and pictures."""

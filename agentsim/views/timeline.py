@@ -1,0 +1,71 @@
+"""The log as a DataFrame."""
+
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+from agentsim.log.events import Event
+from agentsim.log.values import capture
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+COLUMNS = {
+    "step": "int64",
+    "turn": "int64",
+    "agent": "text",
+    "depth": "int64",
+    "kind": "text",
+    "tool": "text",
+    "arguments": "data",
+    "output": "data",
+    "text": "text",
+    "is_error": "bool",
+    "source": "text",
+    "mock_scope": "text",
+    "repeat_rule": "text",
+    "repeat_count": "Int64",
+    "repeat_level": "text",
+    "repeat_steps": "object",
+    "call_id": "text",
+    "parent": "Int64",
+    "model_step": "Int64",
+    "to_agent": "text",
+    "time": "time",
+    "duration": "float64",
+    "input_tokens": "Int64",
+    "output_tokens": "Int64",
+    "traceback": "text",
+}
+
+
+def timeline(events: Sequence[Event]) -> "pd.DataFrame":
+    """One row per event, with the same columns and dtypes whatever the events are."""
+    import pandas as pd
+
+    return pd.DataFrame(
+        {name: column(list(map(attrgetter(name), events)), kind) for name, kind in COLUMNS.items()},
+        copy=False,
+    )
+
+
+def column(values: list[Any], kind: str) -> "pd.Series[Any]":
+    """A column of a dtype, or of "text", "time" (epoch seconds) or "data" (copied JSON data)."""
+    import numpy as np
+    import pandas as pd
+
+    if kind == "text":
+        # NaN for missing text keeps `row.tool == "x"` a plain bool; Arrow rejects lone surrogates.
+        return pd.Series(values, dtype=pd.StringDtype("python", na_value=np.nan))
+    if kind == "time":
+        microseconds = (np.array(values, dtype="float64") * 1e6).round()
+        return pd.Series(microseconds.astype("datetime64[us]")).dt.tz_localize("UTC")
+    if kind == "data":
+        values, kind = [value and capture(value) for value in values], "object"
+    if kind == "object":
+        return pd.Series(np.fromiter(values, dtype=object, count=len(values)), dtype=object)
+    if kind == "Int64":
+        numbers = np.array(values, dtype="float64")
+        missing = np.isnan(numbers)
+        return pd.Series(pd.arrays.IntegerArray(np.nan_to_num(numbers).astype("int64"), missing))
+    return pd.Series(np.array(values, dtype=kind))
