@@ -67,7 +67,8 @@ class Readable:
 def events_of(run: object) -> Sequence[Event]:
     if not isinstance(run, Readable):
         raise UsageError(
-            f"Expected a Simulator or a Recording, not {type(run).__name__}. Open a file with load()."
+            f"Expected a Simulator or a Recording, not {type(run).__name__}. "
+            "Open a file with load()."
         )
     return run.events
 
@@ -75,7 +76,11 @@ def events_of(run: object) -> Sequence[Event]:
 class Recording(Readable):
     """A run that is over: from a file, or a branch that a simulator has left."""
 
-    def __init__(self, events: Iterable[Event], metadata: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, events: Iterable[Event], metadata: Mapping[str, Any] | None = None, *, name: str = ""
+    ) -> None:
+        self.name = name
+        """Where it was loaded from."""
         self._events = tuple(events)
         self._metadata: dict[str, Any] = capture(metadata or {})
 
@@ -93,3 +98,7 @@ class Recording(Readable):
 
     def _repr_html_(self) -> str:
         return self.styled.to_html()
+
+
+class Recordings(list[Readable]):
+    """Many runs."""

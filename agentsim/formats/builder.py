@@ -1,0 +1,169 @@
+"""What every reader writes to: it pairs outputs with calls, and counts what is left out."""
+
+import json
+from collections import Counter, defaultdict, deque
+from datetime import UTC, datetime
+from typing import Any
+
+from agentsim.errors import FormatError
+from agentsim.formats.drafts import Call, Message, Numbering, Result
+from agentsim.formats.native import MAX_AGENT_DEPTH
+from agentsim.formats.nodes import Node
+from agentsim.log.events import SYSTEM, USER, Event
+from agentsim.log.values import capture, parse_arguments, parse_or_text, shorten
+from agentsim.repeats.failures import reads_as_error
+
+MAIN_AGENT = "agent"
+_YEAR_5000 = 9.5e10
+_MOST_TOKENS = 10**12
+
+
+class RunBuilder:
+    def __init__(self, place: Node, metadata: dict[str, Any] | None = None) -> None:
+        self.place = place
+        self.metadata = metadata or {}
+        self.skipped: Counter[str] = Counter()
+        self.surprises: dict[str, str] = {}
+        """The kinds in `skipped` that deserve a warning, each with where it was first seen."""
+        self._drafts: list[Message | Result] = []
+        self._by_id: defaultdict[str, list[Call]] = defaultdict(list)
+        self._batch: defaultdict[str | None, deque[Call]] = defaultdict(deque)
+
+    def skip(self, what: str, count: int = 1) -> None:
+        """Count something that the format has and the log has no place for."""
+        if count:
+            self.skipped[what] += count
+
+    def lose(self, what: str, where: Node | None = None) -> None:
+        """Count something that could not be read, and warn of it."""
+        what = shorten(what)
+        self.skip(what)
+        if what not in self.surprises:
+            self.surprises[what] = (self.place if where is None else where).place
+
+    def add(self, message: Message, where: Node | None = None) -> Message:
+        """Add a message, and the outputs that it carries: a model's own come after its calls."""
+        is_reply = message.role == "assistant"
+        if not is_reply:
+            self._answer_all(message, where)
+        if message.role in ("user", "system"):
+            message.agent = USER if message.role == "user" else SYSTEM
+        elif message.agent in (USER, SYSTEM):
+            message.agent += " (agent)"
+        message.agent = message.agent or MAIN_AGENT
+        if is_reply or message.text or message.calls or not message.results:
+            self._drafts.append(message)
+        if message.calls:
+            self._batch.clear()
+        for call in message.calls:
+            self._request(message, call)
+        if is_reply:
+            self._answer_all(message, where)
+        return message
+
+    def extend(self, reply: Message, piece: Message, where: Node | None = None) -> None:
+        """Add a further piece of a reply that is already in the run."""
+        reply.texts += piece.texts
+        reply.calls += piece.calls
+        for call in piece.calls:
+            call.time = piece.time if call.time is None else call.time
+            self._request(reply, call)
+        if piece.input_tokens is not None or piece.output_tokens is not None:
+            reply.input_tokens, reply.output_tokens = piece.input_tokens, piece.output_tokens
+        self._answer_all(piece, where)
+
+    def answer(self, result: Result, where: Node | None = None) -> None:
+        call = result.call = result.call or self.unanswered(result.id, result.name)
+        if call is None or call.answered:
+            self.lose("outputs with no call", where)
+            return
+        call.answered = True
+        result.output = _as_value(result.output)
+        if result.is_error is None:
+            result.is_error = reads_as_error(result.output)
+        if result.duration is None:
+            result.duration = elapsed(call.time, result.time)
+        self._drafts.append(result)
+
+    def unanswered(self, call_id: str, name: str = "") -> Call | None:
+        """The latest unanswered call with this id. With no id, the first in the latest batch."""
+        if calls := self._by_id.get(call_id):
+            while calls and calls[-1].answered:
+                calls.pop()
+            if calls:
+                return calls[-1]
+        waiting = self._batch[name or None]
+        while waiting and waiting[0].answered:
+            waiting.popleft()
+        # An id that no call has can only belong to a call that was given none.
+        return waiting[0] if waiting and not (call_id and waiting[0].id) else None
+
+    def events(self) -> list[Event]:
+        return list(Numbering().events(self._drafts))
+
+    def time(self, node: Node) -> float | None:
+        """Epoch seconds from ISO 8601 (UTC unless it says), or from seconds down to nanoseconds."""
+        value = node.value
+        if not value:
+            return None
+        try:
+            if isinstance(value, str) and not value.replace(".", "", 1).isdecimal():
+                moment = datetime.fromisoformat(value)
+                value = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+                units: tuple[float, ...] = (1,)
+            else:
+                value, units = float(value), (1, 1e3, 1e6, 1e9)
+            return next(float(value / unit) for unit in units if 0 <= value / unit < _YEAR_5000)
+        except (ValueError, TypeError, OverflowError, StopIteration):
+            self.lose("unreadable times", node)
+            return None
+
+    def seconds(self, node: Node) -> float | None:
+        return self._number(node, _YEAR_5000, "unreadable durations")
+
+    def tokens(self, *nodes: Node) -> int | None:
+        """The sum of those counts that are known."""
+        counts = [self._number(node, _MOST_TOKENS, "unreadable token counts") for node in nodes]
+        known = [int(count) for count in counts if count is not None]
+        return sum(known) if known else None
+
+    def _number(self, node: Node, most: float, problem: str) -> float | None:
+        value = parse_or_text(node.value) if isinstance(node.value, str) else node.value
+        if type(value) in (int, float) and 0 <= value <= most:
+            return float(value)
+        if value is not None:
+            self.lose(problem, node)
+        return None
+
+    def _request(self, message: Message, call: Call) -> None:
+        call.agent, call.parent = message.agent, message.parent
+        call.depth = 0 if call.parent is None else call.parent.depth + 1
+        if call.depth >= MAX_AGENT_DEPTH:
+            raise FormatError(
+                f"{self.place.place}: sub-agents nest deeper than the limit of {MAX_AGENT_DEPTH}."
+            )
+        call.arguments = parse_arguments(call.arguments)
+        call.time = message.time if call.time is None else call.time
+        if call.id:
+            self._by_id[call.id].append(call)
+        self._batch[None].append(call)
+        self._batch[call.name].append(call)
+
+    def _answer_all(self, message: Message, where: Node | None) -> None:
+        for result in message.results:
+            result.time = message.time if result.time is None else result.time
+            self.answer(result, where)
+
+
+def elapsed(start: float | None, end: float | None) -> float | None:
+    return None if start is None or end is None or end < start else round(end - start, 6)
+
+
+def _as_value(output: Any) -> Any:
+    """JSON text as the value that it spells. Text such as "1.10" stays, as a digit would go."""
+    if not isinstance(output, str):
+        return capture(output)
+    value = parse_or_text(output)
+    if isinstance(value, dict | list):
+        return value
+    return value if not isinstance(value, str) and json.dumps(value) == output else output

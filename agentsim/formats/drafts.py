@@ -1,0 +1,134 @@
+"""The parts of a run as a reader finds them, and the log that they make."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from agentsim.log.events import USER, Event
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    name: str
+    arguments: Any
+    id: str = ""
+    time: float | None = None
+    # The rest is set once the call is part of a run.
+    agent: str = ""
+    parent: "Call | None" = None
+    depth: int = 0
+    answered: bool = False
+    step: int = 0
+
+
+@dataclass(slots=True, eq=False)
+class Result:
+    """A tool's output. `is_error` is None where the format has no such flag."""
+
+    output: Any
+    id: str = ""
+    name: str = ""
+    is_error: bool | None = None
+    time: float | None = None
+    duration: float | None = None
+    call: Call | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Message:
+    """Some formats spread a reply over several records, so it can grow after it is added."""
+
+    role: Literal["user", "system", "assistant", "error", "handoff"]
+    texts: list[str] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
+    agent: str = ""
+    parent: Call | None = None
+    time: float | None = None
+    duration: float | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+
+    @property
+    def text(self) -> str:
+        return "\n".join(filter(None, self.texts))
+
+
+class Numbering:
+    """Gives drafts their steps and turns, by the rules in `agentsim.log.events`."""
+
+    def __init__(self) -> None:
+        self._step = self._turn = 0
+
+    def events(self, drafts: Iterable[Message | Result]) -> Iterator[Event]:
+        for draft in drafts:
+            if isinstance(draft, Result):
+                yield self._output(draft)
+            elif draft.role == "assistant":
+                yield from self._reply(draft)
+            else:
+                if draft.texts or not draft.calls:
+                    yield self._remark(draft)
+                for call in draft.calls:
+                    yield self._request(call)
+
+    def _event(self, draft: Message | Call, **fields: Any) -> Event:
+        if (parent := draft.parent) is not None:
+            fields.update(parent=parent.step, depth=parent.depth + 1)
+        return Event(turn=self._turn, agent=draft.agent, **fields)
+
+    def _remark(self, message: Message) -> Event:
+        if message.agent == USER and message.parent is None:
+            self._turn += 1
+        fields: dict[str, Any] = {"kind": "message", "text": message.text}
+        if message.role == "error":
+            fields.update(kind="error", is_error=True)
+        elif message.role == "handoff":
+            fields = {"kind": "agent_handoff", "to_agent": message.text}
+        return self._event(message, step=self._step + 1, time=message.time, **fields)
+
+    def _reply(self, reply: Message) -> Iterator[Event]:
+        self._step += 1
+        step = self._step
+        cost: dict[str, Any] = {
+            "duration": reply.duration,
+            "input_tokens": reply.input_tokens,
+            "output_tokens": reply.output_tokens,
+        }
+        if (text := reply.text) or not reply.calls:
+            yield self._event(
+                reply,
+                kind="message",
+                step=step,
+                model_step=step,
+                text=text,
+                time=reply.time,
+                **cost,
+            )
+            cost = {}
+        for call in reply.calls:
+            yield self._request(call, model_step=step, **cost)
+            cost = {}
+
+    def _request(self, call: Call, **fields: Any) -> Event:
+        self._step += 1
+        call.step = self._step
+        call.id = call.id or f"generated_{call.step}"
+        return self._about(
+            call, kind="function_call", arguments=call.arguments, time=call.time, **fields
+        )
+
+    def _output(self, result: Result) -> Event:
+        assert result.call is not None
+        return self._about(
+            result.call,
+            kind="function_call_output",
+            output=result.output,
+            is_error=bool(result.is_error),
+            source="real",
+            time=result.time,
+            duration=result.duration,
+        )
+
+    def _about(self, call: Call, **fields: Any) -> Event:
+        return self._event(call, step=call.step, tool=call.name, call_id=call.id, **fields)

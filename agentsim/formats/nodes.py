@@ -1,0 +1,109 @@
+"""JSON data that knows its place in the file, so that an error can name it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from agentsim.errors import FormatError
+
+_KINDS = {dict: "an object", list: "a list", str: "text", bool: "true or false"}
+
+
+class Node:
+    """A missing field reads as null; a field of the wrong type is a FormatError."""
+
+    __slots__ = ("_key", "_parent", "value")
+
+    def __init__(self, value: Any, key: str | int, parent: "Node | None" = None) -> None:
+        """With no `parent`, `key` says where the data is from."""
+        self.value, self._key, self._parent = value, key, parent
+
+    def __getitem__(self, key: str) -> "Node":
+        if self.value is None:
+            return Node(None, key, self)
+        if not isinstance(self.value, dict):
+            raise self.expected("an object")
+        return Node(self.value.get(key), key, self)
+
+    def __iter__(self) -> Iterator["Node"]:
+        if not isinstance(self.value, list | None):
+            raise self.expected("a list")
+        return (Node(item, index, self) for index, item in enumerate(self.value or ()))
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+    def first(self, *keys: str) -> "Node":
+        """The first of these fields that is not null."""
+        return self[next((key for key in keys if self.get(key) is not None), keys[0])]
+
+    def get(self, *path: str) -> Any:
+        """The value at `path`, or None. Never raises, so it suits telling formats apart."""
+        value = self.value
+        for key in path:
+            value = value.get(key) if isinstance(value, dict) else None
+        return value
+
+    def has(self, *keys: str) -> bool:
+        return isinstance(self.value, dict) and all(key in self.value for key in keys)
+
+    def tag(self, key: str = "type") -> str:
+        """A field that says what this is, or "". Never raises."""
+        value = self.get(key)
+        return value if isinstance(value, str) else ""
+
+    def listing(self, *keys: str) -> "Node":
+        """This if it is a list, else the first of these fields that is, else an empty list."""
+        if isinstance(self.value, list):
+            return self
+        key = next((key for key in keys if isinstance(self.get(key), list)), None)
+        return Node([], self._key, self._parent) if key is None else self[key]
+
+    def fields(self, *without: str) -> dict[str, Any]:
+        """The fields of an object, except these and those that are null."""
+        items = self.value.items() if isinstance(self.value, dict) else ()
+        return {key: value for key, value in items if key not in without and value is not None}
+
+    def text(self) -> str:
+        """Text, an id that was written as a number, or "" for null."""
+        if isinstance(self.value, str):
+            return self.value
+        if self.value is None:
+            return ""
+        if type(self.value) is int:
+            return str(self.value)
+        raise self.expected("text")
+
+    def name(self) -> str:
+        if self.value is None:
+            raise self.expected("a name")
+        return self.text()
+
+    def holding(self, value: Any) -> "Node":
+        """Other data at this place: what its text spells, say."""
+        return Node(value, self._key, self._parent)
+
+    def expected(self, what: str) -> FormatError:
+        found = "nothing" if self.value is None else _KINDS.get(type(self.value), "a number")
+        return FormatError(f"{self.place}: expected {what}, found {found}.")
+
+    @property
+    def place(self) -> str:
+        node, path = self, ""
+        while node._parent is not None:
+            path = (f"[{node._key}]" if isinstance(node._key, int) else f".{node._key}") + path
+            node = node._parent
+        return f"{node._key}, at {path.removeprefix('.')}" if path else str(node._key)
+
+
+class Lines(Node):
+    """The records of a JSON Lines file, as a list whose items know their line."""
+
+    __slots__ = ("_numbers",)
+
+    def __init__(self, records: list[Any], numbers: Sequence[int], name: str) -> None:
+        super().__init__(records, name)
+        self._numbers = numbers
+
+    def __iter__(self) -> Iterator[Node]:
+        for record, number in zip(self.value, self._numbers, strict=True):
+            yield Node(record, f"{self._key}, line {number}")

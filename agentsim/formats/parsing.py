@@ -1,0 +1,83 @@
+"""From text to JSON data: one value, JSON Lines, or several values one after another."""
+
+import json
+import re
+from typing import Any, NamedTuple
+
+from agentsim.errors import FormatError
+from agentsim.formats.nodes import Lines, Node
+from agentsim.log.values import MAX_DEPTH
+
+# Files that were joined with `cat` have a byte order mark at each seam.
+_BLANK = re.compile(r"[\s\ufeff]*")
+_DECODER = json.JSONDecoder(parse_constant=str)
+
+
+class Parsed(NamedTuple):
+    root: Node
+    torn_line: int | None = None
+    """A last line that its writer did not finish."""
+
+
+def parse(text: str, name: str) -> Parsed:
+    records: list[Any] = []
+    numbers: list[int] = []
+    line, counted, end, torn = 1, 0, 0, None
+    while (start := _skip_blank(text, end)) < len(text):
+        line += text.count("\n", counted, start)
+        counted = start
+        try:
+            record, end = _DECODER.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            if records and line > numbers[-1] and _is_last_record(text, start):
+                torn = line
+                break
+            raise FormatError(_describe(error, name, line if records else None)) from None
+        except RecursionError:
+            raise _too_deep(name, line) from None
+        except ValueError:
+            raise FormatError(f"{name}, line {line}: a number has too many digits.") from None
+        if _is_too_deep(record):
+            raise _too_deep(name, line)
+        records.append(record)
+        numbers.append(line)
+    if not records:
+        raise FormatError(f"{name} is empty.")
+    return Parsed(Lines(records, numbers, name) if records[1:] else Node(records[0], name), torn)
+
+
+def _skip_blank(text: str, position: int) -> int:
+    blank = _BLANK.match(text, position)
+    return blank.end() if blank else position
+
+
+def _is_last_record(text: str, start: int) -> bool:
+    line_end = text.find("\n", start)
+    return text[start] in "{[" and (line_end < 0 or _skip_blank(text, line_end) == len(text))
+
+
+def _describe(error: json.JSONDecodeError, name: str, record_line: int | None) -> str:
+    cause = error.msg.removesuffix(" at").removesuffix(" starting")
+    if _skip_blank(error.doc, error.pos) == len(error.doc) or cause.startswith("Unterminated"):
+        cause = "the file is cut short"
+    if record_line not in (None, error.lineno):
+        cause += f", in the record that starts on line {record_line}"
+    return f"{name}, line {error.lineno}, column {error.colno}: not valid JSON ({cause})."
+
+
+def _is_too_deep(record: Any) -> bool:
+    level = [record] if isinstance(record, dict | list) else []
+    for _ in range(MAX_DEPTH):
+        level = [
+            item
+            for outer in level
+            for item in (outer.values() if type(outer) is dict else outer)
+            if type(item) is dict or type(item) is list
+        ]
+        if not level:
+            return False
+    return True
+
+
+def _too_deep(name: str, line: int) -> FormatError:
+    return FormatError(f"{name}, line {line}: nested deeper than the limit of {MAX_DEPTH} levels.")

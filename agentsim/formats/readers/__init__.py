@@ -1,0 +1,25 @@
+"""One small reader for each of other people's formats, chosen by a file's content."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+from agentsim.formats.builder import RunBuilder
+from agentsim.formats.nodes import Node
+from agentsim.formats.readers import openai_chat
+from agentsim.formats.sources import Beside
+
+
+class Reader(Protocol):
+    """What each reader module has."""
+
+    NAME: str
+
+    def recognises(self, node: Node) -> bool:
+        """Whether `node` is in this format. Never raises."""
+
+    def read(self, node: Node, beside: Beside) -> Iterator[RunBuilder]:
+        """The runs in `node`."""
+
+
+# Several formats are OpenAI's chat messages with more added, so the most particular go first.
+READERS: tuple[Reader, ...] = (openai_chat,)

@@ -1,0 +1,106 @@
+"""Message content as the chat APIs share it: text, or a list of typed blocks."""
+
+from typing import Any, Literal
+
+from agentsim.formats.builder import RunBuilder
+from agentsim.formats.drafts import Message
+from agentsim.formats.nodes import Node
+from agentsim.log.values import as_text
+
+Role = Literal["user", "system", "assistant"]
+
+_ROLES: dict[str, Role] = {
+    "user": "user",
+    "human": "user",
+    "system": "system",
+    "developer": "system",
+    "assistant": "assistant",
+    "agent": "assistant",
+    "ai": "assistant",
+    "model": "assistant",
+}
+_TEXT = {"text", "input_text", "output_text", "refusal"}
+_REASONING = {"thinking", "redacted_thinking", "reasoning", "reasoning_text", "reasoning_content"}
+_MEDIA = {
+    block: medium
+    for medium in ("image", "audio", "video", "file", "document")
+    for block in (medium, f"{medium}_url", f"{medium}_content", f"input_{medium}")
+}
+
+
+def role_of(name: str) -> Role | None:
+    return _ROLES.get(name.lower())
+
+
+def attachment(medium: str, run: RunBuilder) -> str:
+    """What stands in the text for an image, a sound or a file."""
+    run.skip("attachments")
+    return f"[{medium}]"
+
+
+def block_texts(block: Node, run: RunBuilder) -> list[str]:
+    kind = block.tag()
+    if isinstance(block.value, str):
+        return [block.value]
+    if kind in _TEXT or (not kind and block.has("text")):
+        return [block.first("text", "refusal", "content").text()]
+    if kind in _MEDIA:
+        return [block.tag("transcript") or attachment(_MEDIA[kind], run)]
+    if kind in _REASONING:
+        run.skip("reasoning")
+    else:
+        run.lose(f"content of type {kind!r}", block)
+    return []
+
+
+def texts_of(content: Node, run: RunBuilder) -> list[str]:
+    if isinstance(content.value, list):
+        return [text for block in content for text in block_texts(block, run)]
+    if content.tag():
+        return block_texts(content, run)
+    return [] if content.value is None else [as_text(content.value)]
+
+
+def output_of(content: Node, run: RunBuilder) -> Any:
+    """A tool's output: the text of content blocks, and any other data as it is."""
+    blocks = list(content.listing())
+    if blocks and all(map(_is_block, blocks)):
+        return "\n".join(texts_of(content, run))
+    return content.value
+
+
+def _is_block(block: Node) -> bool:
+    # A tool's own data may well be a list of {"type": "file", "name": ...}.
+    if block.tag() in _MEDIA:
+        return any(
+            map(block.has, ("source", "image_url", "file_id", "file_data", "data", "base64"))
+        )
+    return block.tag() in _TEXT and isinstance(block.get("text"), str)
+
+
+def read_usage(usage: Node, reply: Message, run: RunBuilder) -> None:
+    """Input tokens include the cached ones, which Anthropic counts apart."""
+    if usage.get("prompt_tokens") is not None:
+        reply.input_tokens = run.tokens(usage["prompt_tokens"])
+    elif usage:
+        cached = usage["cache_creation_input_tokens"], usage["cache_read_input_tokens"]
+        reply.input_tokens = run.tokens(usage.first("input_tokens", "promptTokens"), *cached)
+    if usage:
+        reply.output_tokens = run.tokens(
+            usage.first("completion_tokens", "output_tokens", "completionTokens")
+        )
+
+
+def flag(node: Node) -> bool | None:
+    """An error flag, or None where the file has none."""
+    return None if node.value is None else bool(node.value)
+
+
+def add_instructions(instructions: Node, run: RunBuilder) -> None:
+    if instructions:
+        run.add(Message("system", texts_of(instructions, run)))
+
+
+def add_error(error: Node, run: RunBuilder) -> None:
+    if error:
+        run.add(Message("error", [error.tag("message") or as_text(error.value)]))

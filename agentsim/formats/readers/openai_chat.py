@@ -1,0 +1,112 @@
+"""OpenAI chat completions: a message list, a request, a response, or a log of the two."""
+
+from collections.abc import Iterator
+
+from agentsim.formats.builder import RunBuilder
+from agentsim.formats.drafts import Call, Message, Result
+from agentsim.formats.nodes import Node
+from agentsim.formats.readers.content import (
+    add_error,
+    flag,
+    output_of,
+    read_usage,
+    role_of,
+    texts_of,
+)
+from agentsim.formats.sources import Beside
+from agentsim.log.values import parse_or_text
+
+NAME = "openai_chat"
+_LISTS = ("messages", "conversation", "conversations", "chat_history", "history", "trajectory")
+
+
+def recognises(node: Node) -> bool:
+    request, response = exchange(node)
+    return any(map(is_message, request.listing(*_LISTS))) or any(
+        choice.has("message") for choice in response["choices"].listing()
+    )
+
+
+def is_message(node: Node) -> bool:
+    return node.has("role") and any(map(node.has, ("content", "tool_calls", "function_call")))
+
+
+def exchange(node: Node) -> tuple[Node, Node]:
+    """The request and the response, whether `node` is one of them or a log of both."""
+
+    def side(*keys: str) -> Node:
+        found = next((node[key] for key in keys if isinstance(node.get(key), dict)), node)
+        return found["body"] if isinstance(found.get("body"), dict) else found
+
+    response = side("response")
+    return (
+        side("request", "responses_create_params"),
+        response if isinstance(response.value, dict) else node.holding(None),
+    )
+
+
+def envelope(node: Node, *without: str) -> dict[str, object]:
+    """The fields round the messages of an exchange."""
+    request, response = exchange(node)
+    wrappers = (*without, "request", "responses_create_params", "response", "body")
+    return request.fields(*wrappers) | response.fields(*wrappers) | node.fields(*wrappers)
+
+
+def read(node: Node, beside: Beside) -> Iterator[RunBuilder]:
+    request, response = exchange(node)
+    messages = request.listing(*_LISTS)
+    key = next((key for key in _LISTS if request.get(key) is messages.value), "messages")
+    run = RunBuilder(node, envelope(node, key, "choices"))
+    add_messages(messages, run)
+    choices = list(response["choices"].listing())
+    if choices and (reply := parse_message(choices[0]["message"], run, "assistant")):
+        reply.time = run.time(response["created"])
+        reply.duration = run.seconds(node["latency_sec"])
+        read_usage(response["usage"], reply, run)
+        run.add(reply, choices[0])
+        run.skip("further choices", len(choices) - 1)
+    add_error(response["error"], run)
+    yield run
+
+
+def add_messages(messages: Node, run: RunBuilder) -> None:
+    for node in messages:
+        if message := parse_message(node, run):
+            run.add(message, node)
+
+
+def parse_message(node: Node, run: RunBuilder, default_role: str = "") -> Message | None:
+    name = node["role"].text() or default_role
+    time = run.time(node.first("timestamp", "created_at"))
+    if name.lower() in ("tool", "function"):
+        result = Result(
+            output_of(node["content"], run),
+            id=node.first("tool_call_id", "id").text(),
+            name=node["name"].text(),
+            is_error=flag(node.first("is_error", "error")),
+        )
+        return Message("user", results=[result], time=time)
+    if (role := role_of(name)) is None:
+        run.lose(f"messages with the role {name!r}" if name else "records with no role", node)
+        return None
+    message = Message(role, texts_of(node["content"], run), parse_calls(node), time=time)
+    if role == "assistant":
+        message.agent = node["name"].text()
+        message.texts += filter(None, [node.tag("refusal"), node["audio"].tag("transcript")])
+        read_usage(node["usage"], message, run)
+        run.skip("reasoning", bool(node.first("reasoning_content", "reasoning")))
+    return message
+
+
+def parse_calls(message: Node) -> list[Call]:
+    requested = message["tool_calls"]
+    if isinstance(requested.value, str):  # Data sets often store the list as JSON text.
+        requested = requested.holding(parse_or_text(requested.value or "[]"))
+    calls = []
+    for node in requested or filter(None, [message["function_call"]]):
+        function = node.first("function", "custom") or node
+        arguments = function.first("arguments", "args").value
+        if arguments is None and function.has("input"):
+            arguments = {"input": function.get("input")}
+        calls.append(Call(function["name"].name(), arguments, node["id"].text()))
+    return calls

@@ -1,0 +1,112 @@
+"""Where a transcript comes from: a path, a folder, an open file, or objects in memory."""
+
+import io
+import json
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from agentsim.errors import FormatError, UsageError
+from agentsim.formats.decoding import check_size, read_text
+from agentsim.formats.nodes import Node
+from agentsim.formats.parsing import parse
+from agentsim.log.values import capture, shorten
+
+SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj")
+
+
+def read_path(path: Path) -> str:
+    name = display_name(path)
+    try:
+        with path.open("rb") as file:
+            check_size(os.fstat(file.fileno()).st_size, name)
+            return read_text(file, name)
+    except FormatError:
+        raise
+    except (OSError, ValueError) as error:
+        is_text = str(path).lstrip().startswith(("{", "["))
+        hint = " A string is always a path: give JSON text as io.StringIO(text)." if is_text else ""
+        cause = getattr(error, "strerror", None) or error
+        raise FormatError(f"Cannot read {name}: {cause}.{hint}") from None
+
+
+def read_file(source: Any) -> tuple[str, str]:
+    """The text of an open file or of bytes, and its name. The name is never opened."""
+    file = source if hasattr(source, "read") else io.BytesIO(source)
+    name = getattr(file, "name", None)
+    name = display_name(name) if isinstance(name, str | os.PathLike) and name else "<file>"
+    return read_text(file, name), name
+
+
+def display_name(path: str | os.PathLike[str]) -> str:
+    return shorten(str(path), 400)
+
+
+def files_in(folder: Path) -> list[Path]:
+    """The files that may be transcripts, at any depth, in the order of their names."""
+
+    def refuse(error: OSError) -> None:
+        raise FormatError(f"Cannot read {display_name(error.filename)}: {error.strerror}.")
+
+    found = []
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        found += [
+            Path(parent, name)
+            for name in names
+            if not name.startswith(".") and name.lower().removesuffix(".gz").endswith(SUFFIXES)
+        ]
+    return sorted(filter(os.path.isfile, found))
+
+
+def as_data(source: Any) -> Node:
+    """Objects in memory as JSON data, through a framework's own export where it has one."""
+    data = capture(_exported(source))
+    if not isinstance(data, dict | list):
+        raise UsageError(
+            "Expected a path, an open file, bytes, or a transcript in memory such as a list of "
+            f"messages, not {type(source).__name__}."
+        )
+    return Node(data, f"<{type(source).__name__}>")
+
+
+def _exported(source: Any, levels: int = 2) -> Any:
+    if hasattr(source, "all_messages"):  # Pydantic AI
+        return source.all_messages()
+    if hasattr(source, "to_input_list"):  # OpenAI Agents
+        return source.to_input_list()
+    if hasattr(source, "to_provider_format"):  # LiveKit
+        return source.to_dict(exclude_timestamp=False)
+    if hasattr(source, "get_span_context") and hasattr(source, "to_json"):  # OpenTelemetry
+        return json.loads(source.to_json())
+    if hasattr(source, "_asdict"):  # a LangGraph snapshot is a named tuple
+        return source._asdict()
+    if hasattr(source, "columns") or hasattr(source, "model_dump"):  # `capture` knows these
+        return source
+    if levels and isinstance(source, Iterable) and not isinstance(source, Mapping | str | bytes):
+        return [_exported(item, levels - 1) for item in source]
+    return source
+
+
+class Beside:
+    """The files next to a transcript, where some formats keep their sub-agents.
+
+    A source that was not given as a path has none. Nothing outside its folder is opened.
+    """
+
+    def __init__(self, path: Path | None = None) -> None:
+        self._path = path and Path(os.path.realpath(path))
+        self.stem = path.name.partition(".")[0] if path else ""
+        self.opened: set[Path] = set()
+
+    def open(self, relative: str) -> Node | None:
+        """The file's data. None if it is not there or was opened before, so references end."""
+        if self._path is None or not relative.isprintable():
+            return None
+        path = Path(os.path.realpath(self._path.parent / relative))
+        is_new = path != self._path and path not in self.opened
+        if not (is_new and path.is_relative_to(self._path.parent) and os.path.isfile(path)):
+            return None
+        self.opened.add(path)
+        return parse(read_path(path), display_name(path)).root

@@ -1,0 +1,133 @@
+"""Finding the runs in a file, whatever its format."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from agentsim.errors import FormatError
+from agentsim.formats import native
+from agentsim.formats.builder import RunBuilder
+from agentsim.formats.nodes import Node
+from agentsim.formats.parsing import parse
+from agentsim.formats.readers import READERS
+from agentsim.formats.sources import Beside
+from agentsim.log.values import shorten
+
+# The fields under which exports and frameworks keep a transcript, or a list of them.
+_WRAPPERS = (
+    *("session", "sessions", "values", "channel_values", "chat_history", "history", "runs"),
+    *("results", "output", "outputs", "data", "body", "trace", "traces"),
+)
+_MOST_WRAPPERS = 3
+_MOST_PROBLEMS = 5
+
+
+class UnknownFormatError(FormatError):
+    """The data is sound JSON, and no transcript."""
+
+
+@dataclass
+class Transcript:
+    name: str
+    runs: list[native.Run] = field(default_factory=list)
+    is_native: bool = False
+    lost: Counter[str] = field(default_factory=Counter)
+    """What could not be read, by kind."""
+    first_seen: dict[str, str] = field(default_factory=dict)
+
+    def lose(self, what: str, place: str, count: int = 1) -> None:
+        self.lost[what] += count
+        self.first_seen.setdefault(what, place)
+
+    def warning(self) -> str | None:
+        if not self.lost:
+            return None
+        kinds = [
+            f"{what}: {count} (first in {self.first_seen[what]})"
+            for what, count in self.lost.most_common(_MOST_PROBLEMS)
+        ]
+        more = len(self.lost) - len(kinds)
+        return f"Left out {'; '.join(kinds)}" + (f"; and {more} more kinds." if more else ".")
+
+
+def from_text(text: str, name: str, beside: Beside) -> Transcript:
+    if native.recognises(text):
+        return Transcript(name, native.read_text(text, name), is_native=True)
+    root, torn_line = parse(text, name)
+    transcript = from_data(root, beside)
+    if torn_line is not None:
+        transcript.lose("lines cut short", f"{name}, line {torn_line}")
+        _count_skipped(transcript, "lines cut short", 1)
+    return transcript
+
+
+def from_data(root: Node, beside: Beside) -> Transcript:
+    transcript = Transcript(root.place)
+    records = root.value if isinstance(root.value, list) else [root.value]
+    if records and native.is_header(records[0]):
+        transcript.runs = native.read_records(enumerate(records, 1), transcript.name)
+        transcript.is_native = True
+        return transcript
+    strays: list[Node] = []
+    for format_name, run in _find_runs(root, beside, strays, _MOST_WRAPPERS):
+        for what, place in run.surprises.items():
+            transcript.lose(what, place, run.skipped[what])
+        transcript.runs.append((run.events(), _metadata(format_name, run)))
+    if not transcript.runs:
+        raise UnknownFormatError(
+            f"{transcript.name} is no transcript in a known format: it holds {_outline(root)}. "
+            f"The formats are agentsim, {', '.join(sorted(r.NAME for r in READERS))}."
+        )
+    if strays:
+        transcript.lose("records that are no transcript", strays[0].place, len(strays))
+        _count_skipped(transcript, "records that are no transcript", len(strays))
+    return transcript
+
+
+def _find_runs(
+    node: Node, beside: Beside, strays: list[Node], levels: int
+) -> Iterator[tuple[str, RunBuilder]]:
+    """The runs in `node`, or else in each of its items. `strays` gains those that have none."""
+    if not isinstance(node.value, dict | list) or not node:
+        strays.append(node)
+    elif reader := next((reader for reader in READERS if reader.recognises(node)), None):
+        for run in reader.read(node, beside):
+            yield reader.NAME, run
+    elif levels and isinstance(node.value, list):
+        for item in node:
+            yield from _find_runs(item, beside, strays, levels - 1)
+    elif levels and (key := _wrapper_key(node)):
+        for format_name, run in _find_runs(node[key], beside, strays, levels - 1):
+            # Only scalars: what is large would be copied once for each run.
+            around = {k: v for k, v in node.fields(key).items() if not isinstance(v, dict | list)}
+            run.metadata = around | run.metadata
+            yield format_name, run
+    else:
+        strays.append(node)
+
+
+def _wrapper_key(node: Node) -> str | None:
+    return next((key for key in _WRAPPERS if isinstance(node.get(key), dict | list)), None)
+
+
+def _metadata(format_name: str, run: RunBuilder) -> dict[str, Any]:
+    ours = {"format": format_name, "skipped": dict(run.skipped)}
+    return ours | {f"own_{key}" if key in ours else key: v for key, v in run.metadata.items()}
+
+
+def _count_skipped(transcript: Transcript, what: str, count: int) -> None:
+    """What belongs to no run is counted once, with the last."""
+    if not transcript.is_native:
+        transcript.runs[-1][1]["skipped"][what] = count
+
+
+def _outline(node: Node) -> str:
+    value = node.value
+    if isinstance(value, list):
+        first = next(iter(node), None)
+        inner = "lists" if first is None or isinstance(first.value, list) else _outline(first)
+        return f"a list that starts with {inner}" if value else "an empty list"
+    if isinstance(value, dict):
+        return f"an object with the keys {shorten(list(value), 120)}"
+    return f"the value {shorten(value, 40)}"
