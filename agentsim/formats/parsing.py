@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from agentsim.errors import FormatError
 from agentsim.formats.nodes import Lines, Node
-from agentsim.log.values import MAX_DEPTH
+from agentsim.log.values import MAX_DEPTH, parse_or_text
 
 # Files that were joined with `cat` have a byte order mark at each seam.
 _BLANK = re.compile(r"[\s\ufeff]*")
@@ -44,6 +44,11 @@ def parse(text: str, name: str) -> Parsed:
     if not records:
         raise FormatError(f"{name} is empty.")
     return Parsed(Lines(records, numbers, name) if records[1:] else Node(records[0], name), torn)
+
+
+def parse_embedded(node: Node) -> Node:
+    """The data that a field spells as JSON text, or else the field as it is."""
+    return node.holding(parse_or_text(node.value)) if isinstance(node.value, str) else node
 
 
 def _skip_blank(text: str, position: int) -> int:

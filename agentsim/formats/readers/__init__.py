@@ -5,7 +5,21 @@ from typing import Protocol
 
 from agentsim.formats.builder import RunBuilder
 from agentsim.formats.nodes import Node
-from agentsim.formats.readers import openai_chat
+from agentsim.formats.readers import (
+    adk,
+    anthropic,
+    atif,
+    claude_code,
+    langchain,
+    livekit,
+    openai_chat,
+    openai_responses,
+    otel_genai,
+    pydantic_ai,
+    swe_agent,
+    tau2_bench,
+    tau_bench,
+)
 from agentsim.formats.sources import Beside
 
 
@@ -22,4 +36,18 @@ class Reader(Protocol):
 
 
 # Several formats are OpenAI's chat messages with more added, so the most particular go first.
-READERS: tuple[Reader, ...] = (openai_chat,)
+READERS: tuple[Reader, ...] = (
+    tau_bench,
+    tau2_bench,
+    atif,
+    swe_agent,
+    claude_code,
+    adk,
+    pydantic_ai,
+    langchain,
+    livekit,
+    openai_responses,
+    anthropic,
+    openai_chat,
+    otel_genai,
+)

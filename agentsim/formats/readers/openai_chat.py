@@ -1,10 +1,11 @@
 """OpenAI chat completions: a message list, a request, a response, or a log of the two."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from agentsim.formats.builder import RunBuilder
 from agentsim.formats.drafts import Call, Message, Result
 from agentsim.formats.nodes import Node
+from agentsim.formats.parsing import parse_embedded
 from agentsim.formats.readers.content import (
     add_error,
     flag,
@@ -14,15 +15,14 @@ from agentsim.formats.readers.content import (
     texts_of,
 )
 from agentsim.formats.sources import Beside
-from agentsim.log.values import parse_or_text
 
 NAME = "openai_chat"
-_LISTS = ("messages", "conversation", "conversations", "chat_history", "history", "trajectory")
+LISTS = ("messages", "conversation", "conversations", "chat_history", "history", "trajectory")
 
 
 def recognises(node: Node) -> bool:
     request, response = exchange(node)
-    return any(map(is_message, request.listing(*_LISTS))) or any(
+    return any(map(is_message, request.listing(*LISTS))) or any(
         choice.has("message") for choice in response["choices"].listing()
     )
 
@@ -48,16 +48,15 @@ def exchange(node: Node) -> tuple[Node, Node]:
 def envelope(node: Node, *without: str) -> dict[str, object]:
     """The fields round the messages of an exchange."""
     request, response = exchange(node)
-    wrappers = (*without, "request", "responses_create_params", "response", "body")
+    messages = next((key for key in LISTS if isinstance(request.get(key), list)), "messages")
+    wrappers = (*without, messages, "request", "responses_create_params", "response", "body")
     return request.fields(*wrappers) | response.fields(*wrappers) | node.fields(*wrappers)
 
 
 def read(node: Node, beside: Beside) -> Iterator[RunBuilder]:
     request, response = exchange(node)
-    messages = request.listing(*_LISTS)
-    key = next((key for key in _LISTS if request.get(key) is messages.value), "messages")
-    run = RunBuilder(node, envelope(node, key, "choices"))
-    add_messages(messages, run)
+    run = RunBuilder(node, envelope(node, "choices"))
+    add_messages(request.listing(*LISTS), run)
     choices = list(response["choices"].listing())
     if choices and (reply := parse_message(choices[0]["message"], run, "assistant")):
         reply.time = run.time(response["created"])
@@ -69,7 +68,7 @@ def read(node: Node, beside: Beside) -> Iterator[RunBuilder]:
     yield run
 
 
-def add_messages(messages: Node, run: RunBuilder) -> None:
+def add_messages(messages: Iterable[Node], run: RunBuilder) -> None:
     for node in messages:
         if message := parse_message(node, run):
             run.add(message, node)
@@ -99,9 +98,7 @@ def parse_message(node: Node, run: RunBuilder, default_role: str = "") -> Messag
 
 
 def parse_calls(message: Node) -> list[Call]:
-    requested = message["tool_calls"]
-    if isinstance(requested.value, str):  # Data sets often store the list as JSON text.
-        requested = requested.holding(parse_or_text(requested.value or "[]"))
+    requested = parse_embedded(message["tool_calls"])  # Data sets often store it as JSON text.
     calls = []
     for node in requested or filter(None, [message["function_call"]]):
         function = node.first("function", "custom") or node

@@ -1,0 +1,75 @@
+"""Anthropic Messages: a message list, a request, a response, or a log of the two."""
+
+from collections.abc import Iterator
+
+from agentsim.formats.builder import RunBuilder
+from agentsim.formats.drafts import Call, Message, Result
+from agentsim.formats.nodes import Node
+from agentsim.formats.readers import openai_chat
+from agentsim.formats.readers.content import (
+    add_error,
+    add_instructions,
+    block_texts,
+    output_of,
+    read_usage,
+    role_of,
+    texts_of,
+)
+from agentsim.formats.sources import Beside
+
+NAME = "anthropic_messages"
+_OWN_BLOCKS = ("tool_use", "tool_result", "thinking")
+
+
+def recognises(node: Node) -> bool:
+    request, response = openai_chat.exchange(node)
+    messages = [item for item in request.listing(*openai_chat.LISTS) if item.has("role")]
+    if any(item.get("tool_calls") or item.tag("role") == "tool" for item in messages):
+        return False
+    return (
+        _is_response(response)
+        or (bool(messages) and request.has("system"))
+        or any(
+            _is_response(item)
+            or any(block.tag().endswith(_OWN_BLOCKS) for block in item["content"].listing())
+            for item in messages
+        )
+    )
+
+
+def _is_response(node: Node) -> bool:
+    return node.has("role", "content", "stop_reason")
+
+
+def read(node: Node, beside: Beside) -> Iterator[RunBuilder]:
+    request, response = openai_chat.exchange(node)
+    messages = list(request.listing(*openai_chat.LISTS))
+    run = RunBuilder(node, openai_chat.envelope(node, "system", "content", "role", "type"))
+    if request.has("system"):
+        add_instructions(request["system"], run)
+    for item in [*messages, response] if _is_response(response) else messages:
+        if message := parse_message(item, run):
+            run.add(message, item)
+    add_error(response["error"], run)
+    yield run
+
+
+def parse_message(node: Node, run: RunBuilder) -> Message | None:
+    if (role := role_of(node["role"].text())) is None:
+        run.lose(f"messages with the role {node['role'].text()!r}", node)
+        return None
+    message, content = Message(role, time=run.time(node["timestamp"])), node["content"]
+    read_usage(node["usage"], message, run)
+    if not isinstance(content.value, list):
+        message.texts = texts_of(content, run)
+    for block in content.listing():
+        # The server's own tools have types such as server_tool_use and web_search_tool_result.
+        if block.tag().endswith("tool_use"):
+            message.calls.append(Call(block["name"].name(), block.get("input"), block["id"].text()))
+        elif block.tag().endswith("tool_result"):
+            failed = bool(block["is_error"]) or block["content"].tag().endswith("_error")
+            output = output_of(block["content"], run)
+            message.results.append(Result(output, block["tool_use_id"].text(), is_error=failed))
+        else:
+            message.texts += block_texts(block, run)
+    return message

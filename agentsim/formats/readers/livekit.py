@@ -1,0 +1,43 @@
+"""LiveKit Agents chat history: `ChatContext.to_dict()`, or its items alone."""
+
+from collections.abc import Iterator
+
+from agentsim.formats.builder import RunBuilder
+from agentsim.formats.drafts import Message
+from agentsim.formats.nodes import Node
+from agentsim.formats.readers.openai_responses import ItemReader
+from agentsim.formats.sources import Beside
+
+NAME = "livekit"
+_OWN_ITEMS = ("agent_handoff", "agent_config_update")
+
+
+def recognises(node: Node) -> bool:
+    return any(
+        item.tag() in _OWN_ITEMS
+        or (item.tag() == "message" and item.has("interrupted"))
+        or (item.tag() == "message" and _has_plain_content(item))
+        or (item.tag() == "function_call_output" and item.has("is_error"))
+        for item in node.listing("items")
+    )
+
+
+def _has_plain_content(item: Node) -> bool:
+    return any(isinstance(part.value, str) for part in item["content"].listing())
+
+
+def read(node: Node, beside: Beside) -> Iterator[RunBuilder]:
+    run = RunBuilder(node, node.fields("items"))
+    items = ItemReader(run)  # Messages, calls and outputs are spelt as in OpenAI Responses.
+    for item in node.listing("items"):
+        if item.tag() == "agent_config_update":
+            run.skip("agent_config_update items")
+        elif item.tag() == "agent_handoff":
+            old, new = item["old_agent_id"].text(), item["new_agent_id"].name()
+            if old or items.last_reply is not None:  # The first only names the starting agent.
+                handoff = Message("handoff", [new], agent=old, time=run.time(item["created_at"]))
+                items.add_message(handoff, item)
+            items.agent = new
+        else:
+            items.add(item)
+    yield run

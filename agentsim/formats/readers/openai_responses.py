@@ -1,0 +1,129 @@
+"""OpenAI Responses: a list of items, a request, a response, or a log of the two."""
+
+from collections.abc import Iterator
+
+from agentsim.formats.builder import RunBuilder
+from agentsim.formats.drafts import Call, Message, Result
+from agentsim.formats.nodes import Node
+from agentsim.formats.readers import openai_chat
+from agentsim.formats.readers.content import (
+    add_error,
+    add_instructions,
+    flag,
+    output_of,
+    read_usage,
+)
+from agentsim.formats.sources import Beside
+
+NAME = "openai_responses"
+_LISTS = ("input", "items", "data")
+_BOOKKEEPING = ("type", "id", "call_id", "status")
+_SERVER_OUTPUTS = ("output", "outputs", "results", "result")
+_NO_EVENT = ("item_reference", "compaction", "mcp_list_tools", "mcp_approval", "additional_tools")
+
+
+def recognises(node: Node) -> bool:
+    request, response = openai_chat.exchange(node)
+    return (
+        response.tag("object") == "response"
+        or any(map(_is_item, [*request.listing(*_LISTS), *response["output"].listing()]))
+        or any(map(openai_chat.is_message, request.holding(request.get("input")).listing()))
+    )
+
+
+def _is_item(item: Node) -> bool:
+    kind = item.tag()
+    if item.has("role", "content"):
+        return any(b.tag() in ("input_text", "output_text") for b in item["content"].listing())
+    return kind.endswith(("_call", "_call_output")) or kind in ("reasoning", "response_item")
+
+
+def read(node: Node, beside: Beside) -> Iterator[RunBuilder]:
+    request, response = openai_chat.exchange(node)
+    run = RunBuilder(node, openai_chat.envelope(node, *_LISTS, "output", "instructions"))
+    add_instructions(node.holding(request.get("instructions") or response.get("instructions")), run)
+    if prompt := request.tag("input"):
+        run.add(Message("user", [prompt]))
+    ItemReader(run).add_all(request.listing(*_LISTS))
+    output = ItemReader(run)
+    output.add_all(response["output"].listing())
+    if output.last_reply is not None:  # A response has one usage, however many replies it holds.
+        read_usage(response["usage"], output.last_reply, run)
+        output.last_reply.time = run.time(response["created_at"])
+        for call in output.last_reply.calls:
+            call.time = output.last_reply.time
+    add_error(response["error"], run)
+    yield run
+
+
+class ItemReader:
+    """A model's text and calls are separate items: those that are adjacent make one reply."""
+
+    def __init__(self, run: RunBuilder) -> None:
+        self.agent = ""
+        self.last_reply: Message | None = None
+        self._run = run
+        self._reply_is_open = False
+
+    def add_all(self, items: Node) -> None:
+        for item in items:
+            self.add(item)
+
+    def add(self, item: Node) -> None:
+        run, time = self._run, self._run.time(item.first("created_at", "timestamp"))
+        if item.has("payload"):  # Codex wraps each item, and logs its own events between them.
+            if item.tag() != "response_item":
+                run.skip(f"{item.tag()[:40]} records")
+                return
+            item = item["payload"]
+        kind = item["type"].text() or "message"
+        if kind == "message":
+            if message := openai_chat.parse_message(item, run):
+                message.time = time
+                self.add_message(message, item)
+        elif kind.endswith("_call"):
+            self.add_message(self._parse_call(item, kind, time), item)
+        elif kind.endswith("_output"):
+            result = Result(
+                output_of(item.first("output", "tools"), run),
+                id=item.first("call_id", "id").text(),
+                name=item["name"].text(),
+                is_error=item.tag("status") == "failed" or flag(item["is_error"]),
+            )
+            self.add_message(Message("user", results=[result], time=time), item)
+        elif kind == "reasoning":
+            run.skip("reasoning")
+        elif kind.startswith(_NO_EVENT):
+            run.skip(f"{kind[:40]} items")
+        else:
+            run.lose(f"items of type {kind!r}", item)
+
+    def add_message(self, message: Message, where: Node) -> None:
+        reply = self.last_reply if self._reply_is_open else None
+        self._reply_is_open = message.role == "assistant" and not message.results
+        message.agent = message.agent or self.agent
+        if message.role != "assistant":
+            self._run.add(message, where)
+        elif reply is None or (message.texts and reply.texts):
+            self.last_reply = self._run.add(message, where)
+        else:
+            self._run.extend(reply, message, where)
+
+    def _parse_call(self, item: Node, kind: str, time: float | None) -> Message:
+        if kind == "function_call":
+            name = item["name"].name()
+        else:
+            name = item["name"].text() or kind.removesuffix("_call")
+        if item.has("arguments") or kind == "function_call":
+            arguments = item.get("arguments")
+        else:
+            arguments = item.fields(*_BOOKKEEPING, *_SERVER_OUTPUTS, "name")
+        call = Call(name, arguments, item.first("call_id", "id").text())
+        reply = Message("assistant", calls=[call], time=time)
+        # A tool that the server runs has no call id, and its outcome is in the same item.
+        ended = item.tag("status") in ("completed", "failed") or item.first("output", "error")
+        if ended and not item["call_id"] and kind != "function_call":
+            output = item.first("error", *_SERVER_OUTPUTS).value
+            failed = bool(item["error"]) or item.tag("status") == "failed"
+            reply.results.append(Result(output, is_error=failed, call=call))
+        return reply

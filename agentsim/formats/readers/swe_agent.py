@@ -1,0 +1,77 @@
+"""SWE-agent `.traj` files, with function calling or with actions written as text."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+
+from agentsim.formats.builder import RunBuilder
+from agentsim.formats.drafts import Call, Message, Result
+from agentsim.formats.nodes import Node
+from agentsim.formats.readers import openai_chat
+from agentsim.formats.readers.content import output_of
+from agentsim.formats.sources import Beside
+
+NAME = "swe_agent"
+
+
+def recognises(node: Node) -> bool:
+    return isinstance(node.value, dict) and (
+        any(item.has("role", "agent") for item in node["history"].listing())
+        or any(step.has("action", "observation") for step in node["trajectory"].listing())
+        or (node.has("attempts") and any(a.has("trajectory") for a in node["attempts"].listing()))
+    )
+
+
+def read(node: Node, beside: Beside) -> Iterator[RunBuilder]:
+    # A run that was retried holds each attempt, and at the top a copy of the best.
+    for attempt in node["attempts"] or [node]:
+        run = RunBuilder(attempt, attempt.fields("history", "trajectory"))
+        if status := attempt.get("info", "exit_status"):
+            run.metadata["exit_status"] = status
+        if attempt["history"]:
+            _add_history(attempt, run)
+        else:
+            _add_trajectory(attempt["trajectory"], run)
+        yield run
+
+
+def _add_history(node: Node, run: RunBuilder) -> None:
+    steps: defaultdict[str, deque[Node]] = defaultdict(deque)
+    for step in node["trajectory"]:
+        steps[step["action"].text().strip()].append(step)
+    step = nothing = node.holding(None)
+    written: Call | None = None
+    for item in node["history"]:
+        if item["is_demo"]:
+            run.skip("demonstration messages")
+        elif item.tag("role") == "tool" or (written and item.tag("role") == "user"):
+            ids = [call_id.text() for call_id in item["tool_call_ids"]]
+            result = Result(output_of(item["content"], run), ids[0] if ids else "", call=written)
+            result.duration = run.seconds(step["execution_time"])
+            run.answer(result, item)
+            written = None
+        elif message := openai_chat.parse_message(item, run):
+            action = item["action"].text().strip()
+            step = steps[action].popleft() if steps.get(action) else nothing
+            written = _written_call(action) if action and not message.calls else None
+            message.calls += filter(None, [written])
+            message.agent = item["agent"].text()
+            run.add(message, item)
+    if written and step:  # The history stops short of the last observation.
+        run.answer(_observation(step, written, run))
+
+
+def _add_trajectory(steps: Node, run: RunBuilder) -> None:
+    for step in steps:
+        action = step["action"].text().strip()
+        calls = [_written_call(action)] if action else []
+        run.add(Message("assistant", [step.first("thought", "response").text()], calls))
+        for call in calls:
+            run.answer(_observation(step, call, run))
+
+
+def _written_call(action: str) -> Call:
+    return Call(action.split(maxsplit=1)[0], {"command": action})
+
+
+def _observation(step: Node, call: Call, run: RunBuilder) -> Result:
+    return Result(step.get("observation"), duration=run.seconds(step["execution_time"]), call=call)
