@@ -21,6 +21,7 @@ from .errors import FormatError as FormatError
 from .errors import MockError as MockError
 from .errors import StateError as StateError
 from .errors import ToolError as ToolError
+from .errors import ToolsetError as ToolsetError
 from .errors import TranscriptWarning as TranscriptWarning
 from .errors import UsageError as UsageError
 from .loading import load as load
@@ -35,6 +36,7 @@ from .log.replies import call as call
 from .mocks.catalog import ToolEntry as ToolEntry
 from .mocks.ready_made import delayed as delayed
 from .mocks.ready_made import flaky as flaky
+from .mocks.ready_made import one_of as one_of
 from .mocks.ready_made import sequence as sequence
 from .mocks.state import ToolContext as ToolContext
 from .recording import Recording as Recording

@@ -37,6 +37,10 @@ class ToolError(AgentSimError):
     """Raise it in a tool to fail with a message that is written for the model."""
 
 
+class ToolsetError(AgentSimError):
+    """A toolset could not open, list its tools or close."""
+
+
 class TranscriptWarning(UserWarning):
     """A file loaded, but part of it was left out."""
 

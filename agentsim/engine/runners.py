@@ -223,6 +223,11 @@ def _start_loop_thread() -> Runner:
     return Runner(loop)
 
 
+def runner_of(loop: asyncio.AbstractEventLoop) -> Runner:
+    default = _shared.get("thread")
+    return default if default is not None and default.loop is loop else NestedRunner(loop)
+
+
 def make_runner(name: str) -> Runner:
     if name == "thread":
         return loop_thread()

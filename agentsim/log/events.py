@@ -9,7 +9,7 @@ A log is an append-only list of events, and keeps these rules:
   call. The first of them carries the model's duration, tokens and `data`.
 - A tool call has one `function_call` and at most one `function_call_output`, with the same `step`.
   A `function_call` that no model asked for (a user's own) has no `model_step`.
-- What happens inside a tool call (a sub-agent) names that call's step in `parent`, one `depth` down.
+- What happens inside a tool call (a sub-agent) has that call's step as `parent`, and more `depth`.
 - A `message` from "user" at depth 0 starts the next `turn`. Events before the first are turn 0.
 - An event that is no call (a user or system message, a handoff) has the step of the next call.
 - `arguments`, `output`, `state` and `data` are JSON data that nothing else refers to.

@@ -113,6 +113,22 @@ def walk(items: Iterable[Item]) -> Iterator[Item]:
             yield from walk(item.inside)
 
 
+def events_in(items: Iterable[Item]) -> Iterator[Event]:
+    """The events of `items` in the model's order, whatever order parallel calls ended in."""
+    for item in items:
+        if isinstance(item, ModelNode):
+            if item.first.kind == "message":
+                yield item.first
+            yield from events_in(item.calls)
+        elif isinstance(item, ToolNode):
+            yield from (item.request, *item.detections)
+            yield from events_in(item.inside)
+            if item.output is not None:
+                yield from (item.output, *item.later_detections)
+        else:
+            yield item
+
+
 def reply_key(reply: Reply) -> str:
     """Equal for replies that say the same; ids and tokens do not count."""
     return canonical([reply.text or "", [[call.name, call.arguments] for call in reply.calls]])

@@ -10,7 +10,7 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agentsim.log.events import Event
-from agentsim.log.tree import Item, ModelNode, ToolNode, Tree
+from agentsim.log.tree import Tree, events_in
 from agentsim.log.values import canonical
 from agentsim.views.rows import content, look
 from agentsim.views.styled import table
@@ -78,22 +78,8 @@ def _in_call_order(events: Sequence[Event]) -> Iterator[Event]:
     for turn in Tree(events).turns:
         if turn.message is not None:
             yield turn.message
-        yield from _flatten(turn.items)
-
-
-def _flatten(items: Sequence[Item]) -> Iterator[Event]:
-    for item in items:
-        if isinstance(item, ModelNode):
-            if item.first.kind == "message":
-                yield item.first
-            yield from _flatten(item.calls)
-        elif isinstance(item, ToolNode):
-            yield item.request
-            yield from _flatten(item.inside)
-            if item.output is not None:
-                yield item.output
-        elif item.kind != "error":  # A failed attempt that was retried changes nothing.
-            yield item
+        # A detection follows from the calls, and an attempt that was retried changes nothing.
+        yield from (e for e in events_in(turn.items) if e.kind not in ("repeat_detected", "error"))
 
 
 def _value(event: Event | None) -> Any:

@@ -79,9 +79,8 @@ def as_lines(
     for row, agent in agents.items():
         event, mark = events[row], ">>" if row in marked else "  "
         _, sign, label = look(event)
-        lines.append(
-            f"{mark}{row:5} {event.step:5}  {agent:{width}}  {f'{sign} {label}':17} {content(event)}"
-        )
+        what = f"{sign} {label}"
+        lines.append(f"{mark}{row:5} {event.step:5}  {agent:{width}}  {what:17} {content(event)}")
     if stop < len(events):
         lines.append(f"    … {len(events) - stop} later rows")
     return "\n".join(lines)

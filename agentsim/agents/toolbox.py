@@ -1,0 +1,80 @@
+"""The tools that an agent has at one model call."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from agentsim.agents.agent import Agent, AgentTool, Handoff, check_unique, checked, own_tools
+from agentsim.agents.tools import Tool
+from agentsim.agents.toolsets import Lease, Toolset, label
+from agentsim.engine.resources import Resources
+from agentsim.errors import AgentSimError, ToolsetError, describe
+from agentsim.log.chat import ToolSpec
+from agentsim.mocks.catalog import ToolEntry
+
+
+@dataclass(frozen=True)
+class Listing:
+    tools: dict[str, tuple[Tool, Lease | None]]
+    specs: tuple[ToolSpec, ...]
+
+
+class Toolbox:
+    """Lists an agent's tools, and makes a schema again only for a tool that is new."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        self._described: tuple[list[Any], list[Agent]] | None = None
+        self._own: list[tuple[Tool, str]] = []
+        self._toolsets: list[Toolset] = []
+        self._offered: list[tuple[Lease, list[Any]]] | None = None
+        self._listing = Listing({}, ())
+
+    async def listing(self, resources: Resources) -> Listing:
+        agent = self._agent
+        if self._described != (agent.tools, agent.handoffs):
+            self._own, self._offered = own_tools(agent), None
+            self._toolsets = [item for item in agent.tools if isinstance(item, Toolset)]
+            self._described = (list(agent.tools), list(agent.handoffs))
+        offered = [await _offer(toolset, resources) for toolset in self._toolsets]
+        if offered != self._offered:
+            tools = [(tool, source, None) for tool, source in self._own] + [
+                (_as_tool(item, toolset), label(toolset), lease)
+                for toolset, (lease, items) in zip(self._toolsets, offered, strict=True)
+                for item in items
+            ]
+            check_unique(agent, ((tool, source) for tool, source, _ in tools))
+            specs = tuple(tool._spec() for tool, _, _ in tools)
+            self._listing = Listing(
+                {tool.name: (tool, lease) for tool, _, lease in tools},
+                self._listing.specs if specs == self._listing.specs else specs,
+            )
+            self._offered = offered
+        return self._listing
+
+
+async def _offer(toolset: Toolset, resources: Resources) -> tuple[Lease, list[Any]]:
+    lease = await toolset._held_by(resources)
+    try:
+        return lease, list(await toolset.get_tools())
+    except AgentSimError:
+        raise
+    except Exception as error:
+        raise ToolsetError(
+            f"Cannot list the tools of {label(toolset)}: {describe(error)}"
+        ) from error
+
+
+def _as_tool(item: Any, toolset: Toolset) -> Tool:
+    if not isinstance(made := checked(item), Tool):
+        raise ToolsetError(f"{label(toolset)} lists another toolset. Give both to the agent.")
+    return made
+
+
+def entries(agent: Agent, tools: Iterable[Tool]) -> tuple[list[ToolEntry], list[Agent]]:
+    """Catalog entries for an agent's tools, and the other agents that they lead to."""
+    tools = list(tools)
+    return (
+        [ToolEntry(agent.name, tool.name, tool.description, agent) for tool in tools],
+        [tool.agent for tool in tools if isinstance(tool, AgentTool | Handoff)],
+    )

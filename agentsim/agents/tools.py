@@ -1,0 +1,137 @@
+"""A function as a tool."""
+
+import copy
+import functools
+import inspect
+import sys
+from collections.abc import Awaitable, Callable
+from typing import Any, overload
+
+from agentsim.agents.signatures import Signature, read_docstring
+from agentsim.engine.functions import in_thread, is_async
+from agentsim.engine.planning import require_object
+from agentsim.errors import UsageError
+from agentsim.log.chat import ToolSpec
+from agentsim.log.names import name_of
+
+
+class Tool:
+    """A function with its name, description and schema. Calling it calls the function.
+
+    `parameters` is a JSON schema to show in place of the signature's; arguments then go to the
+    function unchecked. `timeout` is in seconds, and leaves out pauses. With `rerun=True` the tool
+    runs again in a replay or a fork's prefix, for effects that the log does not hold.
+    """
+
+    function: Callable[..., Any]
+    name: str
+    description: str
+    _given_schema: dict[str, Any] | None
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        parameters: dict[str, Any] | None = None,
+        timeout: float | None = None,
+        rerun: bool = False,
+    ) -> None:
+        if isinstance(function, Tool):
+            name, description = name or function.name, description or function.description
+            parameters, function = parameters or function._given_schema, function.function
+        if not callable(function):
+            raise UsageError(f"A tool is a function or a Toolset, not {function!r:.80}.")
+        self.function, self.name = function, name or name_of(function)
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise UsageError(f"The tool {self.name!r} yields. A tool must return its result.")
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+            raise UsageError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
+        self.timeout, self.rerun = timeout, rerun
+        self._given_schema = parameters
+        self._is_async = is_async(function)
+        documented, self._described = read_docstring(function) if parameters is None else ("", {})
+        self.description = documented if description is None else description
+
+    @functools.cached_property
+    def _signature(self) -> Signature | None:
+        if self._given_schema is not None:
+            return None
+        return Signature(self.name, self.function, self._described)
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The JSON schema that the model sees."""
+        return self._signature.schema if self._signature else self._given_schema or {}
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> "Tool":
+        """Lets `@tool` decorate a method."""
+        if instance is None or not inspect.isfunction(self.function):
+            return self
+        bound = copy.copy(self)
+        bound.function = self.function.__get__(instance, owner)
+        return bound
+
+    def __copy__(self) -> "Tool":
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__getstate__())
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_signature"}
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        # A decorated function's name now holds this tool, so a process pool must find it there.
+        module, name = self.function.__module__, getattr(self.function, "__qualname__", "")
+        if module != "__main__" and getattr(sys.modules.get(module), name, None) is self:
+            from pkgutil import resolve_name
+
+            return resolve_name, (f"{module}:{name}",)
+        return super().__reduce_ex__(protocol)
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.name}>"
+
+    def _spec(self) -> ToolSpec:
+        return ToolSpec(self.name, self.description, self.parameters)
+
+    def _validate(self, arguments: Any) -> dict[str, Any]:
+        arguments = require_object(self.name, arguments)
+        return self._signature.validate(arguments) if self._signature else arguments
+
+    def _run(
+        self, arguments: dict[str, Any], hold: Callable[[], Callable[[], None]] | None = None
+    ) -> Awaitable[Any]:
+        """`hold()` returns what to call once a sync tool's thread has really ended."""
+        args = (
+            [arguments.pop(name) for name in self._signature.positional] if self._signature else []
+        )
+        if self._is_async:
+            awaitable: Awaitable[Any] = self.function(*args, **arguments)
+            return awaitable
+        return in_thread(functools.partial(self.function, *args, **arguments), hold and hold())
+
+
+def as_tool(item: Any) -> Tool:
+    made = item if isinstance(item, Tool) else Tool(item)
+    made._spec()  # A signature that has no schema is an error now, not in the middle of a run.
+    return made
+
+
+@overload
+def tool(function: Callable[..., Any], /, **options: Any) -> Tool: ...
+@overload
+def tool(
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    timeout: float | None = None,
+    rerun: bool = False,
+) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Give a tool the options of `Tool`. A function needs no decorator to be a tool."""
+    return functools.partial(Tool, **options) if function is None else Tool(function, **options)

@@ -1,0 +1,93 @@
+"""Who answers a call when it is released: the guard, a mock, a recording or the real thing."""
+
+from typing import Any
+
+from agentsim.engine.calls import Call, Plan
+from agentsim.engine.gate import Gate
+from agentsim.errors import ToolError
+from agentsim.log.events import origin
+from agentsim.log.tree import ToolNode
+from agentsim.log.values import capture, shorten
+from agentsim.mocks.scopes import Caller, Found
+
+
+def plan(gate: Gate, call: Call, caller: Caller) -> Plan | str:
+    """The plan for releasing `call` now, or else why it has to stay pending."""
+    if call.tool is not None:
+        return _plan_tool(gate, call, caller)
+    if call.recorded is not None:
+        return Plan("replay", caller.context, node=call.recorded)
+    if gate.replay is not None and gate.replay.script.real_tools:
+        return "the recording has no reply for it"
+    if call.target.run is None:
+        return "you are the model, so answer it by hand"
+    return Plan("real", caller.context, runs_body=True)
+
+
+def find_mock(gate: Gate, call: Call, caller: Caller) -> Found | None:
+    owner = call.target.owner
+    if owner is None:
+        owner = gate.settings.catalog.owner_of(call.agent)
+    return caller.find(gate.settings.mocks, call.agent, owner, call.tool or "")
+
+
+def _plan_tool(gate: Gate, call: Call, caller: Caller) -> Plan | str:
+    context, target, replay = caller.context, call.target, gate.replay
+    node = call.recorded if isinstance(call.recorded, ToolNode) else None
+    if call.verdict is not None:
+        return Plan("guard", context)
+    # What the guard answered in the recording, it answers again: a mock comes after it.
+    blocked = node and node.output and origin(node.output) == "guard" and not node.inside
+    found = None if blocked else find_mock(gate, call, caller)
+    if found is None and replay is not None:
+        if node is None and target.run is None:
+            node = replay.recall(call.tool, call.arguments)
+        if node is not None and (recorded := _plan_recorded(gate, call, node, caller)):
+            return recorded
+        if replay.script.real_tools and not (node and (node.output or node.inside)):
+            return "the recording has no output for it"
+    try:
+        validate(call)
+    except Exception as error:
+        return Plan("real", context, value=error)
+    if found is not None:
+        return Plan("mock", context, found.mock, found.scope)
+    if target.run is None:
+        return "there is no real tool behind it, so mock it or answer it by hand"
+    if not gate.settings.allow_real and not target.delegates:
+        return "it has no mock and allow_real is off, so mock it or answer it by hand"
+    return Plan("real", context, runs_body=True)
+
+
+def _plan_recorded(gate: Gate, call: Call, node: ToolNode, caller: Caller) -> Plan | None:
+    assert gate.replay is not None
+    if node.output is None:
+        return None
+    if gate.replay.script.real_tools and (origin(node.output) == "real" or node.inside):
+        return None
+    enters = call.target.delegates and bool(node.inside)
+    return Plan("replay", caller.context, node=node, runs_body=enters or runs_again(call, node))
+
+
+def runs_again(call: Call, node: ToolNode) -> bool:
+    """Whether the tool asked to, and its body did run the first time."""
+    return call.target.rerun and node.output is not None and origin(node.output) == "real"
+
+
+def validate(call: Call) -> dict[str, Any]:
+    """The arguments that the tool or its mock gets: never the log's own copy."""
+    if call.validated is None:
+        arguments = capture(call.arguments)
+        if call.target.validate is not None:
+            call.validated = call.target.validate(arguments)
+        else:
+            call.validated = require_object(call.tool, arguments)
+    return call.validated
+
+
+def require_object(tool: str | None, arguments: Any) -> dict[str, Any]:
+    if not isinstance(arguments, dict):
+        raise ToolError(
+            f"the arguments for {tool} must be one JSON object, but were: {shorten(arguments, 200)}"
+        )
+    return arguments

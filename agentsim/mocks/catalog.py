@@ -1,0 +1,104 @@
+"""The tools that an agent has, so that a mock which could never apply is an error."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from agentsim.errors import MockError, UsageError
+from agentsim.log.names import name_of, suggest
+
+
+@dataclass(frozen=True)
+class ToolEntry:
+    """One tool of one agent.
+
+    `owner` is that agent's object, which `mock_tools` matches an instance or class against.
+    `unreachable` says why the tool's calls cannot be intercepted, if they cannot.
+    """
+
+    agent: str
+    name: str
+    description: str = ""
+    owner: object = field(default=None, repr=False, compare=False)
+    unreachable: str | None = None
+
+
+def key_of(tool: object) -> str:
+    """A mock's key: "tool" for any agent's, or "agent.tool", which `(agent, tool)` also spells."""
+    try:
+        if isinstance(tool, tuple) and len(tool) == 2:
+            return f"{name_of(tool[0])}.{name_of(tool[1])}"
+        return name_of(tool)
+    except UsageError:
+        raise MockError(f"A mock's key is a tool or its name, not {tool!r:.80}.") from None
+
+
+def selects(selector: object, agent: str, owner: object) -> bool:
+    """Whether the agent given to `mock_tools` (an instance, a name or a class) is this one."""
+    if isinstance(selector, str):
+        return selector == agent
+    if isinstance(selector, type):
+        return isinstance(owner, selector)
+    # A recorded agent has no object, only a name.
+    return selector is owner or (owner is None and getattr(selector, "name", None) == agent)
+
+
+class Catalog:
+    """When `complete` is false, more tools may turn up, so an unknown name is not yet an error."""
+
+    def __init__(self, entries: Iterable[ToolEntry], complete: bool) -> None:
+        self.entries: tuple[ToolEntry, ...] = ()
+        self.complete = complete
+        self._by_key: dict[str, tuple[ToolEntry, ...]] = {}
+        self._owners: dict[str, object] = {}
+        self.add(entries)
+
+    def add(self, entries: Iterable[ToolEntry]) -> None:
+        added = []
+        for entry in entries:
+            qualified = f"{entry.agent}.{entry.name}"
+            known = self._by_key.get(qualified, ())
+            if any(entry.owner is None or entry.owner is other.owner for other in known):
+                continue
+            for key in (qualified, entry.name):
+                self._by_key[key] = (*self._by_key.get(key, ()), entry)
+            if entry.owner is not None:
+                self._owners.setdefault(entry.agent, entry.owner)
+            added.append(entry)
+        if added:
+            self.entries += tuple(added)
+
+    def owner_of(self, agent: str) -> object:
+        return self._owners.get(agent)
+
+    def knows(self, key: str) -> bool:
+        return key in self._by_key
+
+    def selected(self, selector: object, entries: Iterable[ToolEntry]) -> list[ToolEntry]:
+        return [e for e in entries if selects(selector, e.agent, e.owner or self.owner_of(e.agent))]
+
+    def check(self, key: str, selector: object = None, *, final: bool = False) -> None:
+        """Raise if a mock of `key` could not apply. `final`: all tools have been looked for."""
+        matches = list(self._by_key.get(key, ()))
+        if selector is not None:
+            elsewhere, matches = matches, self.selected(selector, matches)
+            if not matches and not self.selected(selector, self.entries):
+                return  # The block is about another simulator's agent.
+            if not matches and elsewhere and (final or self.complete):
+                raise MockError(
+                    f"Cannot mock {key!r} here: it is a tool of the agent {elsewhere[0].agent!r}. "
+                    "Give that agent to mock_tools."
+                )
+        if not matches and (final or self.complete):
+            names = [f"{e.agent}.{e.name}" if "." in key else e.name for e in self.entries]
+            raise MockError(f"Cannot mock {key!r}: there is no such tool. {suggest(key, names)}")
+        for entry in matches:
+            if entry.unreachable:
+                raise MockError(f"Cannot mock {key!r}: {entry.unreachable}.")
+
+    def check_all_reachable(self) -> None:
+        """What `allow_real=False` promises."""
+        for entry in self.entries:
+            if entry.unreachable:
+                raise MockError(
+                    f"allow_real=False cannot hold back {entry.name!r}: {entry.unreachable}."
+                )

@@ -1,0 +1,115 @@
+"""Mocks that change from call to call.
+
+They hold no state. The simulator counts their uses, so two simulators can share one, and a fork
+carries on from the right place.
+"""
+
+import math
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from agentsim.errors import MockError
+
+
+class ReadyMade:
+    def pick(self, use: int) -> tuple[Any, float]:
+        """The mock for use number `use` (from 0), and the seconds to wait first."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, repr=False)
+class _Sequence(ReadyMade):
+    results: tuple[Any, ...]
+
+    def pick(self, use: int) -> tuple[Any, float]:
+        return self.results[min(use, len(self.results) - 1)], 0
+
+    def __repr__(self) -> str:
+        return f"sequence({', '.join(map(repr, self.results))})"
+
+
+@dataclass(frozen=True, repr=False)
+class _Delayed(ReadyMade):
+    result: Any
+    seconds: float
+
+    def pick(self, use: int) -> tuple[Any, float]:
+        return self.result, self.seconds
+
+    def __repr__(self) -> str:
+        return f"delayed({self.result!r}, seconds={self.seconds!r})"
+
+
+@dataclass(frozen=True, repr=False)
+class _Flaky(ReadyMade):
+    result: Any
+    rate: float
+    error: Any
+    seed: int
+
+    def pick(self, use: int) -> tuple[Any, float]:
+        fails = random.Random(f"{self.seed}:{use}").random() < self.rate
+        return self.error if fails else self.result, 0
+
+    def __repr__(self) -> str:
+        return (
+            f"flaky({self.result!r}, rate={self.rate!r}, error={self.error!r}, seed={self.seed!r})"
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class OneOf(ReadyMade):
+    options: Mapping[str, Any]
+
+    def pick(self, use: int) -> tuple[Any, float]:
+        return next(iter(self.options.values())), 0
+
+    def __repr__(self) -> str:
+        return f"one_of(**{dict(self.options)!r})"
+
+
+def sequence(*results: Any) -> ReadyMade:
+    """Each result in turn, and then the last one for ever. A result is any kind of mock."""
+    if not results:
+        raise MockError("sequence() needs at least one result.")
+    return _Sequence(results)
+
+
+def delayed(result: Any, seconds: float) -> ReadyMade:
+    """`result`, which is any kind of mock, after a wait."""
+    if not isinstance(seconds, int | float) or math.isnan(seconds) or seconds < 0:
+        raise MockError(f"seconds must be a number from 0 up, not {seconds!r}.")
+    return _Delayed(result, seconds)
+
+
+def flaky(
+    result: Any,
+    rate: float = 0.5,
+    *,
+    error: BaseException | type[BaseException] | None = None,
+    seed: int = 0,
+) -> ReadyMade:
+    """`error` on a share `rate` of the calls, and else `result`. A seed gives one fixed pattern."""
+    if not isinstance(rate, int | float) or not 0 <= rate <= 1:
+        raise MockError(f"rate must be from 0 to 1, not {rate!r}.")
+    if error is None:
+        error = ConnectionError("the service did not answer")
+    return _Flaky(result, rate, error, seed)
+
+
+def one_of(**options: Any) -> ReadyMade:
+    """Named mocks for one tool, to choose from in the panel. The first starts switched on."""
+    if not options:
+        raise MockError("one_of() needs at least one named mock.")
+    return OneOf(options)
+
+
+def unwrap(mock: Any, use: int) -> tuple[Any, float]:
+    """The plain mock that `mock` stands for on this use, and the seconds to wait first."""
+    total = 0.0
+    while isinstance(mock, ReadyMade):
+        mock, seconds = mock.pick(use)
+        total += seconds
+    return mock, total

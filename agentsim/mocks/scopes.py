@@ -1,0 +1,68 @@
+"""The three scopes of mocks, and which one wins."""
+
+import contextvars
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from agentsim.mocks.catalog import selects
+from agentsim.mocks.table import Mocks
+
+
+class Block(NamedTuple):
+    """One `with mock_tools(...)`."""
+
+    agent: object
+    mocks: dict[str, Any]
+
+
+class Found(NamedTuple):
+    mock: Any
+    scope: str
+
+
+# Innermost first. A tuple, so that a task's blocks can never change another's.
+_blocks: contextvars.ContextVar[tuple[Block, ...]] = contextvars.ContextVar(
+    "mock_tools", default=()
+)
+
+
+@contextmanager
+def entered(block: Block) -> Iterator[None]:
+    _blocks.set((block, *_blocks.get()))
+    try:
+        yield
+    finally:
+        # Not reset(): a fixture or generator may leave the block in another context.
+        _blocks.set(tuple(other for other in _blocks.get() if other is not block))
+
+
+class Caller:
+    """Whoever releases a call: their context, and their cell's mocks. Made on their own side."""
+
+    __slots__ = ("blocks", "cell", "context")
+
+    def __init__(
+        self, cell: Mocks | None = None, context: contextvars.Context | None = None
+    ) -> None:
+        self.cell = cell
+        self.context = contextvars.copy_context() if context is None else context
+        self.blocks = self.context.get(_blocks, ())
+
+    def find(self, shared: Mocks, agent: str, owner: object, tool: str) -> Found | None:
+        """The first match: this context's blocks, then the cell's mocks, then the simulator's."""
+        scopes = [(b.mocks, "context") for b in self.blocks if selects(b.agent, agent, owner)]
+        if self.cell is not None:
+            scopes.append((self.cell._on, "cell"))
+        scopes.append((shared._on, "simulator"))
+        for mocks, scope in scopes:
+            if mocks:
+                for key in (f"{agent}.{tool}", tool):
+                    if key in mocks:
+                        return Found(mocks[key], scope)
+        return None
+
+    def keys(self, shared: Mocks) -> list[tuple[str, object]]:
+        """Each key in force, with the agent that it is limited to, if any."""
+        keys: list[tuple[str, object]] = [(key, None) for key in (*shared, *(self.cell or ()))]
+        return keys + [(key, block.agent) for block in self.blocks for key in block.mocks]

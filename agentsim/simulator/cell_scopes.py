@@ -1,0 +1,87 @@
+"""Each notebook cell's mocks. They live on the simulator, as a cell's context does not last."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from agentsim.errors import UsageError
+from agentsim.mocks.table import Mocks
+from agentsim.simulator.front_end import Execution, current_execution
+
+
+@dataclass(eq=False)
+class Scope:
+    name: str | None
+    mocks: Mocks
+    declared_in: Execution | None = None
+
+
+class CellScopes:
+    def __init__(self, new_mocks: Callable[[], Mocks]) -> None:
+        self._new_mocks = new_mocks
+        self._scopes: dict[tuple[str, str], Scope] = {}
+        # By cell id; the one entry under None is for the latest execution that had no id.
+        self._made: dict[str | None, tuple[Execution, Scope]] = {}
+
+    def make(self, name: str | None, mocks: Mapping[Any, Any] | None) -> Scope:
+        """The scope that `sim.cell(name, mocks=mocks)` means, which becomes this cell's."""
+        if name is not None and (not isinstance(name, str) or not name):
+            raise UsageError(f"A cell's name is text, not {name!r:.60}. Give mocks as mocks=.")
+        now = current_execution()
+        scope = self._find(name, now)
+        before = scope.declared_in
+        if mocks is not None:
+            scope.mocks._declare(mocks)
+            scope.declared_in = now
+        elif (
+            now
+            and before
+            and now.cell_id
+            and now.cell_id == before.cell_id
+            and now.code != before.code
+        ):
+            scope.mocks._declare({})  # The cell that gave them no longer does.
+        if now is not None:
+            self._made[now.cell_id] = (now, scope)
+        return scope
+
+    def current(self) -> Scope | None:
+        """The latest scope made in the running cell: in this run, or an earlier one of its code."""
+        if not self._made or (now := current_execution()) is None or now.cell_id not in self._made:
+            return None
+        then, scope = self._made[now.cell_id]
+        # A cell that only shows the panel keeps its toggles, however its code is edited.
+        only_toggles = scope.name is None and scope.declared_in is None
+        same_cell = now.cell_id is not None and (then.code == now.code or only_toggles)
+        return scope if then.id == now.id or same_cell else None
+
+    def copy_to(self, other: "CellScopes") -> dict[Scope, Scope]:
+        """Returns each scope's copy."""
+        copies = {}
+        for scope in (*self._scopes.values(), *(scope for _, scope in self._made.values())):
+            if scope not in copies:
+                copies[scope] = other.adopt(scope)
+        other._scopes = {key: copies[scope] for key, scope in self._scopes.items()}
+        other._made = {key: (when, copies[scope]) for key, (when, scope) in self._made.items()}
+        return copies
+
+    def adopt(self, scope: Scope) -> Scope:
+        """A copy, for this simulator, of another's scope."""
+        copy = Scope(scope.name, self._new_mocks(), scope.declared_in)
+        scope.mocks._copy_to(copy.mocks)
+        return copy
+
+    def _find(self, name: str | None, now: Execution | None) -> Scope:
+        if name is not None:
+            key = ("name", name)
+        elif now is None:
+            return Scope(None, self._new_mocks())
+        elif now.cell_id is not None:
+            key = ("cell", now.cell_id)
+        else:
+            key = ("execution", now.id)
+            if key not in self._scopes:  # An earlier execution can never ask for its scope again.
+                self._scopes = {k: s for k, s in self._scopes.items() if k[0] != "execution"}
+        if key not in self._scopes:
+            self._scopes[key] = Scope(name, self._new_mocks())
+        return self._scopes[key]

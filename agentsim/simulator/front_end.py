@@ -1,0 +1,35 @@
+"""Which notebook cell is running the caller's code."""
+
+import sys
+import threading
+from typing import NamedTuple
+
+
+class Execution(NamedTuple):
+    """One run of one cell."""
+
+    id: str
+    cell_id: str | None
+    """The same each time the cell is run, where the front end gives one."""
+    code: str
+
+
+def current_execution() -> Execution | None:
+    """None outside IPython, in a widget's callback and in a background thread."""
+    ipython = sys.modules.get("IPython")
+    shell = ipython.get_ipython() if ipython else None
+    if shell is None:
+        return None
+    thread = threading.current_thread()
+    if thread is not threading.main_thread() and not thread.name.startswith("subshell-"):
+        # Such a thread is told of whichever cell ran last, unless it was given a cell's context.
+        variable = getattr(shell, "_parent_header", None)
+        request = variable.get(None) if variable is not None else None
+    elif hasattr(shell, "get_parent"):
+        request = shell.get_parent()
+    else:
+        return Execution(str(shell.execution_count), None, "")
+    if not request or request.get("header", {}).get("msg_type") != "execute_request":
+        return None
+    cell_id = (request.get("metadata") or {}).get("cellId")
+    return Execution(request["header"]["msg_id"], cell_id, request["content"].get("code", ""))

@@ -1,0 +1,47 @@
+"""What tests need from the machine. Without it they skip, but in CI a skip is a failure."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+ROOT = Path(__file__).parent.parent
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = ROOT.parent / "shared"
+    if not (folder / "traces").is_dir():
+        pytest.skip("needs the real transcripts in ../shared")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    names = ("chromium", "chromium-browser", "google-chrome")
+    path = os.environ.get("AGENTSIM_CHROMIUM") or next(filter(None, map(shutil.which, names)), None)
+    if path is None:
+        pytest.skip("needs Chromium on PATH, or its path in AGENTSIM_CHROMIUM")
+    return path
+
+
+def fail_on_skip(report):
+    if report.skipped and os.environ.get("AGENTSIM_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"Skipped, which AGENTSIM_NO_SKIPS forbids: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return fail_on_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return fail_on_skip((yield))
