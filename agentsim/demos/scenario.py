@@ -1,0 +1,22 @@
+"""A demo agent with what it takes to explore it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from agentsim.agents.agent import Agent
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scenario:
+    """`agent()` makes the agent, `message` opens the conversation, and `mocks` go to `sim.cell`.
+
+    `summary` says what happens with the real tools, and `hint` what to try next.
+    """
+
+    title: str
+    summary: str
+    hint: str
+    agent: Callable[[], Agent]
+    message: str
+    mocks: Mapping[str, Any]
