@@ -11,7 +11,8 @@ from agentsim.agents.agent import Agent
 class Scenario:
     """`agent()` makes the agent, `message` opens the conversation, and `mocks` go to `sim.cell`.
 
-    `summary` says what happens with the real tools, and `hint` what to try next.
+    `summary` says what happens with the real tools, and `hint` what to try next. Each of `mocks`
+    is a `one_of`, whose first option starts switched on.
     """
 
     title: str

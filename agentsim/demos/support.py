@@ -97,7 +97,7 @@ SCENARIO = Scenario(
     title="An outage and a retry loop",
     summary="The carrier's tracking service is down, and a shop's support agent asks it again and "
     "again until the repeat guard ends the turn.",
-    hint="Switch track_parcel to in_transit or lost, and send the message again.",
+    hint="Switch track_parcel to in_transit or lost, and start again.",
     agent=support_agent,
     message="Where is my order A17?",
     mocks={
