@@ -5,6 +5,8 @@ from typing import Any
 
 from agentsim.log.values import canonical
 
+CONSECUTIVE = "consecutive"
+
 
 def call_key(tool: str, arguments: Any, ignore: Sequence[str]) -> tuple[str, str]:
     """Equal for calls that count as the same."""

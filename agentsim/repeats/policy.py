@@ -1,10 +1,11 @@
 """When a repeated call is warned about, and when it is stopped."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from agentsim.errors import UsageError
 from agentsim.log.events import Level
+from agentsim.repeats.rules import Cycle, NoProgress, Rule, SameError
 
 
 @dataclass(frozen=True)
@@ -12,7 +13,8 @@ class RepeatPolicy:
     """Call number `threshold` and the next ones are warned; `soft_warnings` later, the turn ends.
 
     `ignore` names top-level arguments that do not count. `tools` maps a tool's name to its own
-    policy, or to None to exempt it. With `enforce=False` repeats are reported and nothing is blocked.
+    policy, or to None to exempt it. With `enforce=False` repeats are reported and none is blocked.
+    `rules` look for other loops; those of a tool's own policy are not used.
     """
 
     threshold: int = 3
@@ -20,6 +22,7 @@ class RepeatPolicy:
     ignore: Sequence[str] = ("message",)
     enforce: bool = True
     tools: "Mapping[str, RepeatPolicy | None]" = field(default_factory=dict, hash=False)
+    rules: Sequence[Rule] = (Cycle(), SameError(), NoProgress())
 
     def __post_init__(self) -> None:
         for name, least in (("threshold", 2), ("soft_warnings", 0)):
@@ -31,6 +34,11 @@ class RepeatPolicy:
             for name, policy in self.tools.items()
         ):
             raise UsageError("tools must map tool names to a RepeatPolicy, or to None to exempt.")
+        rules = tuple(self.rules) if isinstance(self.rules, Iterable) else (self.rules,)
+        for rule in rules:
+            if not isinstance(rule, Rule) or not isinstance(rule.name, str):
+                raise UsageError(f"rules must be Rule objects such as Cycle(), not {rule!r:.80}.")
+        object.__setattr__(self, "rules", rules)
         ignore = (self.ignore,) if isinstance(self.ignore, str) else tuple(self.ignore)
         object.__setattr__(self, "ignore", ignore)
         object.__setattr__(self, "tools", dict(self.tools))

@@ -1,0 +1,70 @@
+"""A log's detections, gathered into one finding for each loop."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from agentsim.log.events import Event, Level
+from agentsim.repeats.guard import CONSECUTIVE, call_key
+from agentsim.repeats.policy import DEFAULT_POLICY
+from agentsim.repeats.rules import Cycle, Finding, NoProgress
+
+LEVELS: tuple[Level, ...] = ("notice", "warn", "abort")
+
+
+@dataclass(slots=True)
+class _Loop:
+    latest: Event
+    level: Level
+    steps: set[int]
+
+
+def findings(events: Iterable[Event]) -> list[Finding]:
+    """In the order in which they were first seen. Each has its latest wording and worst level."""
+    loops: list[_Loop] = []
+    loop_of: dict[tuple[str | None, int], _Loop] = {}
+    calls: defaultdict[tuple[int | None, str], list[int]] = defaultdict(list)
+    for event in events:
+        if event.kind == "function_call":
+            calls[event.parent, event.agent].append(event.step)
+        elif event.kind == "repeat_detected":
+            rule, steps = event.repeat_rule, event.repeat_steps or (event.step,)
+            loop = next((loop_of[rule, s] for s in steps if (rule, s) in loop_of), None)
+            if loop is None:
+                loops.append(loop := _Loop(event, "notice", set()))
+                if rule == CONSECUTIVE:  # The guard names only the first call and the latest.
+                    own = calls[event.parent, event.agent]
+                    steps += tuple(own[bisect_left(own, steps[0]) : bisect_right(own, steps[-1])])
+            loop.latest = event
+            loop.level = max(loop.level, event.repeat_level or "notice", key=LEVELS.index)
+            loop.steps.update(steps)
+            loop_of.update(((rule, step), loop) for step in steps)
+    return [
+        Finding(
+            loop.latest.text or "",
+            sorted(loop.steps),
+            count=loop.latest.repeat_count,
+            rule=loop.latest.repeat_rule or "",
+            level=loop.level,
+            agent=loop.latest.agent,
+            tool=loop.latest.tool or "",
+        )
+        for loop in loops
+    ]
+
+
+def wasted_steps(events: Iterable[Event], loops: Sequence[Finding]) -> set[int]:
+    """The calls in a loop after its first try: one call, or one of each where it has several."""
+    calls = {event.step: event for event in events if event.kind == "function_call"}
+    wasted = set()
+    for loop in loops:
+        tried = set()
+        for call in (calls[step] for step in loop.steps if step in calls):
+            key = None
+            if loop.rule in (Cycle.name, NoProgress.name):
+                key = call_key(call.tool or "", call.arguments, DEFAULT_POLICY.ignore)
+            if key in tried:
+                wasted.add(call.step)
+            tried.add(key)
+    return wasted

@@ -1,0 +1,70 @@
+"""What is remembered of one agent, in the main conversation or inside one tool call."""
+
+from collections import Counter, deque
+from dataclasses import dataclass
+
+from agentsim.log.events import Event
+from agentsim.repeats.failures import reads_as_error
+from agentsim.repeats.guard import Streak
+from agentsim.repeats.rules.interface import WINDOW, Finding, SeenCall
+
+
+@dataclass(slots=True)
+class Hold:
+    """How a rule that learns from outputs blocks later calls.
+
+    It stops the tool's next call, so that the model is told, and then any call of the loop.
+    """
+
+    finding: Finding
+    keys: set[tuple[str, str]]
+    tool: str | None
+
+    def stops(self, call: SeenCall) -> bool:
+        if call.tool == self.tool:
+            self.tool = None
+            return True
+        return call.key in self.keys
+
+
+class History:
+    def __init__(self) -> None:
+        self.recent: deque[SeenCall] = deque(maxlen=WINDOW)
+        self.streak: Streak | None = None
+        self.holds: dict[str, Hold] = {}
+        self.blocked: Counter[str] = Counter()
+        """How many calls each enforcing rule has stopped in this turn."""
+
+    def start_turn(self) -> None:
+        self.streak = None
+        self.holds.clear()
+        self.blocked.clear()
+
+    def add_call(self, call: Event, key: tuple[str, str], streak: int) -> SeenCall:
+        seen = SeenCall(call.step, call.turn, call.model_step, key[0], call.arguments, key, streak)
+        self.recent.append(seen)
+        return seen
+
+    def add_output(self, output: Event) -> SeenCall | None:
+        """The call that `output` answers, unless too many have been made since."""
+        latest_first = reversed(self.recent)
+        for call in latest_first:
+            if call.step == output.step:
+                break
+        else:
+            return None
+        call.answered, call.output = True, output.output
+        call.failed = output.is_error or reads_as_error(output.output)
+        key = call.key
+        for earlier in latest_first:
+            if earlier.key == key and earlier.answered:
+                if earlier.turn == call.turn and earlier.output == call.output:
+                    call.repeats = earlier.step
+                break
+        if self.holds and call.repeats is None and not call.failed:
+            self.holds.clear()  # Something new has worked, so an old call may work now.
+        return call
+
+    def hold(self, rule: str, finding: Finding, tool: str) -> None:
+        keys = {seen.key for seen in self.recent if seen.step in finding.steps}
+        self.holds[rule] = Hold(finding, keys, tool)

@@ -1,0 +1,94 @@
+"""What a loop rule is given, and what it answers."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from agentsim.errors import UsageError
+from agentsim.log.events import Level
+
+
+@dataclass(slots=True, eq=False)
+class SeenCall:
+    """A tool call and its outcome so far. A rule must not change it: its values are the log's."""
+
+    step: int
+    turn: int
+    model_step: int | None
+    tool: str
+    arguments: Any
+    key: tuple[str, str]
+    """Equal for calls that the guard counts as the same."""
+    streak: int
+    """How many identical calls in a row end with this one."""
+    answered: bool = False
+    """False while the call is pending, and for good if it was blocked."""
+    output: Any = None
+    failed: bool = False
+    """The output is marked as an error, or reads as one."""
+    repeats: int | None = None
+    """The step of the last identical call in this turn, if that had the same output."""
+    reported: bool = False
+    """The guard or a rule has reported this call."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A loop: a sentence that says why, and the steps of the calls in it.
+
+    A rule gives those two, and perhaps `count`. The rest is filled in for `run.findings`.
+    """
+
+    text: str
+    steps: Sequence[int]
+    _: KW_ONLY
+    count: int | None = None
+    """How many times the thing happened; by default, the number of steps."""
+    rule: str = ""
+    level: Level = "notice"
+    agent: str = ""
+    tool: str = ""
+
+    def __post_init__(self) -> None:
+        steps = tuple(self.steps)
+        if not isinstance(self.text, str) or not steps or any(type(s) is not int for s in steps):
+            raise UsageError("A Finding takes a sentence, and the step of each call in the loop.")
+        if self.count is not None and type(self.count) is not int:
+            raise UsageError(f"A Finding's count must be a whole number, not {self.count!r}.")
+        object.__setattr__(self, "steps", steps)
+
+
+class Rule:
+    """Subclass it, and override `on_call` or `on_output`.
+
+    Many runs may share a rule, so it keeps no state. `recent` has the agent's latest calls over
+    all turns, oldest first, `call` among them. With `enforce` the rule blocks as well as reports.
+    """
+
+    name = ""
+    """What the timeline's `repeat_rule` says; by default, the name of the class."""
+    enforce: bool = False
+
+    def __init_subclass__(cls) -> None:
+        cls.name = cls.name or cls.__name__
+
+    def __init__(self, *, enforce: bool | None = None) -> None:
+        if enforce is not None:
+            self.enforce = enforce
+
+    def on_call(self, call: SeenCall, recent: Sequence[SeenCall]) -> Finding | None:
+        """Asked when `call` is requested, before it runs."""
+        return None
+
+    def on_output(self, call: SeenCall, recent: Sequence[SeenCall]) -> Finding | None:
+        """Asked when `call` has its output."""
+        return None
+
+
+WINDOW = 60
+"""How many of an agent's calls the rules can see, which bounds their time and memory."""
+
+
+def check_range(name: str, value: object, least: int, most: int) -> None:
+    if type(value) is not int or not least <= value <= most:
+        raise UsageError(f"{name} must be a whole number from {least} to {most}, not {value!r}.")
