@@ -15,6 +15,10 @@ from agentsim.repeats.watcher import with_detections
 from agentsim.views.progress import with_progress
 
 
+class DamagedFileWarning(TranscriptWarning):
+    """One file of a folder could not be read at all."""
+
+
 def load(source: object, *, repeats: RepeatPolicy | None = DEFAULT_POLICY) -> Recording:
     """The one run in `source`: a path, a folder, an open file, bytes, or objects in memory.
 
@@ -55,14 +59,15 @@ def _recording(transcript: Transcript, index: int, repeats: RepeatPolicy | None)
 
 
 def _open(source: object, progress: bool) -> list[Transcript]:
-    problems: list[str] = []
+    problems: list[Warning] = []
     transcripts = list(_transcripts(source, progress, problems))
-    for problem in filter(None, [*problems, *(found.warning() for found in transcripts)]):
-        warnings.warn(problem, TranscriptWarning, stacklevel=3)
+    problems += [TranscriptWarning(found.warning()) for found in transcripts if found.lost]
+    for problem in problems:
+        warnings.warn(problem, stacklevel=3)
     return transcripts
 
 
-def _transcripts(source: object, progress: bool, problems: list[str]) -> Iterator[Transcript]:
+def _transcripts(source: object, progress: bool, problems: list[Warning]) -> Iterator[Transcript]:
     if isinstance(source, str | os.PathLike):
         path = Path(os.path.expanduser(source))
         if source and os.path.isdir(path):
@@ -89,7 +94,7 @@ def _in_file(path: Path, beside: Beside) -> Transcript:
     return from_text(sources.read_path(path), display_name(path), beside)
 
 
-def _in_folder(folder: Path, progress: bool, problems: list[str]) -> list[Transcript]:
+def _in_folder(folder: Path, progress: bool, problems: list[Warning]) -> list[Transcript]:
     """A file that cannot be read is reported, and does not keep the others from loading."""
     found: dict[Path, Transcript] = {}
     inside_others: set[Path] = set()
@@ -101,18 +106,17 @@ def _in_folder(folder: Path, progress: bool, problems: list[str]) -> list[Transc
         except UnknownFormatError:
             foreign.append(display_name(path.relative_to(folder)))
         except FormatError as error:
-            damaged.append(f"Left out a file. {error}")
+            damaged.append(DamagedFileWarning(f"Left out a file. {error}"))
         else:
             if path.resolve() not in inside_others:
                 inside_others |= beside.opened
     if foreign:
         names = ", ".join(foreign[:5]) + (", …" if foreign[5:] else "")
-        problems.append(
-            f"Left out files in {display_name(folder)} that are no transcript: "
-            f"{len(foreign)} ({names})."
-        )
+        what = f"files in {display_name(folder)} that are no transcript"
+        problems.append(TranscriptWarning(f"Left out {what}: {len(foreign)} ({names})."))
     problems += damaged
     if not found:
-        why = " ".join(problems[:5]) or f"No file in it ends in {', '.join(sources.SUFFIXES)}."
+        why = " ".join(map(str, problems[:5]))
+        why = why or f"No file in it ends in {', '.join(sources.SUFFIXES)}."
         raise FormatError(f"{display_name(folder)} holds no transcript. {why}")
     return [transcript for path, transcript in found.items() if path not in inside_others]

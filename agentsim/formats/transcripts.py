@@ -40,9 +40,7 @@ class Transcript:
         self.lost[what] += count
         self.first_seen.setdefault(what, place)
 
-    def warning(self) -> str | None:
-        if not self.lost:
-            return None
+    def warning(self) -> str:
         kinds = [
             f"{what}: {count} (first in {self.first_seen[what]})"
             for what, count in self.lost.most_common(_MOST_PROBLEMS)

@@ -1,0 +1,62 @@
+"""Parses the command line, runs a subcommand, and turns errors into exit codes."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Protocol
+
+from agentsim.cli import loops, show
+from agentsim.cli.terminal import EXIT_ERROR, complain
+from agentsim.errors import AgentSimError
+
+_EXIT_INTERRUPTED = 130
+_EXIT_BROKEN_PIPE = 141
+
+
+class Command(Protocol):
+    """What each subcommand's module has."""
+
+    NAME: str
+    HELP: str
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None: ...
+
+    def run(self, options: argparse.Namespace) -> int:
+        """Do the work, and give the exit code."""
+
+
+COMMANDS: tuple[Command, ...] = (show, loops)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # Not every terminal has every character.
+            stream.reconfigure(errors="backslashreplace")
+    options = _parser().parse_args(arguments)
+    try:
+        code: int = options.command.run(options)
+        sys.stdout.flush()
+    except AgentSimError as error:
+        complain("error", error)
+        return EXIT_ERROR
+    except KeyboardInterrupt:
+        return _EXIT_INTERRUPTED
+    except BrokenPipeError:
+        # As with `| head`. Python flushes once more on exit, which must not fail too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _EXIT_BROKEN_PIPE
+    return code
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="agentsim", description="A step debugger for LLM agents.")
+    parser.add_argument("--version", action="version", version=version("jupyter-agentsim"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for command in COMMANDS:
+        own = commands.add_parser(command.NAME, help=command.HELP, description=command.HELP)
+        own.set_defaults(command=command)
+        command.add_arguments(own)
+    return parser

@@ -1,0 +1,70 @@
+"""Loading the runs that a subcommand is pointed at."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from agentsim.cli.terminal import complain
+from agentsim.errors import FormatError, TranscriptWarning
+from agentsim.loading import DamagedFileWarning, load_all
+from agentsim.recording import Recording, name_of_run
+from agentsim.repeats.policy import RepeatPolicy
+from agentsim.repeats.watcher import with_detections
+
+PATH_HELP = "a transcript, a folder of them, or - for standard input"
+
+
+class Loaded(NamedTuple):
+    runs: list[Recording]
+    is_whole: bool
+    """Every file could be read."""
+
+
+def add_policy_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("what counts as a repeat")
+    group.add_argument(
+        "--threshold", type=int, metavar="N", help="identical calls in a row that warn (default 3)"
+    )
+    group.add_argument(
+        "--soft-warnings", type=int, metavar="N", help="warnings before an abort (default 4)"
+    )
+    group.add_argument(
+        "--exempt", action="append", metavar="TOOL", help="never report this tool (repeatable)"
+    )
+
+
+def read_runs(paths: Sequence[str], options: argparse.Namespace) -> Loaded:
+    """Problems go to standard error, and one bad path does not hide the others' runs."""
+    policy = _policy(options)
+    runs, is_whole = [], True
+    for path in paths:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", TranscriptWarning)
+            try:
+                found = load_all(
+                    sys.stdin.buffer if path == "-" else path, progress=sys.stderr.isatty()
+                )
+            except FormatError as error:
+                complain("error", error)
+                is_whole = False
+                continue
+        for warning in caught:
+            complain("warning", warning.message)
+            is_whole &= warning.category is not DamagedFileWarning
+        for run in found:
+            # Options that were asked for apply to our own files too, in place of their marks.
+            events = run.events if policy is None else with_detections(run.events, policy)
+            runs.append(Recording(events, run.metadata, name=name_of_run(run)))
+    return Loaded(runs, is_whole)
+
+
+def _policy(options: argparse.Namespace) -> RepeatPolicy | None:
+    given = {
+        "threshold": options.threshold,
+        "soft_warnings": options.soft_warnings,
+        "tools": options.exempt and dict.fromkeys(options.exempt),
+    }
+    given = {name: value for name, value in given.items() if value is not None}
+    return RepeatPolicy(**given) if given else None
