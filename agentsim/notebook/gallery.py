@@ -1,0 +1,82 @@
+"""A card for each scenario, above the panel of the one that is open."""
+
+from collections.abc import Iterable
+from functools import partial
+from html import escape
+
+import ipywidgets
+
+from agentsim import notebook
+from agentsim.demos import Scenario
+from agentsim.simulator.cell import Cell
+from agentsim.simulator.simulator import Simulator
+
+_STYLE = """<style>
+.agentsim-gallery { max-width: 1400px; margin: 0 auto; gap: 8px; }
+.agentsim-gallery .widget-html-content { line-height: 1.45; }
+.agentsim-gallery-title { margin: 0 0 4px; font-size: 22px; }
+.agentsim-gallery-cards { grid-template-columns: repeat(auto-fit, minmax(240px, 1fr)); gap: 8px; }
+.agentsim-gallery-card { padding: 6px; border: 2px solid var(--jp-border-color2);
+  border-radius: 6px; }
+.agentsim-gallery-card.is-open { border-color: var(--jp-brand-color1); }
+.agentsim-gallery-card button { width: auto; font-weight: 600; }
+.agentsim-gallery-hint { align-items: center; gap: 8px; }
+.agentsim-gallery-hint button { flex: none; }
+</style>"""
+
+
+class Gallery:
+    """Displays as the gallery. Only the open scenario has a simulator."""
+
+    def __init__(self, title: str, introduction: str, scenarios: Iterable[Scenario]) -> None:
+        self._cards = [(scenario, self._card(scenario)) for scenario in scenarios]
+        self._hint = ipywidgets.HTML()
+        self._stage = ipywidgets.VBox()
+        again = ipywidgets.Button(
+            description="Start again", tooltip="Send the opening message afresh. Mocks stay."
+        )
+        again.on_click(self._start_again)
+        heading = f'<h1 class="agentsim-gallery-title">{escape(title)}</h1>{escape(introduction)}'
+        cards = ipywidgets.GridBox([card for _, card in self._cards])
+        self.widget = ipywidgets.VBox(
+            [
+                ipywidgets.HTML(_STYLE + heading),
+                cards.add_class("agentsim-gallery-cards"),
+                ipywidgets.HBox([again, self._hint]).add_class("agentsim-gallery-hint"),
+                self._stage,
+            ]
+        ).add_class("agentsim-gallery")
+        self._show(self._cards[0][0])
+
+    def _card(self, scenario: Scenario) -> ipywidgets.VBox:
+        button = ipywidgets.Button(description=scenario.title, tooltip="Open this scenario")
+        button.on_click(partial(self._open, scenario))
+        card = ipywidgets.VBox([button, ipywidgets.HTML(escape(scenario.summary))])
+        return card.add_class("agentsim-gallery-card")
+
+    def _open(self, scenario: Scenario, _: object) -> None:
+        if scenario is self._scenario:
+            return  # A second click must not throw the visitor's run away.
+        cell, (panel,) = self.cell, self._stage.children
+        self._show(scenario)
+        panel.close()
+        cell.close()
+
+    def _show(self, scenario: Scenario) -> None:
+        self._scenario = scenario
+        self.cell: Cell = Simulator(scenario.agent()).cell("playground", mocks=scenario.mocks)
+        self.cell.mocks.clear()  # They stay on offer, but the real tools come first.
+        self.cell.say(scenario.message)
+        self._stage.children = [notebook.panel(self.cell)]
+        self._hint.value = f"<b>Try:</b> press Run. {escape(scenario.hint)}"
+        for other, card in self._cards:
+            is_open = other is scenario
+            card.children[0].button_style = "primary" if is_open else ""
+            (card.add_class if is_open else card.remove_class)("is-open")
+
+    def _start_again(self, _: object) -> None:
+        self.cell.reset()
+        self.cell.say(self._scenario.message)
+
+    def _repr_mimebundle_(self, **options: object) -> object:
+        return self.widget._repr_mimebundle_(**options)

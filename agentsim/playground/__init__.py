@@ -1,0 +1,1 @@
+"""What `agentsim lab` and `agentsim playground` serve, and how they start."""
