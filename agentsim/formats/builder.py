@@ -27,6 +27,7 @@ class RunBuilder:
         """The kinds in `skipped` that deserve a warning, each with where it was first seen."""
         self._drafts: list[Message | Result] = []
         self._by_id: defaultdict[str, list[Call]] = defaultdict(list)
+        self._by_name: defaultdict[str, list[Call]] = defaultdict(list)
         self._batch: defaultdict[str | None, deque[Call]] = defaultdict(deque)
 
     def skip(self, what: str, count: int = 1) -> None:
@@ -87,16 +88,14 @@ class RunBuilder:
 
     def unanswered(self, call_id: str, name: str = "") -> Call | None:
         """The latest unanswered call with this id. With no id, the first in the latest batch."""
-        if calls := self._by_id.get(call_id):
-            while calls and calls[-1].answered:
-                calls.pop()
-            if calls:
-                return calls[-1]
+        if call := _latest_unanswered(self._by_id[call_id]):
+            return call
         waiting = self._batch[name or None]
         while waiting and waiting[0].answered:
             waiting.popleft()
+        call = waiting[0] if waiting else _latest_unanswered(self._by_name[name])
         # An id that no call has can only belong to a call that was given none.
-        return waiting[0] if waiting and not (call_id and waiting[0].id) else None
+        return None if call is None or (call_id and call.id) else call
 
     def events(self) -> list[Event]:
         return list(Numbering().events(self._drafts))
@@ -146,6 +145,7 @@ class RunBuilder:
         call.time = message.time if call.time is None else call.time
         if call.id:
             self._by_id[call.id].append(call)
+        self._by_name[call.name].append(call)
         self._batch[None].append(call)
         self._batch[call.name].append(call)
 
@@ -153,6 +153,12 @@ class RunBuilder:
         for result in message.results:
             result.time = message.time if result.time is None else result.time
             self.answer(result, where)
+
+
+def _latest_unanswered(calls: list[Call]) -> Call | None:
+    while calls and calls[-1].answered:
+        calls.pop()
+    return calls[-1] if calls else None
 
 
 def elapsed(start: float | None, end: float | None) -> float | None:

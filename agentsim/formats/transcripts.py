@@ -50,7 +50,8 @@ class Transcript:
 
 
 def from_text(text: str, name: str, beside: Beside) -> Transcript:
-    if native.recognises(text):
+    # The quick test spares a large file on one line from being parsed twice.
+    if native.FORMAT in text[:1000] and native.recognises(text):
         return Transcript(name, native.read_text(text, name), is_native=True)
     root, torn_line = parse(text, name)
     transcript = from_data(root, beside)

@@ -30,6 +30,7 @@ class Hold:
 class History:
     def __init__(self) -> None:
         self.recent: deque[SeenCall] = deque(maxlen=WINDOW)
+        self._last_answered: dict[tuple[str, str], SeenCall] = {}
         self.streak: Streak | None = None
         self.holds: dict[str, Hold] = {}
         self.blocked: Counter[str] = Counter()
@@ -42,25 +43,26 @@ class History:
 
     def add_call(self, call: Event, key: tuple[str, str], streak: int) -> SeenCall:
         seen = SeenCall(call.step, call.turn, call.model_step, key[0], call.arguments, key, streak)
+        if len(self.recent) == WINDOW:
+            oldest = self.recent[0]
+            if self._last_answered.get(oldest.key) is oldest:
+                del self._last_answered[oldest.key]
         self.recent.append(seen)
         return seen
 
     def add_output(self, output: Event) -> SeenCall | None:
         """The call that `output` answers, unless too many have been made since."""
-        latest_first = reversed(self.recent)
-        for call in latest_first:
+        for call in reversed(self.recent):
             if call.step == output.step:
                 break
         else:
             return None
         call.answered, call.output = True, output.output
         call.failed = output.is_error or reads_as_error(output.output)
-        key = call.key
-        for earlier in latest_first:
-            if earlier.key == key and earlier.answered:
-                if earlier.turn == call.turn and earlier.output == call.output:
-                    call.repeats = earlier.step
-                break
+        earlier = self._last_answered.get(call.key)
+        if earlier is not None and earlier.turn == call.turn and earlier.output == call.output:
+            call.repeats = earlier.step
+        self._last_answered[call.key] = call
         if self.holds and call.repeats is None and not call.failed:
             self.holds.clear()  # Something new has worked, so an old call may work now.
         return call

@@ -17,6 +17,7 @@ from agentsim.formats.readers.content import (
 from agentsim.formats.sources import Beside
 
 NAME = "openai_chat"
+_REQUESTS = ("request", "responses_create_params")
 LISTS = ("messages", "conversation", "conversations", "chat_history", "history", "trajectory")
 
 
@@ -40,7 +41,7 @@ def exchange(node: Node) -> tuple[Node, Node]:
 
     response = side("response")
     return (
-        side("request", "responses_create_params"),
+        side(*_REQUESTS),
         response if isinstance(response.value, dict) else node.holding(None),
     )
 
@@ -49,7 +50,8 @@ def envelope(node: Node, *without: str) -> dict[str, object]:
     """The fields round the messages of an exchange."""
     request, response = exchange(node)
     messages = next((key for key in LISTS if isinstance(request.get(key), list)), "messages")
-    wrappers = (*without, messages, "request", "responses_create_params", "response", "body")
+    wrappers = [*without, messages, "body"]
+    wrappers += (key for key in (*_REQUESTS, "response") if isinstance(node.get(key), dict))
     return request.fields(*wrappers) | response.fields(*wrappers) | node.fields(*wrappers)
 
 

@@ -16,7 +16,7 @@ from agentsim.formats.readers.content import (
 from agentsim.formats.sources import Beside
 
 NAME = "openai_responses"
-_LISTS = ("input", "items", "data")
+_LISTS = ("input", "items", "data", *openai_chat.LISTS)
 _BOOKKEEPING = ("type", "id", "call_id", "status")
 _SERVER_OUTPUTS = ("output", "outputs", "results", "result")
 _NO_EVENT = ("item_reference", "compaction", "mcp_list_tools", "mcp_approval", "additional_tools")
@@ -40,7 +40,11 @@ def _is_item(item: Node) -> bool:
 
 def read(node: Node, beside: Beside) -> Iterator[RunBuilder]:
     request, response = openai_chat.exchange(node)
-    run = RunBuilder(node, openai_chat.envelope(node, *_LISTS, "output", "instructions"))
+    about = openai_chat.envelope(node, "instructions")
+    lists = next((key for key in _LISTS if isinstance(request.get(key), list)), ""), "output"
+    run = RunBuilder(
+        node, {k: v for k, v in about.items() if k not in lists or not isinstance(v, list)}
+    )
     add_instructions(node.holding(request.get("instructions") or response.get("instructions")), run)
     if prompt := request.tag("input"):
         run.add(Message("user", [prompt]))

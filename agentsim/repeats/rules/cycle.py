@@ -33,8 +33,9 @@ class Cycle(Rule):
         check_range("max_period", self.max_period, 2, WINDOW // self.times)
 
     def on_call(self, call: SeenCall, recent: Sequence[SeenCall]) -> Finding | None:
+        key = call.key
         for period in range(2, min(self.max_period, len(recent) // self.times) + 1):
-            if recent[-1 - period].key != call.key:
+            if recent[-1 - period].key != key:
                 continue
             length = _periodic_length(recent, period)
             if length >= period * self.times:

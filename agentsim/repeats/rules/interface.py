@@ -51,7 +51,7 @@ class Finding:
 
     def __post_init__(self) -> None:
         steps = tuple(self.steps)
-        if not isinstance(self.text, str) or not steps or any(type(s) is not int for s in steps):
+        if not isinstance(self.text, str) or set(map(type, steps)) != {int}:
             raise UsageError("A Finding takes a sentence, and the step of each call in the loop.")
         if self.count is not None and type(self.count) is not int:
             raise UsageError(f"A Finding's count must be a whole number, not {self.count!r}.")

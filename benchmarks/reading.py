@@ -1,0 +1,46 @@
+"""Time and memory of `load` for each format, at two sizes ten times apart.
+
+Run from the repository's root: python -m benchmarks.reading
+"""
+
+import json
+import time
+import tracemalloc
+
+from agentsim import load
+from tests.transcripts.samples import WRITERS
+
+SIZES = (1_000, 10_000)
+REPEATS = 3
+
+
+def cpu_seconds(content: bytes) -> float:
+    start = time.process_time()
+    load(content)
+    return time.process_time() - start
+
+
+def peak_bytes(content: bytes) -> int:
+    tracemalloc.start()
+    try:
+        load(content)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def main() -> None:
+    print(f"A run of {SIZES[1]:,} calls, and the ratio to one of {SIZES[0]:,}")
+    print(f"{'format':20}{'file MB':>9}{'CPU s':>8}{'ratio':>7}{'peak MB':>9}{'ratio':>7}")
+    for name, write in WRITERS.items():
+        files = [json.dumps(write(size)).encode() for size in SIZES]
+        quick, slow = (min(cpu_seconds(file) for _ in range(REPEATS)) for file in files)
+        small, large = map(peak_bytes, files)
+        print(
+            f"{name:20}{len(files[1]) / 1e6:9.1f}{slow:8.2f}{slow / quick:7.1f}"
+            f"{large / 1e6:9.1f}{large / small:7.1f}"
+        )
+
+
+if __name__ == "__main__":
+    main()
