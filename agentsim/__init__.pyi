@@ -19,6 +19,7 @@ from .errors import DivergenceError as DivergenceError
 from .errors import ExpectationError as ExpectationError
 from .errors import FormatError as FormatError
 from .errors import MockError as MockError
+from .errors import ModelError as ModelError
 from .errors import StateError as StateError
 from .errors import ToolError as ToolError
 from .errors import ToolsetError as ToolsetError
@@ -51,5 +52,5 @@ from .simulator.cell import Cell as Cell
 from .simulator.context import mock_tools as mock_tools
 from .simulator.simulator import Simulator as Simulator
 from .testing.export import export_test as export_test
-from .testing.sweeps import Sweep as Sweep
+from .testing.outcomes import Sweep as Sweep
 from .testing.sweeps import sweep as sweep

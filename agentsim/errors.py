@@ -37,6 +37,10 @@ class ToolError(AgentSimError):
     """Raise it in a tool to fail with a message that is written for the model."""
 
 
+class ModelError(AgentSimError):
+    """A model's server refused a call, or gave no whole reply."""
+
+
 class ToolsetError(AgentSimError):
     """A toolset could not open, list its tools or close."""
 

@@ -8,8 +8,7 @@ from typing import Any, NoReturn
 from agentsim.agents.agent import Agent, AgentTool, Handoff, Model, own_tools
 from agentsim.agents.models import HumanModel, ScriptedModel
 from agentsim.agents.toolbox import Listing, Toolbox, entries
-from agentsim.agents.tools import Tool
-from agentsim.agents.toolsets import Lease, Toolset
+from agentsim.agents.toolsets import Toolset
 from agentsim.engine.adapter import Adapter, Conversation
 from agentsim.engine.calls import Target, ToolResult
 from agentsim.engine.functions import invoke
@@ -125,7 +124,7 @@ class _Dialogue(Conversation):
         if isinstance(tool, AgentTool):
             delegate = partial(self._delegate, tool.agent, gate)
             return Target(delegate, tool._validate, agent, tool.timeout, delegates=True)
-        run = tool._run if lease is None else partial(_run_holding, tool, lease)
+        run = tool._run if lease is None else partial(lease.call, tool)
         context_name = tool._signature.context_name if tool._signature else None
         return Target(run, tool._validate, agent, tool.timeout, False, tool.rerun, context_name)
 
@@ -136,14 +135,6 @@ class _Dialogue(Conversation):
     async def _delegate(self, agent: Agent, gate: Invocation, arguments: dict[str, Any]) -> str:
         with gate.child(agent.name) as inner:
             return await _Dialogue(agent, self._toolboxes).answer(arguments["request"], inner)
-
-
-async def _run_holding(tool: Tool, lease: Lease, arguments: dict[str, Any]) -> Any:
-    let_go = lease.add_holder()
-    try:
-        return await tool._run(arguments, lease.add_holder)
-    finally:
-        let_go()
 
 
 def _no_such_tool(name: str, listing: Listing, _: Any) -> NoReturn:

@@ -26,7 +26,7 @@ class Toolbox:
         self._agent = agent
         self._described: tuple[list[Any], list[Agent]] | None = None
         self._own: list[tuple[Tool, str]] = []
-        self._toolsets: list[Toolset] = []
+        self._toolsets: dict[int, Toolset] = {}
         self._offered: list[tuple[Lease, list[Any]]] | None = None
         self._listing = Listing({}, ())
 
@@ -34,13 +34,15 @@ class Toolbox:
         agent = self._agent
         if self._described != (agent.tools, agent.handoffs):
             self._own, self._offered = own_tools(agent), None
-            self._toolsets = [item for item in agent.tools if isinstance(item, Toolset)]
+            self._toolsets = {i: t for i, t in enumerate(agent.tools) if isinstance(t, Toolset)}
             self._described = (list(agent.tools), list(agent.handoffs))
-        offered = [await _offer(toolset, resources) for toolset in self._toolsets]
+        offered = [await _offer(toolset, resources) for toolset in self._toolsets.values()]
         if offered != self._offered:
             tools = [(tool, source, None) for tool, source in self._own] + [
-                (_as_tool(item, toolset), label(toolset), lease)
-                for toolset, (lease, items) in zip(self._toolsets, offered, strict=True)
+                (_as_tool(item, toolset), f"{label(toolset)} (tools[{index}])", lease)
+                for (index, toolset), (lease, items) in zip(
+                    self._toolsets.items(), offered, strict=True
+                )
                 for item in items
             ]
             check_unique(agent, ((tool, source) for tool, source, _ in tools))
@@ -56,7 +58,7 @@ class Toolbox:
 async def _offer(toolset: Toolset, resources: Resources) -> tuple[Lease, list[Any]]:
     lease = await toolset._held_by(resources)
     try:
-        return lease, list(await toolset.get_tools())
+        return lease, await lease.get_tools()
     except AgentSimError:
         raise
     except Exception as error:

@@ -47,6 +47,8 @@ class ToolResult:
     """How a tool call ended. `output` is the logged form of `value`; a failure's is its text.
 
     `source` is None when a recording has no output for the call. `error` is what was raised.
+    A tool's body may return one itself, to have something other than its value logged, or to log
+    `data`: JSON data that the adapter gets back on replay.
     """
 
     value: Any
@@ -54,6 +56,7 @@ class ToolResult:
     source: Source | None
     is_error: bool = False
     error: BaseException | None = None
+    data: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -136,6 +139,7 @@ class Call:
     call_id: str | None = None
     arguments: Any = None
     chat: Chat | None = None
+    lane: str | None = None
     target = Target()
     validated: dict[str, Any] | None = None
 

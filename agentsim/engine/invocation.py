@@ -16,7 +16,7 @@ from agentsim.engine.replay import Track
 from agentsim.engine.resources import Resources
 from agentsim.errors import DivergenceError, StateError, ToolError
 from agentsim.log.chat import Chat
-from agentsim.log.events import Event, Kind
+from agentsim.log.events import Event, Kind, origin
 from agentsim.log.replies import Reply, ToolCall
 from agentsim.log.tree import ToolNode, describe_reply
 from agentsim.log.values import canonical, parse_arguments
@@ -83,22 +83,29 @@ class Invocation:
         return not (self._open or self._branches) or (bool(self._announced) and self._patient)
 
     async def model(
-        self, chat: Chat, run: Callable[[], Awaitable[Any]] | None, *, agent: str | None = None
+        self,
+        chat: Chat,
+        run: Callable[[], Awaitable[Any]] | None,
+        *,
+        agent: str | None = None,
+        lane: str | None = None,
     ) -> Reply:
         """Get the model's reply: from `run()`, a recording, or a person. Each call has an id.
 
         If `run` raises, the call is pending again, so no error of the model comes out of here.
+        `lane` tells apart parts of one agent that call its model in parallel.
         """
         gate, agent = self._gate, agent or self.agent
         await share_loop(gate)
-        if self._announced:
-            self._drop_announced()
+        if self._announced:  # The framework has passed over these, unless they are another lane's.
+            self._announced = {step: c for step, c in self._announced.items() if c.lane != lane}
+            self._patient = False
         if self._aborted:
             raise TurnAborted
         original = self._tracks.original if gate.prefix else None
-        node = original.take_model(agent) if original else None
+        node = original.take_model(agent, lane) if original else None
         call = Call(gate.number(node), agent, self._parent)
-        call.original, call.chat = node, chat
+        call.original, call.chat, call.lane = node, chat, lane
         call.after_error, self._after_error = self._after_error, False
         if run is not None:
             call.target = Target(lambda _: run())
@@ -109,7 +116,7 @@ class Invocation:
             gate.settings.catalog.add(ToolEntry(agent, t.name, t.description) for t in chat.tools)
         gate.chats[call.step] = chat
         parent = self._parent.step if self._parent else None
-        gate.unlogged.unanswered[call.step] = (gate.turn, parent, agent)
+        gate.unlogged.unanswered[call.step] = (gate.turn, parent, agent, lane)
 
         def on_text(text: str) -> None:  # on any thread
             call.streamed += text
@@ -125,6 +132,8 @@ class Invocation:
         for tool in announced:
             self._announced[tool.step] = tool
         self._patient = True
+        if self._open and announced:
+            self._wait_for_claims()
         return reply
 
     async def tool(
@@ -164,6 +173,12 @@ class Invocation:
         call = self._claim(request, self.agent)
         result = outcomes.succeeded(output, "real")
         result.is_error = is_error
+        if call.verdict is not None and call.verdict.repeat_level == "abort":
+            result, self._aborted = outcomes.from_guard(call.verdict), True
+        for node in (call.original, call.recorded):
+            if isinstance(node, ToolNode) and node.output and origin(node.output) == "guard":
+                result = ToolResult(node.output.output, node.output.output, "guard", True)
+                self._aborted |= node.output.is_error
         self._after_error |= is_error
         outcomes.log_output(self._gate, call, result)
         self._gate.retire(call)
@@ -224,7 +239,8 @@ class Invocation:
         try:
             yield
         finally:
-            self._drop_announced()
+            self._announced.clear()
+            self._wait_for_claims()
             self._gate.invocations.discard(self)
             _position.set(outer)
             self._gate.changed()
@@ -254,13 +270,17 @@ class Invocation:
         if call is None:
             return self._unannounced(request, agent)
         del self._announced[call.step]
+        if self._announced or self._grace is not None:
+            self._wait_for_claims()
+        return call
+
+    def _wait_for_claims(self) -> None:
+        """A framework may run a batch one by one, or skip a call, so wait only so long."""
         if self._grace is not None:
             self._grace.cancel()
+        self._grace, self._patient = None, True
         if self._announced:
-            # A framework may run a batch one by one, or skip a call. Wait only so long.
-            self._patient = True
             self._grace = asyncio.get_running_loop().call_later(_CLAIM_GRACE, self._stop_waiting)
-        return call
 
     def _stop_waiting(self) -> None:
         self._patient = False
@@ -282,16 +302,11 @@ class Invocation:
         gate.log(outcomes.announce(gate, call, event))
         return call
 
-    def _drop_announced(self) -> None:
-        self._announced.clear()
-        if self._grace is not None:
-            self._grace.cancel()
-
     def _match_recorded_model(self, call: Call) -> None:
         replay, track = self._gate.replay, self._tracks.recorded
         if replay is None or track is None:
             return
-        call.recorded = track.take_model(replay.recorded_name(call.agent))
+        call.recorded = track.take_model(replay.recorded_name(call.agent), call.lane)
         if call.recorded is None and (track.first_left() or replay.more_turns):
             self._leave_recording(call.step, f"a model call by {call.agent}")
 

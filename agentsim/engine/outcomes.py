@@ -9,6 +9,7 @@ from typing import Any
 
 from agentsim.engine.calls import Call, Plan, ToolResult
 from agentsim.engine.gate import Gate
+from agentsim.engine.replay import LANE
 from agentsim.errors import ToolError, describe, format_traceback
 from agentsim.log.events import Event, Kind, Source, origin
 from agentsim.log.replies import Reply, ToolCall
@@ -89,7 +90,7 @@ def log_reply(
         "duration": node.first.duration if node else duration,
         "input_tokens": usage and usage.input_tokens,
         "output_tokens": usage and usage.output_tokens,
-        "data": reply.data,
+        "data": reply.data if call.lane is None else {**(reply.data or {}), LANE: call.lane},
     }
     events: list[Event] = []
     if reply.text or not reply.calls:
@@ -99,7 +100,7 @@ def log_reply(
     for index, requested in enumerate(reply.calls):
         original = restored.calls[index] if restored else None
         tool = Call(gate.number(original), call.agent, call.parent)
-        tool.tool, tool.arguments = requested.name, requested.arguments
+        tool.tool, tool.arguments, tool.lane = requested.name, requested.arguments, call.lane
         tool.original, tool.recorded = original, recorded.calls[index] if recorded else None
         call_id = str(requested.id or f"call_{tool.step}")
         while call_id in announced:
@@ -160,7 +161,8 @@ def log_output(
         gate.unlogged.values[call.step] = _own_copy(result.value)
     if plan is not None and isinstance(plan.value, ReadyMade):
         gate.unlogged.mocks[call.step] = plan.value
-    error = result.error
+    if (error := result.error) is not None:
+        gate.unlogged.errors[call.step] = error
     # A message that was written for the model needs no traceback, unless something caused it.
     traced = error is not None and (type(error) is not ToolError or error.__cause__ is not None)
     output = event_for(
@@ -175,6 +177,7 @@ def log_output(
         duration=duration,
         traceback=format_traceback(error) if error and traced else None,
         state=state,
+        data=result.data and capture(result.data),
     )
     _log_with_repeats(gate, call, output)
 
@@ -185,12 +188,14 @@ def log_recorded_output(gate: Gate, call: Call, node: ToolNode, entered: bool) -
     assert recorded is not None
     if node.inside and not entered and (node is call.original or node is call.recorded):
         gate.log(_moved_inside(gate, call, node))
-    value = recorded.output
+    value, error = recorded.output, None
     if gate.prefix is not None and node is call.original:
         before = gate.prefix.unlogged
         if node.step in before.values:
             gate.unlogged.values[call.step] = before.values[node.step]
             value = _own_copy(before.values[node.step])
+        if (error := before.errors.get(node.step)) is not None:
+            gate.unlogged.errors[call.step] = error
         if (mock := before.mocks.get(node.step)) is not None:
             gate.unlogged.mocks[call.step] = mock
             count_use(gate, mock, call.tool)
@@ -212,7 +217,8 @@ def log_recorded_output(gate: Gate, call: Call, node: ToolNode, entered: bool) -
         data=recorded.data,
     )
     _log_with_repeats(gate, call, output)
-    return ToolResult(value, recorded.output, source, recorded.is_error)
+    data = recorded.data and capture(recorded.data)
+    return ToolResult(value, recorded.output, source, recorded.is_error, error, data)
 
 
 def count_use(gate: Gate, mock: ReadyMade, tool: str | None) -> int:

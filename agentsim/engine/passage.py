@@ -193,6 +193,9 @@ def _conclude(
         result = ToolResult(text, text, "guard", True)
     elif error is not None:
         result = outcomes.failed(error, source)
+    elif isinstance(value, ToolResult):
+        output, data = capture(value.output), capture(value.data)
+        result = ToolResult(value.value, output, source, value.is_error, value.error, data)
     else:
         result = outcomes.succeeded(value, source)
     outcomes.log_output(gate, call, result, plan, duration, changes)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from agentsim.engine.replay import LANE
 from agentsim.errors import DivergenceError
 from agentsim.log.events import Event
 from agentsim.log.tree import Item, ModelNode, ToolNode, Tree, describe_call, describe_reply, walk
@@ -18,17 +19,17 @@ class Unlogged:
 
     values: dict[int, Any] = field(default_factory=dict)
     """Results that were more than JSON data."""
+    errors: dict[int, BaseException] = field(default_factory=dict)
+    """What tools raised: a framework's handlers go by its type."""
     mocks: dict[int, Any] = field(default_factory=dict)
     """The ready-made mock that answered, whose uses are counted."""
-    unanswered: dict[int, tuple[int, int | None, str]] = field(default_factory=dict)
-    """The turn, parent and agent of each model call that has no reply."""
+    unanswered: dict[int, tuple[int, int | None, str, str | None]] = field(default_factory=dict)
+    """The turn, parent, agent and lane of each model call that has no reply."""
     dropped: set[int] = field(default_factory=set)
     """Tool calls that ended with no output."""
 
     def copy(self) -> "Unlogged":
-        return Unlogged(
-            dict(self.values), dict(self.mocks), dict(self.unanswered), set(self.dropped)
-        )
+        return Unlogged(**{name: table.copy() for name, table in vars(self).items()})
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,10 @@ class Prefix:
     def _add_unanswered(self) -> None:
         """A model call with no reply has no event, but must keep its step and its place."""
         turns = {turn.message.turn if turn.message else 0: turn for turn in self.tree.turns}
-        for step, (turn, parent, agent) in self.unlogged.unanswered.items():
-            node = ModelNode(step, Event(kind="message", step=step, turn=turn, agent=agent), 0, [])
+        for step, (turn, parent, agent, lane) in self.unlogged.unanswered.items():
+            data = None if lane is None else {LANE: lane}
+            first = Event(kind="message", step=step, turn=turn, agent=agent, data=data)
+            node = ModelNode(step, first, 0, [])
             if parent is not None:
                 self.tree.tools[parent].inside.append(node)
             elif turn in turns:

@@ -11,6 +11,9 @@ from agentsim.log.replies import Reply
 from agentsim.log.tree import Item, ModelNode, ToolNode, Tree, describe_reply, reply_key
 from agentsim.log.values import canonical, capture, shorten
 
+LANE = "lane"
+"""The key in a reply's `data` for which of one agent's parallel parts asked for it."""
+
 
 class Track:
     """The recorded calls under one parent that have not been matched yet.
@@ -29,9 +32,16 @@ class Track:
             elif isinstance(item, ToolNode):
                 self._tools[item.request.tool, canonical(item.request.arguments)].append(item)
 
-    def take_model(self, agent: str) -> ModelNode | None:
-        waiting = self._models.get(agent)
-        return waiting.popleft() if waiting else None
+    def take_model(self, agent: str, lane: str | None) -> ModelNode | None:
+        if not (waiting := self._models.get(agent)):
+            return None
+        if lane is not None:
+            for node in waiting:
+                if (node.first.data or {}).get(LANE, lane) == lane:
+                    waiting.remove(node)
+                    return node
+            return None
+        return waiting.popleft()
 
     def take_tool(self, name: str, arguments: Any) -> ToolNode | None:
         waiting = self._tools.get((name, canonical(arguments)))

@@ -211,6 +211,8 @@ def _start_loop_thread() -> Runner:
     loop = getattr(asyncio, "ProactorEventLoop", asyncio.SelectorEventLoop)()
     # nest_asyncio.apply() swaps in the Python Task, which current_task() misses on 3.14.
     loop.set_task_factory(lambda loop, work, **options: _asyncio.Task(work, loop=loop, **options))
+    # A framework's sync code may hold a pool thread while it is paused. Threads start on demand.
+    loop.set_default_executor(concurrent.futures.ThreadPoolExecutor(4096, "agentsim-pool"))
 
     def serve() -> None:
         asyncio.set_event_loop(loop)

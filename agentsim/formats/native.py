@@ -155,6 +155,11 @@ def _read_event(record: object, depths: dict[int, int]) -> Event:
         value = getattr(event, field)
         if isinstance(value, int | float) and not abs(value) <= _LARGEST.get(field, 2**53):
             raise FormatError(f"field {field!r} is out of range")
+    changed, removed = (event.state or {}).get("set", {}), (event.state or {}).get("removed", [])
+    if not (isinstance(changed, dict) and isinstance(removed, list)) or {*map(type, removed)} - {
+        str
+    }:
+        raise FormatError("field 'state' has an object in 'set' and a list of keys in 'removed'")
     if event.parent is not None and event.parent not in depths:
         raise FormatError(f"its parent, step {event.parent}, is no earlier tool call")
     depth = 0 if event.parent is None else depths[event.parent] + 1

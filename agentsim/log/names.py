@@ -13,7 +13,7 @@ def name_of(thing: object) -> str:
         return thing
     if isinstance(thing, functools.partial):
         return name_of(thing.func)
-    for attribute in ("name", "__name__", "id"):
+    for attribute in ("name", "tool_name", "id", "__name__"):
         if isinstance(name := getattr(thing, attribute, None), str):
             return name
     if callable(thing):

@@ -44,7 +44,10 @@ class Core:
         allow_real: bool,
         metadata: dict[str, Any],
         script: Script | None = None,
+        agent: object = None,
     ) -> None:
+        self.agent = agent
+        """What the user gave, for an exported test to import."""
         self.adapter, self.runner, self.script, self.metadata = adapter, runner, script, metadata
         catalog, listeners = Catalog(adapter.tools(), adapter.lists_all_tools), Listeners()
         if not allow_real:
@@ -73,6 +76,7 @@ class Core:
             settings.allow_real,
             dict(self.metadata),
             self.script,
+            self.agent,
         )
         twin.settings.catalog.add(settings.catalog.entries)
         settings.mocks._copy_to(twin.settings.mocks)

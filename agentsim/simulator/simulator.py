@@ -49,7 +49,8 @@ class Simulator(Controls):
         metadata = {"agent": adapter.name}
         if isinstance(agent, Agent) and agent.instructions:
             metadata["instructions"] = agent.instructions
-        self._adopt(Core(adapter, make_runner(runner), repeats, allow_real, metadata), journal)
+        core = Core(adapter, make_runner(runner), repeats, allow_real, metadata, agent=agent)
+        self._adopt(core, journal)
 
     @classmethod
     def replay(
@@ -85,7 +86,7 @@ class Simulator(Controls):
             )
             script = Script(tree, live=model is not None)
         sim = cls.__new__(cls)
-        core = Core(adapter, make_runner(runner), repeats, allow_real, metadata, script)
+        core = Core(adapter, make_runner(runner), repeats, allow_real, metadata, script, agent)
         sim._adopt(core, journal)
         sim._block(core.session.start(Caller()))
         return sim

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _COLUMNS = {
     "change": "text",
-    "first": "bool",
+    "is_first": "bool",
     "kind": "text",
     "agent": "text",
     "tool": "text",

@@ -1,0 +1,139 @@
+"""A run as a pytest file. Text from the run enters it only as Python literals."""
+
+import builtins
+import os
+import pprint
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from agentsim.errors import ToolError, UsageError, describe
+from agentsim.formats.native import write_atomically
+from agentsim.log.events import USER, Event, origin
+from agentsim.recording import Readable, events_of
+from agentsim.simulator.controls import Controls
+from agentsim.testing.agent_source import Imports, from_object, from_reference
+
+_LONGEST_LITERAL = 2000
+_TEMPLATE = '''\
+"""Plays a recorded model against today's tools, and fails if a tool's result has changed.
+
+No model is called. A result that was mocked or given by hand comes from MOCKS, or else from the
+recording; every other tool runs for real.
+"""
+
+from pathlib import Path
+
+{imports}
+
+RECORDING = Path(__file__).with_suffix(".jsonl")
+MOCKS = {mocks}
+
+
+def {name}():
+    with {simulator}.replay({load}(RECORDING), agent={agent}, real_tools=True) as sim:
+        sim.mocks.update(MOCKS)
+        sim.run(max_steps=None)
+
+        assert not sim.divergences, sim.reason
+        assert sim.error is None
+{checks}
+'''
+
+
+def export_test(
+    run: Readable,
+    path: str | os.PathLike[str],
+    *,
+    agent: str | None = None,
+    overwrite: bool = False,
+) -> Path:
+    """Write `run` as a pytest file at `path`, with its recording beside it. Returns the path.
+
+    `agent` is "module:name", of the agent or of a function that makes it. Without it, a
+    simulator's agent, or else each of its tools, is imported from the module that has it.
+    """
+    events, test = events_of(run), Path(path).expanduser()
+    recording = test.with_suffix(".jsonl") if test.suffix == ".py" else None
+    if recording is None:
+        raise UsageError(
+            f"A test file's name ends in .py, as in test_refund.py, not {test.name!r}."
+        )
+    if not any(event.model_step is not None for event in events):
+        raise UsageError("The model has not replied in this run yet, so there is nothing to test.")
+    for file in (test, recording):
+        if file.exists() and not overwrite:
+            raise UsageError(f"{file} exists. Give overwrite=True to replace it.")
+
+    name = "test_" + re.sub(r"[^A-Za-z0-9]+", "_", test.stem).removeprefix("test_").strip("_")
+    imports = Imports({name, "Path", "RECORDING", "MOCKS", "sim", *vars(builtins)})
+    simulator, load = imports.name("agentsim", "Simulator"), imports.name("agentsim", "load")
+    source = _TEMPLATE.format(
+        name=name,
+        simulator=simulator,
+        load=load,
+        agent=_agent(run, agent, imports),
+        mocks=_mocks(events, imports),
+        checks="\n".join(f"        sim.expect.{check}" for check in _checks(events)),
+        imports="\n".join(imports.lines()),
+    )
+    run.save(recording)
+    write_atomically(test, [source.encode()])
+    return test
+
+
+def _agent(run: Readable, reference: str | None, imports: Imports) -> str:
+    if reference is not None:
+        return from_reference(reference, imports)
+    agent = run._core.agent if isinstance(run, Controls) else None
+    if agent is None:
+        raise UsageError('A recording has no tools to test. Give agent="module:name".')
+    return from_object(agent, imports)
+
+
+def _mocks(events: Sequence[Event], imports: Imports) -> str:
+    """A mock for each tool that was mocked throughout, where a short literal can say it."""
+    outputs: dict[str, list[Event]] = defaultdict(list)
+    for event in sorted(events, key=lambda event: event.step):
+        if event.kind == "function_call_output" and origin(event) != "guard":
+            outputs[event.tool or ""].append(event)
+    lines = []
+    for tool, results in outputs.items():
+        if any(origin(result) == "real" or result.agent == USER for result in results):
+            continue
+        literals = [_literal(result, imports) for result in results]
+        if None in literals:
+            continue
+        if len(set(literals)) == 1:
+            lines.append(f"    {tool!r}: {literals[0]},")
+        elif not any(result.depth for result in results):  # Sub-agents take turns in no set order.
+            spelled = "".join(f"\n        {literal}," for literal in literals)
+            lines.append(f"    {tool!r}: {imports.name('agentsim', 'sequence')}({spelled}\n    ),")
+    return "{\n" + "\n".join(lines) + "\n}" if lines else "{}"
+
+
+def _literal(result: Event, imports: Imports) -> str | None:
+    if len(repr(result.output)) > _LONGEST_LITERAL:
+        return None
+    if not result.is_error:
+        return pprint.pformat(result.output, width=90, sort_dicts=False).replace("\n", "\n        ")
+    name, _, message = str(result.output).partition(": ")
+    kind = ToolError if name == "Error" else vars(builtins).get(name)
+    try:
+        if not (isinstance(kind, type) and issubclass(kind, Exception)):
+            return None
+        if describe(kind(message)) != result.output:
+            return None
+    except TypeError:  # some take more than a message
+        return None
+    return f"{imports.name('agentsim', 'ToolError') if kind is ToolError else name}({message!r})"
+
+
+def _checks(events: Sequence[Event]) -> list[str]:
+    calls = Counter(e.tool for e in events if e.kind == "function_call" and e.agent != USER)
+    checks = [f"called({tool!r}, times={count})" for tool, count in calls.items()]
+    replies = [e.text for e in events if e.model_step is not None and e.text and not e.depth]
+    if replies:
+        checks.append(f"contains_message({replies[-1][:200]!r}, role='assistant')")
+    return checks

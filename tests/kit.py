@@ -1,0 +1,89 @@
+"""Small agents and readers that many tests share."""
+
+import asyncio
+import threading
+
+from agentsim import Agent, ScriptedModel, Simulator
+
+WAIT = 60  # An upper bound for things that must happen, never a pause.
+
+
+def scripted(*replies, tools=(), **options):
+    return Agent(ScriptedModel(replies), tools=tools, **options)
+
+
+def counted(name="lookup", result="real"):
+    """A tool that takes any arguments, and the list of those that its body has run with."""
+    runs = []
+
+    async def body(**arguments):
+        runs.append(arguments)
+        return result
+
+    body.__name__ = name
+    return body, runs
+
+
+def of_kind(run, kind):
+    return [event for event in run.events if event.kind == kind]
+
+
+def outputs(run):
+    return of_kind(run, "function_call_output")
+
+
+def values(run):
+    return [event.output for event in outputs(run)]
+
+
+def sources(run):
+    return [event.source for event in outputs(run)]
+
+
+def kinds(run):
+    return [event.kind for event in run.events]
+
+
+def wait_until(sim: Simulator, condition):
+    """Block until `condition()` holds, woken by the simulator's own changes."""
+    changed = threading.Event()
+    listeners = sim._core.settings.listeners
+    listeners.add(changed.set)
+    try:
+        while not condition():
+            assert changed.wait(WAIT)
+            changed.clear()
+    finally:
+        listeners.remove(changed.set)
+
+
+class Latch:
+    """An async tool that says when it has started and ended, and returns when it is told to."""
+
+    def __init__(self, name="slow"):
+        self.started, self.ended = threading.Event(), threading.Event()
+        self.cancelled = False
+        self._open = False
+        self._wake = []
+
+        async def body() -> str:
+            event, loop = asyncio.Event(), asyncio.get_running_loop()
+            self._wake.append(lambda: loop.call_soon_threadsafe(event.set))
+            self.started.set()
+            try:
+                if not self._open:
+                    await event.wait()
+            except asyncio.CancelledError:
+                self.cancelled = True
+                raise
+            finally:
+                self.ended.set()
+            return "finished"
+
+        body.__name__ = name
+        self.tool = body
+
+    def finish(self):
+        self._open = True
+        for wake in self._wake:
+            wake()

@@ -1,0 +1,176 @@
+import dataclasses
+import errno
+import json
+import os
+import random
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import pytest
+
+from agentsim import Event, FormatError, Simulator, TranscriptWarning, call, load, load_all
+from tests.kit import WAIT, counted, outputs, scripted, values
+
+VERSION_1 = Path(__file__).with_name("version_1.jsonl")
+
+
+def agent():
+    return scripted(call("lookup", n=1), call("lookup", n=2), "done", tools=[counted()[0]])
+
+
+def test_a_version_1_file_loads_for_ever(simulate):
+    recording = load(VERSION_1)
+    header, *lines = map(json.loads, VERSION_1.read_text(encoding="utf-8").splitlines())
+    assert recording.metadata == header["metadata"]
+    assert len(recording.events) == len(lines)
+    for event, line in zip(recording.events, lines, strict=True):
+        assert {name: json.loads(json.dumps(getattr(event, name))) for name in line} == line
+    sim = simulate.replay(recording)
+    sim.run()
+    assert (sim.status, sim.diff(recording).empty, sim.state) == (
+        "aborted",
+        True,
+        {"cart": ["tea"]},
+    )
+
+
+def test_the_manual_documents_every_field():
+    page = (Path(__file__).parents[2] / "docs/file-format.md").read_text(encoding="utf-8")
+    assert [f.name for f in dataclasses.fields(Event) if f"| `{f.name}` |" not in page] == []
+
+
+def rewritten(tmp_path, change):
+    lines = VERSION_1.read_text(encoding="utf-8").splitlines()
+    change(lines)
+    path = tmp_path / "run.jsonl"
+    path.write_text("\n".join(lines), encoding="utf-8")
+    return path
+
+
+@pytest.mark.parametrize(
+    ("line", "text", "says"),
+    [
+        (0, '{"format": "agentsim", "version": 2}', "line 1: .*version 2, from a newer agentsim"),
+        (2, '{"kind": "mess', "line 3: not valid JSON"),
+        (2, "[]", "line 3: an event must be an object"),
+        (2, '{"kind": "nap", "step": 1, "turn": 1, "agent": "a"}', "line 3: field 'kind'"),
+        (2, '{"kind": "error", "step": 1, "turn": 1}', "line 3: field 'agent'"),
+        (2, '{"kind": "error", "step": 1, "turn": 1, "agent": "a", "x": 1}', "unknown field 'x'"),
+        (2, '{"kind": "error", "step": 1, "turn": 1, "agent": "a", "parent": 9}', "its parent"),
+        (2, '{"kind": "error", "step": 1, "turn": 1, "agent": "a", "time": 1e99}', "out of range"),
+        (2, '{"kind": "error", "step": 1, "turn": 1, "agent": "a", "state": {"set": 1}}', "state"),
+    ],
+)
+def test_a_damaged_or_newer_file_is_refused_with_the_place(tmp_path, line, text, says):
+    with pytest.raises(FormatError, match=says):
+        load(rewritten(tmp_path, lambda lines: lines.__setitem__(line, text)))
+
+
+def test_a_file_cut_at_any_byte_of_its_last_line_loads_with_a_warning(simulate, tmp_path):
+    sim, path = simulate(scripted("déjà vu 🙂")), tmp_path / "run.jsonl"
+    sim.run("go")
+    sim.save(path)
+    whole = path.read_bytes()
+    for end in range(whole.rindex(b"\n", 0, -1) + 2, len(whole) - 1):
+        path.write_bytes(whole[:end])
+        with pytest.warns(TranscriptWarning, match="line 3"):
+            assert load(path).events == sim.events[:1]
+
+
+def test_a_full_disk_leaves_the_old_file_and_the_log_whole(simulate, tmp_path, monkeypatch):
+    sim, path = simulate(agent()), tmp_path / "run.jsonl"
+    sim.run("go", max_steps=2)
+    sim.save(path)
+    before = path.read_bytes()
+    sim.run()
+
+    def no_space(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch, pytest.raises(FormatError, match="Nothing was changed"):  # noqa: PT012
+        patch.setattr(os, "fsync", no_space)
+        sim.save(path)
+    assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], before)
+    with pytest.raises(FormatError, match="Cannot write"):
+        sim.save(tmp_path / "no such folder" / "run.jsonl")
+    sim.save(path)
+    assert load(path).events == sim.events
+
+
+def test_a_journal_that_runs_out_of_room_stops_the_run_and_catches_up_later(tmp_path):
+    pytest.importorskip("resource")
+    script = """
+import resource, signal, sys
+from agentsim import FormatError, Simulator, load
+from tests.time_travel.test_files import agent
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+sim, limits = Simulator(agent(), journal=sys.argv[1]), resource.getrlimit(resource.RLIMIT_FSIZE)
+resource.setrlimit(resource.RLIMIT_FSIZE, (500, limits[1]))
+try:
+    sim.run("go")
+except FormatError as error:
+    print(sim.status, "whole in memory" in str(error))
+resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+sim.run()
+print(sim.status, load(sys.argv[1]).events == sim.events)
+"""
+    command = [sys.executable, "-c", script, tmp_path / "run.jsonl"]
+    done = subprocess.run(
+        command, capture_output=True, text=True, timeout=WAIT, cwd=Path(__file__).parents[2]
+    )
+    assert done.stdout.split() == ["paused", "True", "idle", "True"], done.stderr
+
+
+def test_a_journal_keeps_every_branch_and_every_earlier_run(simulate, tmp_path):
+    path = tmp_path / "run.jsonl"
+    sim = simulate(agent(), journal=path)
+    sim.run("go", max_steps=2)
+    assert load(path).events == sim.events
+    sim.rewind(at=2).answer("by hand")
+    assert load(path).events == sim.events
+    sim.close()
+    with path.open("ab") as file:
+        file.write(b'{"kind": "torn')
+    simulate(agent(), journal=path).run("again")
+    with pytest.warns(TranscriptWarning):
+        assert [values(run) for run in load_all(path)] == [["real"], ["by hand"], ["real", "real"]]
+
+
+def test_a_journal_leaves_someone_elses_file_alone(tmp_path):
+    path = tmp_path / "notes.txt"
+    path.write_text("mine")
+    with pytest.raises(FormatError, match="left alone"):
+        Simulator(agent(), journal=path)
+    assert path.read_text() == "mine"
+
+
+ENDLESS = """
+import sys
+from agentsim import Agent, Simulator, call
+
+async def echo(n: int):
+    return "é" * (n * 7919 % 60_000)
+
+agent = Agent(lambda chat: call("echo", n=chat.position), tools=[echo])
+sim = Simulator(agent, journal=sys.argv[1])
+sim.say("go")
+while True:
+    sim.run(max_steps=2)
+    print(sim.pending[0].step // 2, flush=True)
+"""
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_process_killed_while_appending_loses_no_finished_step(tmp_path, seed):
+    path, rounds = tmp_path / "run.jsonl", random.Random(seed).randint(1, 150)
+    with subprocess.Popen([sys.executable, "-c", ENDLESS, path], stdout=subprocess.PIPE) as child:
+        reported = [child.stdout.readline() for _ in range(rounds)]
+        child.kill()  # It has run on meanwhile, to wherever it happens to be.
+        reported += child.stdout.readlines()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", TranscriptWarning)
+        saved = outputs(load(path))
+    assert len(saved) >= int(reported[-1]) >= rounds
+    assert [len(event.output) for event in saved] == [n * 7919 % 60_000 for n in range(len(saved))]

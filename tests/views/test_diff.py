@@ -1,0 +1,47 @@
+import pytest
+
+from agentsim import Recording, UsageError, call
+from tests.kit import counted, scripted
+
+
+def ran(simulate, *replies, **mocks):
+    sim = simulate(scripted(*replies, tools=[counted(name)[0] for name in "abc"]))
+    sim.mocks.update(mocks)
+    sim.run("go")
+    return sim
+
+
+def test_calls_are_aligned_and_the_first_difference_is_marked(simulate):
+    one = ran(simulate, call("a"), call("c"), "fine")
+    other = ran(simulate, call("a"), call("b"), call("c"), "bad", a="changed")
+    diff = one.diff(other)
+    assert list(zip(diff.change, diff.kind, diff.value, diff.other_value, strict=True)) == [
+        ("changed", "function_call_output", "real", "changed"),
+        ("added", "function_call", None, {}),
+        ("added", "function_call_output", None, "real"),
+        ("changed", "message", "fine", "bad"),
+    ]
+    assert diff.is_first.tolist() == [True, False, False, False]
+    assert (diff.step[3], diff.other_step[3]) == (5, 7)
+    assert other.diff(one).change.tolist() == ["changed", "removed", "removed", "changed"]
+    view = one.side_by_side(other).data
+    assert view.change.tolist()[:4] == ["", "", "▶ first difference", "▸ only there"]
+    assert one.diff(one).dtypes.equals(diff.dtypes)
+
+
+def test_sources_and_the_order_of_finishing_are_no_difference(simulate):
+    batch = [call("a"), call("b")]
+    one, other = ran(simulate, batch, "ok"), ran(simulate, batch, "ok", a="real")
+    other.rewind(at=2).step("b")
+    other.run()
+    assert one.diff(Recording(other.events)).empty
+
+
+def test_types_and_errors_are_differences(simulate):
+    def result(mock):
+        return ran(simulate, call("a"), "ok", a=mock)
+
+    for left, right in [(1, "1"), (1, True), ("OSError: x", OSError("x"))]:
+        assert len(result(left).diff(result(right))) == 1
+    with pytest.raises(UsageError, match="load"):
+        result(1).diff("run.jsonl")
