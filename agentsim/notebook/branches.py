@@ -1,0 +1,126 @@
+"""Where a run stands among its branches: what lies behind it, what ahead, and how two differ."""
+
+from collections.abc import Iterable, Sequence
+
+from agentsim.engine.gate import Gate
+from agentsim.log.events import Event, origin, starts_turn
+from agentsim.notebook.patches import Data
+from agentsim.notebook.trees import preview
+from agentsim.notebook.windows import timeline_row
+from agentsim.recording import Recording
+from agentsim.views.diff import align
+
+_MOST_BRANCHES = 50
+_MOST_PAIRS = 200
+_CONTEXT = 2
+
+
+def position(gate: Gate) -> int:
+    """The step after the last one that has been taken."""
+    step = gate.last_step
+    while (call := gate.calls.get(step)) and (call.state == "pending" or call.at_work):
+        step -= 1
+    return step + 1
+
+
+def end_of(events: Iterable[Event]) -> int:
+    """As `position`, for a log."""
+    ended = (e.step if e.kind == "function_call_output" else e.model_step or 0 for e in events)
+    return max(ended, default=0) + 1
+
+
+def _slot(event: Event) -> tuple[object, ...]:
+    return event.step, event.kind, event.agent, event.tool
+
+
+def _substance(event: Event) -> tuple[object, ...]:
+    return event.text, event.arguments, event.output, event.is_error, origin(event)
+
+
+class _Known:
+    """A branch, with how far the present run has agreed with it."""
+
+    def __init__(self, index: int, branch: Recording) -> None:
+        self.index, self.events = index, branch.events
+        self.end = end_of(self.events)
+        self.messages = [event.text or "" for event in self.events if starts_turn(event)]
+        self.parts_at: int | None = None
+        self._slots: dict[tuple[object, ...], list[Event]] = {}
+        for event in self.events:
+            self._slots.setdefault(_slot(event), []).append(event)
+
+    def first_unlike(self, events: Iterable[Event]) -> int | None:
+        """The step of the first of `events` that this branch does not have."""
+        for event in events:
+            if event.kind not in ("repeat_detected", "error"):
+                alike = self._slots.get(_slot(event), ())
+                if _substance(event) not in map(_substance, alike):
+                    return event.step
+        return None
+
+    def describe(self) -> Data:
+        last = self.events[-1]
+        ending = preview(last.text or last.output or last.tool or "", 80)
+        return {"steps": self.end - 1, "ending": ending}
+
+
+class Branches:
+    """The branches worth offering: one that another holds in full is left out."""
+
+    def __init__(self) -> None:
+        self._known: list[_Known] = []
+        self._described: Data = {}
+        self._count = 0
+        self._events: list[Event] = []
+        self._compared = 0
+
+    def update(self, branches: Sequence[Recording], events: list[Event]) -> None:
+        if events is not self._events or len(branches) != self._count:
+            for index in range(self._count, len(branches)):
+                self._add(_Known(index, branches[index]))
+            self._count, self._events, self._compared = len(branches), events, 0
+            self._described = {str(known.index): known.describe() for known in self._known}
+            for known in self._known:
+                known.parts_at = None
+        fresh = events[self._compared :] if self._known else []
+        self._compared += len(fresh)
+        for known in self._known:
+            if known.parts_at is None:
+                known.parts_at = known.first_unlike(fresh)
+
+    def describe(self) -> Data:
+        return self._described
+
+    @property
+    def ahead(self) -> _Known | None:
+        """The latest branch that the present run is the start of."""
+        return next((known for known in reversed(self._known) if known.parts_at is None), None)
+
+    def _add(self, new: _Known) -> None:
+        holder = next((k for k in self._known if k.first_unlike(new.events) is None), None)
+        if holder is not None:
+            self._known.remove(holder)
+            self._known.append(holder)  # It was the last to be visited.
+        else:
+            others = [known for known in self._known if new.first_unlike(known.events) is not None]
+            self._known = [*others, new][-_MOST_BRANCHES:]
+
+
+def comparison(left: Sequence[Event], right: Sequence[Event]) -> Data:
+    """The differences, each with a little of what is the same around it."""
+    pairs = align(left, right)
+    unlike = [index for index, pair in enumerate(pairs) if pair.change != "same"]
+    near = {i + offset for i in unlike[:_MOST_PAIRS] for offset in range(-_CONTEXT, _CONTEXT + 1)}
+    shown = sorted(index for index in near if 0 <= index < len(pairs))[:_MOST_PAIRS]
+    rows: list[Data] = []
+    for before, index in zip([-1, *shown], shown, strict=False):
+        if index - before > 1:
+            rows.append({"skipped": index - before - 1})
+        change, ours, theirs = pairs[index]
+        sides = {"left": ours and timeline_row(ours), "right": theirs and timeline_row(theirs)}
+        rows.append({"change": change, "first": index == unlike[0], **sides})
+    return {
+        "differences": len(unlike),
+        "rows": rows,
+        "rest": len(pairs) - shown[-1] - 1 if shown else 0,
+    }

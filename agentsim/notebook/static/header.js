@@ -1,0 +1,66 @@
+// The status, whose run this is, and its files.
+
+import { button, enable, fill, h, setAttribute, setText, show } from "./dom.js";
+import { download, upload } from "./files.js";
+
+const SIGNS = {
+  idle: "○",
+  paused: "‖",
+  running: "●",
+  playing: "▶",
+  aborted: "⊘",
+  failed: "✖",
+  diverged: "≠",
+  closed: "■",
+};
+const NEXT = {
+  failed: "Step tries the call again.",
+  diverged: "A recorded model cannot react to that. Go back to follow the recording again.",
+};
+
+export function header(app) {
+  const status = h("span.status", { role: "status", "aria-label": "Status" });
+  const title = h("span.title");
+  const opened = h("span.opened");
+  const reason = h("div.reason", { role: "note", "aria-label": "Reason", hidden: true });
+  const chooser = h("input", { type: "file", hidden: true, "aria-label": "Transcript file" });
+  chooser.addEventListener("change", async () => {
+    if (chooser.files.length) await upload(app, chooser.files[0]);
+    chooser.value = "";
+  });
+  const save = button("Download run", () => download(app, "download_run"), { kind: "quiet" });
+  const open = button("Open transcript", () => chooser.click(), { kind: "quiet" });
+
+  function drawOpened({ name, run, runs }) {
+    const number = h("input", { type: "number", min: 1, max: runs, value: run + 1 });
+    number.addEventListener("change", () => app.act("pick_run", { index: number.value - 1 }));
+    fill(
+      opened,
+      h("span.file", { title: name }, name),
+      runs > 1 && h("label", "Run ", number, ` of ${runs}`),
+      button("Close transcript", () => app.act("close_transcript"), { kind: "quiet" }),
+    );
+  }
+
+  return {
+    element: h("div.header", status, title, opened, h("span.files", open, save, chooser)),
+    reason,
+    draw(screen, old) {
+      const { name, reason: why } = screen.status;
+      setText(status, name);
+      setAttribute(status, "data-status", name);
+      setAttribute(status, "data-sign", SIGNS[name]);
+      enable(save, screen.events > 0);
+      const note = [why, why && NEXT[name], screen.opened?.note].filter(Boolean).join("\n");
+      setText(reason, note);
+      setAttribute(reason, "data-status", name);
+      show(reason, note);
+      if (screen.title !== old.title || screen.opened !== old.opened) {
+        const { agent, cell } = screen.title;
+        fill(title, h("b", agent), cell && !screen.opened && h("span.muted", ` · cell ${cell}`));
+        if (screen.opened) drawOpened(screen.opened);
+        else fill(opened);
+      }
+    },
+  };
+}

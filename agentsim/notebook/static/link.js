@@ -1,0 +1,79 @@
+// The browser's end of link.py: it keeps a copy of the screen, and sends commands.
+
+const LONGEST_MESSAGE = 4_000_000;
+
+/** Apply a merge patch. What did not change keeps its identity, so views can skip it. */
+function merge(old, patch) {
+  if (patch === null || typeof patch !== "object" || Array.isArray(patch)) return patch;
+  const merged = { ...old };
+  for (const [key, value] of Object.entries(patch)) {
+    if (value === null) delete merged[key];
+    else merged[key] = merge(merged[key], value);
+  }
+  return merged;
+}
+
+export class Link {
+  #model;
+  #version;
+  #prefix = Math.random().toString(36).slice(2, 10);
+  #sent = 0;
+  #waiting = new Map();
+  #catchingUp = false;
+  #views = new Set();
+
+  constructor(model) {
+    this.#model = model;
+    this.#accept(JSON.parse(model.get("_screen")));
+    model.on("msg:custom", (text, buffers) => this.#receive(JSON.parse(text), buffers));
+    this.#catchUp(); // Patches may have gone by while this script loaded.
+  }
+
+  /** Call `draw` now and with each new screen. Returns the function that ends that. */
+  watch(draw) {
+    this.#views.add(draw);
+    draw(this.screen);
+    return () => this.#views.delete(draw);
+  }
+
+  /** Resolves to the command's result once it has ended, and the screen shows that. */
+  ask(name, args = {}, buffers = []) {
+    const id = `${this.#prefix}${++this.#sent}`;
+    const text = JSON.stringify({ id, do: name, with: args });
+    return new Promise((resolve, reject) => {
+      if (new Blob([text]).size > LONGEST_MESSAGE) {
+        throw new Error("That is too long to send from the panel. Give it in code.");
+      }
+      if (this.#model.widget_manager?.kernel === null) {
+        throw new Error("This panel has no kernel. Run its cell again.");
+      }
+      this.#waiting.set(id, { resolve, reject });
+      this.#model.send(text, undefined, buffers);
+    });
+  }
+
+  #receive(message, buffers) {
+    this.#accept(message);
+    const request = this.#waiting.get(message.id);
+    this.#waiting.delete(message.id);
+    if (message.error) request?.reject(new Error(message.error));
+    else if (buffers?.length) request?.resolve({ ...message.result, content: buffers[0] });
+    else request?.resolve(message.result);
+  }
+
+  #accept({ version, screen, patch }) {
+    if (screen) this.screen = merge({}, screen);
+    else if (!patch || version <= this.#version) return;
+    else if (version === this.#version + 1) this.screen = merge(this.screen, patch);
+    else return this.#catchUp();
+    this.#version = version;
+    for (const draw of this.#views) draw(this.screen);
+  }
+
+  #catchUp() {
+    if (this.#catchingUp) return;
+    this.#catchingUp = true;
+    const done = () => (this.#catchingUp = false);
+    this.ask("catch_up", { version: this.#version }).then(done, done);
+  }
+}

@@ -1,0 +1,106 @@
+// Puts the panel together. Each part is `{element, draw(screen, old)}`.
+
+import { conversation } from "./conversation.js";
+import { details } from "./details.js";
+import { button, fill, h, show } from "./dom.js";
+import { header } from "./header.js";
+import { Link } from "./link.js";
+import { branches } from "./branches.js";
+import { cards } from "./cards.js";
+import { guard, repeatStrip } from "./repeats.js";
+import { mocks } from "./mocks.js";
+import { python } from "./python.js";
+import { tabs } from "./tabs.js";
+import { timeline } from "./timeline.js";
+import { transport } from "./transport.js";
+
+function render(link, host) {
+  const alert = h("div.alert", { role: "alert", hidden: true });
+  const report = (error) => {
+    const dismiss = button("Dismiss", () => show(alert, false), { kind: "quiet" });
+    fill(alert, h("span", `✖ ${error.message}`), dismiss);
+    show(alert, true);
+  };
+
+  // What the parts share. `ask` rejects with a command's error; `act` shows it in the panel.
+  const app = {
+    get screen() {
+      return link.screen;
+    },
+    ask: (...request) => link.ask(...request),
+    async attempt(work) {
+      show(alert, false);
+      try {
+        await work();
+        return true;
+      } catch (error) {
+        report(error);
+        return false;
+      }
+    },
+    act: (...request) => app.attempt(() => link.ask(...request)),
+    inspectRow(row) {
+      log.mark(row);
+      inspector.showRow(row);
+      drawer.open("Details");
+    },
+    inspectChat(step) {
+      log.mark(null);
+      inspector.showChat(step);
+      drawer.open("Details");
+    },
+    openTab: (name) => drawer.open(name),
+    keepFocus: () => root.focus({ preventScroll: true }),
+  };
+
+  const top = header(app);
+  const chat = conversation(app, () => controls.draw(link.screen));
+  const controls = transport(app, chat);
+  const [log, calls, strip, inspector] = [timeline, cards, repeatStrip, details].map((p) => p(app));
+  const drawer = tabs(app, {
+    Mocks: mocks(app),
+    Details: inspector,
+    Branches: branches(app),
+    "Repeat guard": guard(app),
+    Python: python(app),
+  });
+  log.element.append(calls.element);
+
+  const root = h(
+    "section.panel",
+    {
+      "aria-label": "Agent simulator",
+      tabindex: -1,
+      "data-lm-suppress-shortcuts": "true", // or Jupyter would take keys for its own commands
+      onkeydown: controls.onKey,
+    },
+    top.element,
+    controls.element,
+    alert,
+    h("div.panes", chat.element, log.element),
+    top.reason,
+    strip.element,
+    drawer.element,
+  );
+  root.classList.add("tex2jax_ignore", "mathjax_ignore");
+  host.append(root);
+
+  let old = {};
+  return link.watch((screen) => {
+    const hadFocus = root.contains(document.activeElement);
+    for (const part of [top, controls, chat, calls, log, strip, drawer]) part.draw(screen, old);
+    old = screen;
+    // A card goes when its call ends. The next key must not reach the notebook instead.
+    if (hadFocus && !root.contains(document.activeElement)) app.keepFocus();
+  });
+}
+
+export default function widget() {
+  let link;
+  return {
+    initialize({ model }) {
+      link = new Link(model);
+    },
+    render: ({ el }) => render(link, el),
+  };
+}

@@ -1,0 +1,28 @@
+// The Python for the present toggles.
+
+import { button, fill, h, setText } from "./dom.js";
+import { download } from "./files.js";
+import { problem, refresher } from "./tabs.js";
+
+export function python(app) {
+  const element = h("div.python");
+
+  function draw({ text, cut }) {
+    const code = h("div.json", { role: "group", "aria-label": "Python source" }, text);
+    const copy = button("Copy", async () => {
+      try {
+        await navigator.clipboard.writeText(text);
+        setText(copy, "Copied");
+      } catch {
+        getSelection().selectAllChildren(code); // A page that is not secure has no clipboard.
+        setText(copy, "Selected: press Ctrl+C");
+      }
+    });
+    const save = button("Download all of it", () => download(app, "download_python"));
+    const hint = "Put this in a cell to get these toggles with no clicks. It calls your simulator sim.";
+    fill(element, h("div.actions", h("span.muted.facts", hint), cut ? save : copy), code);
+  }
+
+  const refresh = refresher(() => app.ask("python"), draw, (error) => fill(element, problem(error)));
+  return { element, shown: (screen) => refresh(screen.toggled, screen.policy) };
+}

@@ -1,0 +1,117 @@
+// The buttons that move the run, the scrubber, the breakpoints, and their keys.
+
+import { button, checkbox, enable, fill, h, icon, select, setOptions, setText } from "./dom.js";
+
+const SPEEDS = [0.5, 1, 2, 5, 20];
+
+export function transport(app, composer) {
+  const keys = {};
+  const make = (name, key, hint, action, kind) => {
+    const title = key ? `${hint} (${key})` : hint;
+    const label = [icon(name.toLowerCase()), name];
+    return (keys[key] = button(label, action, { kind, title, "aria-keyshortcuts": key }));
+  };
+  // With a message typed and no turn in progress, moving on starts by sending it.
+  const advance = (command, args) => async () => {
+    if (app.screen.status.can_step || (await composer.send())) app.act(command, args);
+  };
+  const moving = () => ["playing", "running"].includes(app.screen.status.name);
+  const playing = () => app.screen.status.name === "playing";
+
+  const back = make("Back", "B", "Undo the last call", () => app.act("back"));
+  const step = make("Step", "S", "Release the next call", advance("step", { call: null }), "main");
+  const run = make("Run", "R", "Run to a breakpoint or the end of the turn", advance("run"));
+  const play = make("Play", "P", "Step at the chosen speed, or pause", () =>
+    playing() ? app.act("pause") : advance("play")(),
+  );
+  const stop = make("Stop", "X", "Cancel the running calls", () => app.act("stop"));
+  const reset = make("Reset", undefined, "Start again. The run is kept as a branch", () =>
+    app.act("reset"),
+  );
+  play.classList.add("as-play");
+
+  const speed = select("Play speed", [], (value) => app.act("set_speed", { speed: Number(value) }));
+  const breakOn = (kind) =>
+    checkbox(kind, (on) => app.act("break_on", { error: null, repeat: null, [kind]: on }), {
+      "aria-label": `Pause on ${kind}`,
+    });
+  const breaks = { error: breakOn("error"), repeat: breakOn("repeat") };
+
+  const place = h("span.place");
+  const scrubber = h("input", { type: "range", min: 1, "aria-label": "Position in the run" });
+  let held = false; // While it is dragged, or a move is on its way, the screen must not move it.
+  let travelling = false;
+  function label() {
+    const text = `${scrubber.value - 1} of ${scrubber.max - 1} steps`;
+    setText(place, text);
+    scrubber.setAttribute("aria-valuetext", text);
+  }
+  scrubber.addEventListener("input", () => {
+    held = true;
+    label();
+  });
+  scrubber.addEventListener("change", async () => {
+    if (travelling) return;
+    travelling = true;
+    for (let sent; sent !== scrubber.value; ) {
+      sent = scrubber.value;
+      await app.act("go_to", { at: Number(sent) });
+    }
+    held = travelling = false;
+    drawTravel(app.screen);
+  });
+  // Dragged and put back where it was, it reports no change.
+  scrubber.addEventListener("pointerup", () => setTimeout(() => (held = travelling)));
+
+  function drawTravel({ travel, status }) {
+    if (held) return;
+    scrubber.max = travel.end;
+    scrubber.value = travel.at;
+    scrubber.disabled = travel.end === 1 || status.name === "closed";
+    label();
+  }
+
+  let shownPlaying = false;
+  return {
+    element: h(
+      "div.transport",
+      h("div.buttons", { role: "group", "aria-label": "Run controls" }, back, step, run, play, stop, reset),
+      speed,
+      h("span.breaks", h("span.muted", "Pause on"), breaks.error.element, breaks.repeat.element),
+      h("div.scrubber", scrubber, place),
+    ),
+    onKey(event) {
+      const typing = event.target.matches("textarea, select, input:is([type=text], [type=search], [type=number])");
+      if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
+      const target = keys[event.key?.toUpperCase()];
+      if (target) {
+        event.preventDefault();
+        target.click();
+      }
+    },
+    draw(screen, old = screen) {
+      const { status, travel } = screen;
+      const open = status.name !== "closed";
+      const canAdvance = status.can_step || (status.can_say && composer.hasDraft());
+      enable(back, open && travel.at > 1);
+      enable(step, canAdvance);
+      enable(run, canAdvance);
+      enable(play, canAdvance || playing());
+      enable(stop, moving());
+      enable(reset, open && screen.events > 0);
+      if (playing() !== shownPlaying) {
+        shownPlaying = playing();
+        fill(play, icon(shownPlaying ? "pause" : "play"), shownPlaying ? "Pause" : "Play");
+      }
+      if (screen.speed !== old.speed) {
+        const speeds = [...new Set([...SPEEDS, screen.speed])].sort((a, b) => a - b);
+        setOptions(speed, speeds.map((value) => [value, `${value} / s`]));
+        speed.value = screen.speed;
+      }
+      if (screen.breaks !== old.breaks) {
+        for (const kind in breaks) breaks[kind].input.checked = screen.breaks[kind];
+      }
+      drawTravel(screen);
+    },
+  };
+}

@@ -1,0 +1,69 @@
+"""Each tool with its mocks, and the scope whose mock wins."""
+
+import inspect
+from collections import Counter
+from typing import Any
+
+from agentsim.errors import describe
+from agentsim.log.values import capture
+from agentsim.mocks.catalog import ToolEntry
+from agentsim.mocks.ready_made import ReadyMade
+from agentsim.mocks.scopes import Caller
+from agentsim.notebook.patches import Data
+from agentsim.notebook.trees import clip, preview
+from agentsim.simulator.cell import Cell
+from agentsim.simulator.player import Breakpoints
+
+
+def tool_rows(cell: Cell, caller: Caller, breakpoints: Breakpoints) -> Data:
+    """By place, which keeps their order. A name that agents share also gets a row for each."""
+    distinct = {f"{entry.agent}.{entry.name}": entry for entry in cell.tools}
+    sharing = Counter(entry.name for entry in distinct.values())
+    in_use = {*cell.mocks._keys(), *cell._core.settings.mocks, *breakpoints.tools}
+    entries: dict[str, ToolEntry] = {}
+    for qualified, entry in distinct.items():
+        # With no agent, the row for a shared name tells only of the mocks that hold for all.
+        shared = ToolEntry("", entry.name, entry.description)
+        entries.setdefault(entry.name, shared if sharing[entry.name] > 1 else entry)
+        if sharing[entry.name] > 1 or qualified in in_use:
+            entries[qualified] = entry
+    for key in cell.mocks._keys():  # of a toolset that has not opened yet
+        entries.setdefault(key, ToolEntry("", key))
+    return {
+        str(place): _row(cell, caller, key, entry) | {"breaks": key in breakpoints.tools}
+        for place, (key, entry) in enumerate(entries.items())
+    }
+
+
+def _row(cell: Cell, caller: Caller, key: str, entry: ToolEntry) -> Data:
+    settings, replay = cell._core.settings, cell._core.session.gate.replay
+    found = caller.find(settings.mocks, entry.agent, entry.owner, entry.name)
+    if replay is not None and not replay.script.real_tools:
+        unmocked, answer = "recorded", "the recorded output"
+    elif settings.allow_real:
+        unmocked, answer = "real", "the real tool"
+    else:
+        unmocked, answer = "by hand", "waits for you: real tools are off"
+    beneath = Caller(None, caller.context).find(settings.mocks, entry.agent, None, entry.name)
+    return {
+        "key": key,
+        "about": clip(entry.description, 300),
+        "options": list(cell.mocks.options(key)),
+        "chosen": cell.mocks.chosen(key),
+        "unmocked": "simulator's" if beneath else unmocked,
+        "scope": found and found.scope,
+        "answer": _summary(found.mock) if found else entry.unreachable or answer,
+        "fixed": entry.unreachable is not None,
+    }
+
+
+def _summary(mock: Any) -> str:
+    if isinstance(mock, BaseException):
+        return f"raises {preview(describe(mock), 160)}"
+    if inspect.isclass(mock) and issubclass(mock, BaseException):
+        return f"raises {mock.__name__}"
+    if isinstance(mock, ReadyMade):
+        return preview(repr(mock), 160)
+    if callable(mock):
+        return f"calls {preview(getattr(mock, '__name__', type(mock).__name__), 160)}"
+    return preview(capture(mock), 160)

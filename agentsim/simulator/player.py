@@ -1,0 +1,182 @@
+"""Play, pause, speed and breakpoints. The panel's buttons call these, and so can any program."""
+
+import contextvars
+import weakref
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from agentsim.engine.calls import Call, PendingCall
+from agentsim.engine.gate import Gate
+from agentsim.engine.runners import Job
+from agentsim.errors import UsageError
+from agentsim.log.names import name_of, suggest
+from agentsim.mocks.scopes import Caller
+from agentsim.simulator.controls import Controls
+from agentsim.simulator.core import Core
+
+SLOWEST, FASTEST = 0.1, 1000.0
+
+
+@dataclass(frozen=True)
+class Breakpoints:
+    """Where to pause: before these tools, after a tool's failure, before a repeated call."""
+
+    tools: frozenset[str] = frozenset()
+    error: bool = False
+    repeat: bool = False
+
+    def reason_to_pause(self, call: Call | PendingCall) -> str | None:
+        if self.repeat and call.repeat is not None:
+            return f"Breakpoint: step {call.step} is a repeat."
+        if self.error and call.after_error:
+            return f"Breakpoint: a tool failed before step {call.step}."
+        if call.tool and not self.tools.isdisjoint((call.tool, f"{call.agent}.{call.tool}")):
+            return f"Breakpoint: step {call.step} calls {call.tool}."
+        return None
+
+
+@dataclass
+class _Dials:
+    speed: float = 2.0
+    breakpoints: Breakpoints = Breakpoints()
+
+
+_dials: "weakref.WeakKeyDictionary[Core, _Dials]" = weakref.WeakKeyDictionary()
+
+
+class _Playing:
+    """A driver that releases nothing. As one, it is halted by whatever halts a run."""
+
+    def __init__(self, dials: _Dials) -> None:
+        self._dials = dials
+        self.halted = False
+        self.reason: str | None = None
+
+    def offer(self, call: Call) -> None:
+        self.reason = self._dials.breakpoints.reason_to_pause(call)
+        self.halted = self.reason is not None
+
+
+class Player:
+    """Drives a simulator or a cell in the background.
+
+    All the players of one simulator share its speed and breakpoints. Each uses the mocks of the
+    cell that it was made for, and no `mock_tools` block.
+    """
+
+    def __init__(self, controls: Controls) -> None:
+        self._controls, self._core = controls, controls._core
+        self._mocks = controls._cell_mocks()
+        self._dials = _dials.setdefault(self._core, _Dials())
+
+    @property
+    def playing(self) -> bool:
+        drivers = tuple(self._core.session.gate.drivers)
+        return any(isinstance(driver, _Playing) and not driver.halted for driver in drivers)
+
+    @property
+    def speed(self) -> float:
+        """Calls a second."""
+        return self._dials.speed
+
+    @speed.setter
+    def speed(self, speed: float) -> None:
+        if not isinstance(speed, int | float) or not SLOWEST <= speed <= FASTEST:
+            raise UsageError(
+                f"speed is from {SLOWEST:g} to {FASTEST:g} calls a second, not {speed!r:.40}."
+            )
+        self._dials.speed = speed
+        self._core.settings.listeners()
+
+    @property
+    def breakpoints(self) -> Breakpoints:
+        return self._dials.breakpoints
+
+    def break_on(
+        self,
+        *,
+        tools: Iterable[object] | None = None,
+        error: bool | None = None,
+        repeat: bool | None = None,
+    ) -> None:
+        """Replace the breakpoints of each kind that is given. They hold at once, even mid-run."""
+        now = self.breakpoints
+        self._dials.breakpoints = replace(
+            now,
+            tools=now.tools if tools is None else self._tool_names(tools),
+            error=now.error if error is None else error,
+            repeat=now.repeat if repeat is None else repeat,
+        )
+        self._core.settings.listeners()
+
+    def play(self) -> Job[None]:
+        """Release one call after another at `speed`, until a breakpoint or the end of the turn."""
+        return self._core.runner.submit(self._play())
+
+    def run(self) -> Job[None]:
+        """As `play`, but at full speed and with parallel calls side by side."""
+        return self._core.runner.submit(self._run())
+
+    def pause(self) -> Job[None]:
+        """Release no more calls. Those that are running go on to their end."""
+        return self._core.runner.submit(self._pause())
+
+    def caller(self) -> Caller:
+        # A fresh context: a widget's callback runs in that of whichever cell ran last.
+        return Caller(self._mocks, contextvars.Context())
+
+    def _tool_names(self, tools: Iterable[object]) -> frozenset[str]:
+        catalog = self._core.settings.catalog
+        names = frozenset(map(name_of, [tools] if isinstance(tools, str) else tools))
+        for name in names:
+            if catalog.complete and not catalog.knows(name):
+                hint = suggest(name, (entry.name for entry in catalog.entries))
+                raise UsageError(f"Cannot pause before {name!r}: there is no such tool. {hint}")
+        return names
+
+    async def _pause(self) -> None:
+        self._core.session.gate.halt()
+
+    async def _run(self, max_steps: int = 1000) -> None:
+        session = self._core.session
+        session.gate.halt()  # It takes over from a play.
+        already_shown = {call.step for call in session.gate.open_calls("pending")}
+        reasons: list[str] = []
+
+        def breaks_at(call: Call) -> bool:
+            if call.step not in already_shown and (why := self.breakpoints.reason_to_pause(call)):
+                reasons.append(why)
+            return bool(reasons)
+
+        session.refuse_if_closed()
+        await session.run(None, self.caller(), breaks_at, max_steps)
+        if reasons:
+            session.hold_up = reasons[0]
+            session.gate.changed()
+
+    async def _play(self) -> None:
+        session = self._core.session
+        session.refuse_if_closed()
+        if self.playing:
+            return
+        gate, driver = session.gate, _Playing(self._dials)
+        gate.halt()
+        gate.drivers.append(driver)
+        try:
+            while await _next_is_due(gate, driver):
+                # With a timeout, parallel calls that wait for each other all get their turn.
+                await session.step(None, self.caller(), max(1 / self.speed, 0.25))
+                if gate.quiet and (session.hold_up or not gate.calls):
+                    break
+                await gate.until(lambda: driver.halted, 1 / self.speed)
+        finally:
+            gate.drivers.remove(driver)
+            session.hold_up = driver.reason or session.hold_up
+            gate.changed()
+
+
+async def _next_is_due(gate: Gate, driver: _Playing) -> bool:
+    await gate.until(
+        lambda: driver.halted or gate.quiet or (not gate.busy and gate.open_calls("pending"))
+    )
+    return not driver.halted and bool(gate.open_calls("pending"))

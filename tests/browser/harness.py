@@ -1,0 +1,242 @@
+"""A real Jupyter server on loopback, and a real Chromium to look at it.
+
+    with serve("lab", tmp_path) as server, browser(chromium) as chrome:
+        with server.open(chrome, ["import agentsim", "sim"]) as notebook:
+            notebook.run_all()
+            notebook.panel().get_by_role("button", name="Step").click()
+
+`serve` takes "lab", "notebook" or "voila". `launch` starts any other command that serves Jupyter.
+"""
+
+import contextlib
+import itertools
+import json
+import os
+import queue
+import re
+import secrets
+import socket
+import subprocess
+import sys
+import threading
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import nbformat
+import psutil
+from playwright.sync_api import Page, expect, sync_playwright
+
+PATIENCE = 60  # seconds; only a failure waits this long
+LAPTOP = {"width": 1280, "height": 800}
+PROJECTOR = {"width": 1024, "height": 768}
+
+_QUIET_CHROMIUM = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+_ADDRESS = re.compile(r"http://(?:127\.0\.0\.1|localhost):(\d+)")
+_SETTINGS = {
+    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "docmanager-extension/plugin": {"autosave": False},
+    # Or cells that are out of sight would not be in the page.
+    "notebook-extension/tracker": {"windowingMode": "none"},
+}
+_numbers = itertools.count(1)
+
+
+@contextlib.contextmanager
+def browser(executable):
+    expect.set_options(timeout=PATIENCE * 1000)
+    with sync_playwright() as playwright:
+        chrome = playwright.chromium.launch(executable_path=executable, args=_QUIET_CHROMIUM)
+        try:
+            yield chrome
+        finally:
+            chrome.close()
+
+
+@dataclass
+class Tab:
+    """A page, with the errors that it has reported."""
+
+    page: Page
+    errors: list[str] = field(default_factory=list)
+
+    @property
+    def our_errors(self):
+        """Jupyter's own pages log errors too, so only those from widgets count."""
+        return [text for text in self.errors if re.search("agentsim|anywidget|blob:", text)]
+
+    def panel(self, index=0):
+        return self.page.locator(".as-panel").nth(index)
+
+    def command(self, name, **arguments):
+        """Run a command of JupyterLab or Notebook 7 to its end."""
+        script = "async ([name, args]) => { await jupyterapp.commands.execute(name, args); }"
+        self.page.evaluate(script, [name, arguments])
+
+    def run_all(self):
+        self.command("notebook:run-all-cells")
+
+    def run_cell(self, index, source=None):
+        """Run a cell, with new code if that is given. Returns its output area."""
+        self.page.evaluate(
+            """([index, source]) => {
+                const notebook = jupyterapp.shell.currentWidget.content;
+                notebook.deselectAll();
+                notebook.activeCellIndex = index;
+                if (source !== null) notebook.activeCell.model.sharedModel.setSource(source);
+            }""",
+            [index, source],
+        )
+        self.command("notebook:run-cell")
+        return self.page.locator(".jp-Notebook .jp-Cell").nth(index).locator(".jp-OutputArea")
+
+    def set_theme(self, theme):
+        """JupyterLab's "Light" or "Dark"."""
+        self.command("apputils:change-theme", theme=f"JupyterLab {theme}")
+        expect(self.page.locator("body")).to_have_attribute(
+            "data-jp-theme-name", f"JupyterLab {theme}"
+        )
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
+    def wait_for_kernel(self):
+        self.page.wait_for_function(
+            """() => {
+                const context = window.jupyterapp?.shell.currentWidget?.sessionContext;
+                const kernel = context?.session?.kernel;
+                return kernel?.connectionStatus === "connected" && kernel.status === "idle";
+            }"""
+        )
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
+
+@contextlib.contextmanager
+def visit(chrome, url, viewport=LAPTOP, **options):
+    context = chrome.new_context(viewport=viewport, **options)
+    context.set_default_timeout(PATIENCE * 1000)
+    try:
+        tab = Tab(context.new_page())
+
+        def on_console(message):
+            if message.type == "error":
+                tab.errors.append(f"{message.text} at {message.location.get('url')}")
+
+        tab.page.on("console", on_console)
+        tab.page.on("pageerror", lambda error: tab.errors.append(f"{error} {error.stack}"))
+        tab.page.goto(url)
+        yield tab
+    finally:
+        context.close()
+
+
+@dataclass
+class Server:
+    app: str
+    folder: Path
+    url: str
+    token: str
+
+    @contextlib.contextmanager
+    def open(self, chrome, cells, viewport=LAPTOP, **options):
+        """A new notebook of these code cells. Voila has run them; elsewhere call `run_all`."""
+        stem = f"notebook-{next(_numbers)}"
+        write_notebook(self.folder / f"{stem}.ipynb", cells)
+        # A workspace of its own, or JupyterLab would open the earlier notebooks too.
+        route = {"lab": f"lab/workspaces/{stem}/tree", "notebook": "notebooks"}
+        url = f"{self.url}/{route.get(self.app, 'voila/render')}/{stem}.ipynb?token={self.token}"
+        with visit(chrome, url, viewport, **options) as tab:
+            if self.app == "voila":
+                yield tab
+                return
+            tab.wait_for_kernel()
+            try:
+                yield tab
+            finally:
+                tab.page.evaluate("() => jupyterapp.serviceManager.sessions.shutdownAll()")
+
+
+def write_notebook(path, cells):
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    code = [nbformat.v4.new_code_cell(source) for source in cells]
+    nbformat.write(nbformat.v4.new_notebook(cells=code, metadata={"kernelspec": kernel}), path)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def isolated_environment(home):
+    """The user's own Jupyter settings, kernels and history are neither read nor changed."""
+    for name, values in _SETTINGS.items():
+        file = home / "settings" / "@jupyterlab" / f"{name}.jupyterlab-settings"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(values))
+    return os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "PYTHONUNBUFFERED": "1",
+        "IPYTHONDIR": str(home / "ipython"),
+        "JUPYTER_CONFIG_DIR": str(home / "config"),
+        "JUPYTER_DATA_DIR": str(home / "data"),
+        "JUPYTER_RUNTIME_DIR": str(home / "runtime"),
+        "JUPYTERLAB_SETTINGS_DIR": str(home / "settings"),
+        "JUPYTERLAB_WORKSPACES_DIR": str(home / "workspaces"),
+    }
+
+
+@contextlib.contextmanager
+def launch(command, folder, environment=None):
+    """Start a server in `folder`. Gives its address and the line of its log that has it."""
+    process = subprocess.Popen(
+        command,
+        cwd=folder,
+        env=isolated_environment(Path(folder) / ".jupyter-home") | (environment or {}),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    log, announced = [], queue.Queue()
+
+    def read_log():
+        with process.stdout:
+            for line in process.stdout:
+                log.append(line)
+                if found := _ADDRESS.search(line):
+                    announced.put((f"http://127.0.0.1:{found[1]}", line))
+        announced.put(None)
+
+    threading.Thread(target=read_log, daemon=True).start()
+    try:
+        address = announced.get(timeout=PATIENCE * 2)
+        assert address, f"The server ended before it listened:\n{''.join(log)}"
+        yield address
+    finally:
+        _end(process)
+
+
+def _end(process):
+    kernels = psutil.Process(process.pid).children(recursive=True) if process.poll() is None else []
+    process.terminate()
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(10)
+    for survivor in (process, *kernels):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            survivor.kill()
+    process.wait()
+
+
+@contextlib.contextmanager
+def serve(app, folder):
+    token, port = secrets.token_hex(16), free_port()
+    if app == "voila":
+        command = ["voila", "--Voila.ip=127.0.0.1", f"--token={token}", "--show_tracebacks=True"]
+    else:
+        module, name = {
+            "lab": ("jupyterlab", "LabApp"),
+            "notebook": ("notebook", "JupyterNotebookApp"),
+        }[app]
+        command = [module, "--ip=127.0.0.1", f"--IdentityProvider.token={token}", "--allow-root"]
+        command += [f"--{name}.expose_app_in_browser=True", f"--{name}.extension_manager=readonly"]
+    command = [sys.executable, "-m", *command, f"--port={port}", "--no-browser"]
+    with launch(command, folder) as (url, _):
+        yield Server(app, Path(folder), url, token)
