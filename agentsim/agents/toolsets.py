@@ -3,18 +3,29 @@
 import asyncio
 import concurrent.futures
 import contextlib
+import logging
+import os
 import threading
-from collections.abc import Callable, Coroutine, Sequence
-from typing import Any, Self, TypeVar
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
+from typing import Any, ClassVar, Self, TypeVar
 
+from agentsim.agents.tools import Tool
+from agentsim.engine.functions import in_thread, invoke
 from agentsim.engine.resources import Resources
-from agentsim.engine.runners import Job, Runner, ended, loop_thread, runner_of
-from agentsim.errors import StateError, ToolsetError, describe
+from agentsim.engine.runners import NestedRunner, Runner, ended, loop_thread, runner_of
+from agentsim.errors import ToolsetError, describe
 
 T = TypeVar("T")
+Signal = concurrent.futures.Future[None]
 
+logger = logging.getLogger("agentsim")
+
+_OPEN_GRACE = 3.0  # An `open` that nobody waits for any more is cancelled after this.
 _CLOSE_WAIT = 15.0  # After this, closing goes on in the background.
+_BLOCKED_AFTER = 0.5  # A loop that has not reacted by then is taken to be waiting for us.
+_LEASE, _BLOCKS = "_agentsim_lease", "_agentsim_blocks"
 _lock = threading.RLock()  # Holders come and go on any thread.
+_alive: "set[Lease]" = set()  # A loop holds its tasks only weakly.
 
 
 class Toolset:
@@ -25,9 +36,9 @@ class Toolset:
     `close` run in one task, so they may enter and leave an async context manager.
     """
 
-    # On the class, so that a subclass need not call __init__.
-    __lease: "Lease | None" = None
-    __blocks: "tuple[Lease, ...]" = ()
+    # Its state goes straight into vars(self), so a subclass may be frozen or skip __init__.
+
+    _needs_loop_thread: ClassVar[bool] = False
 
     async def get_tools(self) -> Sequence[Callable[..., Any]]:
         """The tools, asked for before each model call. They may be new objects every time."""
@@ -40,64 +51,40 @@ class Toolset:
         """Called once for each `open` that succeeded. Do not call it yourself."""
 
     def __enter__(self) -> Self:
-        loop_thread().block(self.__enter())
+        with _entering(self) as lease:
+            loop_thread().block(lease.opened())
         return self
 
     def __exit__(self, *_: object) -> None:
-        lease = self.__leave()
-        lease.runner.block(lease.release())
+        lease: Lease = vars(self)[_BLOCKS].pop()
+        if lease.let_go(will_wait=True):
+            lease.runner.block(lease.closed())
 
     async def __aenter__(self) -> Self:
-        await loop_thread().wait(self.__enter())
+        with _entering(self) as lease:
+            await lease.opened()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self.__leave().release()
+        await vars(self)[_BLOCKS].pop().release()
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy, as in another process, has holders of its own."""
-        return {k: v for k, v in vars(self).items() if not k.startswith("_Toolset__")}
-
-    async def __enter(self) -> None:
-        lease = self._hold()
-        try:
-            await lease.opened()
-        except BaseException:
-            lease.let_go()
-            raise
-        with _lock:
-            self.__blocks += (lease,)
-
-    def __leave(self) -> "Lease":
-        with _lock:
-            lease, self.__blocks = self.__blocks[-1], self.__blocks[:-1]
-        return lease
-
-    def _hold(self) -> "Lease":
-        with _lock:
-            if self.__lease is None or self.__lease.over:
-                self.__lease = Lease(self, after=self.__lease)
-            self.__lease.add_holder()
-            return self.__lease
+        return {key: value for key, value in vars(self).items() if key not in (_LEASE, _BLOCKS)}
 
     async def _held_by(self, resources: Resources) -> "Lease":
         """Open, and held until `resources` are released."""
-        lease = self.__lease
+        lease: Lease | None = vars(self).get(_LEASE)
         if lease is None or lease.over or lease not in resources:
-            lease = self._hold()
-            resources.hold(lease, lease.release)
+            here = runner_of(asyncio.get_running_loop())
+            lease = _hold(self, loop_thread() if self._needs_loop_thread else here)
+            try:
+                resources.hold(lease, lease.release)
+            except BaseException:
+                lease.let_go()
+                raise
         await lease.opened()
         return lease
-
-    async def _at_home(self, work: Coroutine[Any, Any, T]) -> T:
-        """Await `work` on the loop that opened this toolset, to which its clients are bound."""
-        lease = self.__lease
-        if lease is None or lease.over:
-            work.close()
-            raise StateError(f"{label(self)} is not open. Use it in an agent, or in `with`.")
-        if lease.runner.loop is asyncio.get_running_loop():
-            return await work
-        return await lease.runner.wait(work)
 
 
 def label(toolset: Toolset) -> str:
@@ -105,63 +92,191 @@ def label(toolset: Toolset) -> str:
     return f"the toolset {type(toolset).__name__}" + (f" {name!r}" if isinstance(name, str) else "")
 
 
+def _hold(toolset: Toolset, runner: Runner) -> "Lease":
+    """One more holder of the current lease, or the first of a new one that opens on `runner`."""
+    with _lock:
+        lease: Lease | None = vars(toolset).get(_LEASE)
+        if lease is None or lease.over:
+            lease = vars(toolset)[_LEASE] = Lease(toolset, runner, after=lease)
+        else:
+            lease.add_holder()
+        return lease
+
+
+@contextlib.contextmanager
+def _entering(toolset: Toolset) -> Iterator["Lease"]:
+    lease = _hold(toolset, loop_thread())
+    try:
+        yield lease
+    except BaseException:
+        lease.let_go()
+        raise
+    vars(toolset).setdefault(_BLOCKS, []).append(lease)
+
+
+async def _ends_within(seconds: float, future: Signal) -> bool:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await ended(future)
+    return future.done()
+
+
 class Lease:
-    """One span from `open` to `close`, with its count of holders."""
+    """One span from `open` to `close`, with its count of holders. It starts with one."""
 
-    def __init__(self, toolset: Toolset, after: "Lease | None") -> None:
-        self.runner: Runner = runner_of(asyncio.get_running_loop())
-        self.over = False
-        self._toolset = toolset
-        self._holders = 0
-        self._opened: concurrent.futures.Future[None] = concurrent.futures.Future()
-        self._unheld: concurrent.futures.Future[None] = concurrent.futures.Future()
-        self._life: Job[None] = self.runner.submit(
-            self._live(after._life.future if after else None)
-        )
+    def __init__(self, toolset: Toolset, runner: Runner, after: "Lease | None") -> None:
+        self.runner, self._toolset, self._process = runner, toolset, os.getpid()
+        self._holders = 1
+        self._spent = False
+        self._awaited = False
+        """Whether someone waits for it to close, and so would hear of a failure."""
+        self._opened: Signal = concurrent.futures.Future()
+        self._unheld: Signal = concurrent.futures.Future()
+        self._closing: Signal = concurrent.futures.Future()
+        _alive.add(self)
+        self._life = runner.submit(self._live(after))
+        self._life.future.add_done_callback(lambda _: _alive.discard(self))
 
-    async def _live(self, earlier: "concurrent.futures.Future[None] | None") -> None:
-        try:
-            if earlier is not None:
-                await ended(earlier)  # It must have closed before it opens again.
-            await self._toolset.open()
-        except BaseException as error:
-            self.over = True
-            self._opened.set_exception(error)
-            return
-        self._opened.set_result(None)
-        try:
-            await ended(self._unheld)
-        finally:
-            self.over = True
-            await self._toolset.close()
+    @property
+    def over(self) -> bool:
+        """Whether a new holder needs a new lease."""
+        return self._spent or self._stranded
+
+    @property
+    def _stranded(self) -> bool:
+        """Its loop will never run again: it has closed, or was left behind by os.fork."""
+        return self.runner.loop.is_closed() or self._process != os.getpid()
+
+    # Using it
 
     async def opened(self) -> None:
         await ended(self._opened)
         if (error := self._opened.exception()) is not None:
             raise ToolsetError(f"Cannot open {label(self._toolset)}: {describe(error)}") from error
 
-    def add_holder(self) -> Callable[[], None]:
+    async def get_tools(self) -> list[Any]:
+        with self._in_use():
+            tools = await self._at_home(invoke(self._toolset.get_tools))
+        if not isinstance(tools, Iterable) or isinstance(tools, str):
+            raise ToolsetError(
+                f"get_tools() of {label(self._toolset)} must return a list, not {tools!r:.80}."
+            )
+        return list(tools)
+
+    async def call(self, tool: Tool, arguments: dict[str, Any]) -> Any:
+        """Run one of its tools. A sync one holds it until its thread ends, even if cancelled."""
+
+        async def run() -> Any:
+            return await tool._run(arguments, self.add_holder)
+
+        with self._in_use():
+            return await self._at_home(run())
+
+    @contextlib.contextmanager
+    def _in_use(self) -> Iterator[None]:
+        with _lock:
+            if self.over:
+                raise ToolsetError(f"Cannot use {label(self._toolset)}, as it has closed.")
+            self.add_holder()
+        try:
+            yield
+        finally:
+            self.let_go()
+
+    async def _at_home(self, work: Coroutine[Any, Any, T]) -> T:
+        """What `open` made is bound to the loop that it ran on, so `work` goes there if it can.
+
+        It cannot go to a nested runner's loop, which stands still while its thread waits for us.
+        """
+        opens_nothing = type(self._toolset).open is Toolset.open
+        if opens_nothing or isinstance(self.runner, NestedRunner) or self._is_home():
+            return await work
+        return await self.runner.wait(work)
+
+    def _is_home(self) -> bool:
+        return self.runner.loop is asyncio.get_running_loop()
+
+    # Holding it
+
+    def add_holder(self) -> Callable[[], Any]:
         """Returns what lets go again."""
         with _lock:
             self._holders += 1
         return self.let_go
 
-    def let_go(self) -> None:
+    def let_go(self, will_wait: bool = False) -> bool:
+        """Returns whether that was the last holder, so that the toolset is now to close."""
         with _lock:
             self._holders -= 1
-            if self._holders or self._unheld.done():
-                return
-            self.over = True
+            if self._holders or self._unheld.done() or self._stranded:
+                return False
+            self._spent, self._awaited = True, will_wait
             self._unheld.set_result(None)
+            return True
 
     async def release(self) -> None:
-        """Let go, and if that was the last holder, wait for the toolset to close."""
-        self.let_go()
-        if not self._unheld.done():
-            return
-        life = self._life.future
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_CLOSE_WAIT):
-                await ended(life)
-        if life.done() and (error := life.exception()) is not None:
+        if self.let_go(will_wait=True):
+            await self.closed()
+
+    async def closed(self) -> None:
+        """Wait, within reason, for the toolset to close, and raise if that fails."""
+        try:
+            done = await self._ends()
+        finally:
+            self._awaited = False
+        if done and (error := self._life.future.exception()) is not None:
             raise ToolsetError(f"Cannot close {label(self._toolset)}: {describe(error)}") from error
+
+    async def _ends(self) -> bool:
+        life = self._life.future
+        if isinstance(self.runner, NestedRunner) and not (self._is_home() or life.done()):
+            if not self.runner.loop.is_running():  # It runs only while someone waits on it.
+                await in_thread(lambda: self.runner.block(_ends_within(_CLOSE_WAIT, life)))
+                return life.done()
+            if not await _ends_within(_BLOCKED_AFTER, self._closing):
+                return False
+        return await _ends_within(_CLOSE_WAIT, life)
+
+    # Its one task
+
+    async def _live(self, earlier: "Lease | None") -> None:
+        unfinished = None
+        try:
+            if earlier is not None and not earlier._stranded and not await earlier._ends():
+                unfinished = earlier._life.future
+                raise TimeoutError("it is still closing after its last use")
+            earlier = None  # Or each lease would keep all those before it.
+            await self._open()
+        except BaseException as error:
+            self._spent = True
+            self._opened.set_exception(error)
+            if unfinished is not None:
+                await ended(unfinished)  # The next lease waits only for this one.
+            return
+        self._opened.set_result(None)
+        try:
+            await ended(self._unheld)
+        finally:
+            await self._close()
+
+    async def _open(self) -> None:
+        async def give_up(limit: asyncio.Timeout) -> None:
+            await ended(self._unheld)
+            limit.reschedule(self.runner.loop.time() + _OPEN_GRACE)
+
+        async with asyncio.timeout(None) as limit:
+            watcher = asyncio.create_task(give_up(limit))
+            try:
+                await invoke(self._toolset.open)
+            finally:
+                watcher.cancel()
+
+    async def _close(self) -> None:
+        self._spent = True
+        self._closing.set_result(None)
+        try:
+            await invoke(self._toolset.close)
+        except Exception as error:
+            if not self._awaited:
+                logger.warning("Cannot close %s: %s", label(self._toolset), describe(error))
+            raise
