@@ -50,6 +50,7 @@ from .repeats.rules import Rule as Rule
 from .repeats.rules import SameError as SameError
 from .simulator.cell import Cell as Cell
 from .simulator.context import mock_tools as mock_tools
+from .simulator.player import Player as Player
 from .simulator.simulator import Simulator as Simulator
 from .testing.export import export_test as export_test
 from .testing.outcomes import Sweep as Sweep

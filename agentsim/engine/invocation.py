@@ -16,7 +16,7 @@ from agentsim.engine.replay import Track
 from agentsim.engine.resources import Resources
 from agentsim.errors import DivergenceError, StateError, ToolError
 from agentsim.log.chat import Chat
-from agentsim.log.events import Event, Kind, origin
+from agentsim.log.events import Event, Kind, freeze, origin
 from agentsim.log.replies import Reply, ToolCall
 from agentsim.log.tree import ToolNode, describe_reply
 from agentsim.log.values import canonical, parse_arguments
@@ -297,9 +297,10 @@ class Invocation:
         call.recorded = recorded if gate.replay and gate.replay.following else None
         call.call_id = request.id or f"call_{call.step}"
         before = original or call.recorded
-        when = before.request.time if isinstance(before, ToolNode) else time()
-        event = outcomes.event_for(gate, call, "function_call", arguments=arguments, time=when)
-        gate.log(outcomes.announce(gate, call, event))
+        draft = outcomes.draft_for(gate, call, "function_call")
+        draft.arguments = arguments
+        draft.time = before.request.time if isinstance(before, ToolNode) else time()
+        gate.log(outcomes.announce(gate, call, freeze(draft)))
         return call
 
     def _match_recorded_model(self, call: Call) -> None:

@@ -11,7 +11,7 @@ from agentsim.engine.calls import Call, Plan, ToolResult
 from agentsim.engine.gate import Gate
 from agentsim.engine.replay import LANE
 from agentsim.errors import ToolError, describe, format_traceback
-from agentsim.log.events import Event, Kind, Source, origin
+from agentsim.log.events import Draft, Event, Kind, Source, freeze, origin
 from agentsim.log.replies import Reply, ToolCall
 from agentsim.log.tree import ModelNode, ToolNode, events_in
 from agentsim.log.values import NotPlainError, capture, copy_plain, parse_arguments
@@ -21,25 +21,20 @@ _GRAVITY = {"notice": 0, "warn": 1, "abort": 2, None: 0}
 _OTHER_LOOP = ' (For objects bound to another event loop, use Simulator(..., runner="nested").)'
 
 
-def event_for(gate: Gate, call: Call, kind: Kind, **fields: Any) -> Event:
-    return Event(
-        kind=kind,
-        step=call.step,
-        turn=gate.turn,
-        agent=call.agent,
-        depth=call.depth,
-        parent=call.parent.step if call.parent else None,
-        tool=call.tool,
-        call_id=call.call_id,
-        **fields,
+def draft_for(gate: Gate, call: Call, kind: Kind) -> Any:
+    """An event of `call`, to fill in and freeze."""
+    draft = Draft(
+        kind, call.step, gate.turn, call.agent, call.depth, call.parent and call.parent.step
     )
+    draft.tool, draft.call_id = call.tool, call.call_id
+    return draft
 
 
 def log_error(gate: Gate, call: Call, text: str, error: BaseException | None = None) -> None:
-    trace = None if error is None else format_traceback(error)
-    gate.log(
-        [event_for(gate, call, "error", text=text, is_error=True, traceback=trace, time=time())]
-    )
+    draft = draft_for(gate, call, "error")
+    draft.text, draft.is_error, draft.time = text, True, time()
+    draft.traceback = None if error is None else format_traceback(error)
+    gate.log([freeze(draft)])
 
 
 def explain(error: BaseException) -> str:
@@ -72,57 +67,59 @@ def log_reply(
     """Log a model's reply. Returns it as logged, with an id on each call, and those calls."""
     node = plan.node if isinstance(plan.node, ModelNode) else None
     restored = node if node is call.original else None
-    if node is None:
-        calls = [ToolCall(c.name, parse_arguments(c.arguments), c.id) for c in reply.calls]
-        reply = Reply(reply.text, calls, reply.usage, reply.data and capture(reply.data))
+    if node is None and reply.data:
+        reply = dataclasses.replace(reply, data=capture(reply.data))
     recorded = call.recorded if isinstance(call.recorded, ModelNode) else None
     if recorded is not None and recorded is not node and gate.replay is not None:
         recorded = recorded if gate.replay.same_reply(call.step, recorded, reply) else None
 
-    shared: dict[str, Any] = {
-        "model_step": call.step,
-        "reply_source": restored.first.reply_source if restored else plan.source,
-        "time": node.first.time if node else time(),
-    }
-    usage = reply.usage
-    first = {
-        **shared,
-        "duration": node.first.duration if node else duration,
-        "input_tokens": usage and usage.input_tokens,
-        "output_tokens": usage and usage.output_tokens,
-        "data": reply.data if call.lane is None else {**(reply.data or {}), LANE: call.lane},
-    }
     events: list[Event] = []
-    if reply.text or not reply.calls:
-        events.append(event_for(gate, call, "message", text=reply.text or "", **first))
+    when, usage = node.first.time if node else time(), reply.usage
+
+    def of_reply(draft: Any) -> Event:
+        draft.model_step, draft.time = call.step, when
+        draft.reply_source = restored.first.reply_source if restored else plan.source
+        if not events:
+            draft.duration = node.first.duration if node else duration
+            draft.data = (
+                reply.data if call.lane is None else {**(reply.data or {}), LANE: call.lane}
+            )
+            if usage is not None:
+                draft.input_tokens, draft.output_tokens = usage.input_tokens, usage.output_tokens
+        return freeze(draft)
+
+    text = reply.text or (None if reply.calls else "")
+    if text is not None:
+        draft = draft_for(gate, call, "message")
+        draft.text = text
+        events.append(of_reply(draft))
 
     announced: dict[str, Call] = {}
+    calls = []
     for index, requested in enumerate(reply.calls):
         original = restored.calls[index] if restored else None
         tool = Call(gate.number(original), call.agent, call.parent)
-        tool.tool, tool.arguments, tool.lane = requested.name, requested.arguments, call.lane
+        tool.tool, tool.lane = requested.name, call.lane
+        tool.arguments = requested.arguments if node else parse_arguments(requested.arguments)
         tool.original, tool.recorded = original, recorded.calls[index] if recorded else None
         call_id = str(requested.id or f"call_{tool.step}")
         while call_id in announced:
             call_id += f"_{tool.step}"
-        tool.call_id = call_id
-        announced[call_id] = tool
+        tool.call_id, announced[call_id] = call_id, tool
+        calls.append(ToolCall(requested.name, tool.arguments, call_id))
         if original is not None and original.step == tool.step:
             request = original.request
         else:
-            fields = shared if events else first
-            request = event_for(gate, tool, "function_call", arguments=tool.arguments, **fields)
+            draft = draft_for(gate, tool, "function_call")
+            draft.arguments = tool.arguments
+            request = of_reply(draft)
         events += announce(gate, tool, request)
 
     gate.unlogged.unanswered.pop(call.step, None)
     if restored is not None and gate.prefix is not None:
         gate.prefix.settle(restored)
     gate.log(events)
-    calls = [ToolCall(c.tool or "", c.arguments, call_id) for call_id, c in announced.items()]
-    text = reply.text if calls else reply.text or ""
-    return Reply(text or (None if calls else ""), calls, usage, reply.data), list(
-        announced.values()
-    )
+    return Reply(text, calls, usage, reply.data), list(announced.values())
 
 
 def succeeded(value: Any, source: Source) -> ToolResult:
@@ -165,21 +162,12 @@ def log_output(
         gate.unlogged.errors[call.step] = error
     # A message that was written for the model needs no traceback, unless something caused it.
     traced = error is not None and (type(error) is not ToolError or error.__cause__ is not None)
-    output = event_for(
-        gate,
-        call,
-        "function_call_output",
-        output=result.output,
-        is_error=result.is_error,
-        source=result.source,
-        mock_scope=plan and plan.scope,
-        time=time(),
-        duration=duration,
-        traceback=format_traceback(error) if error and traced else None,
-        state=state,
-        data=result.data and capture(result.data),
-    )
-    _log_with_repeats(gate, call, output)
+    draft = draft_for(gate, call, "function_call_output")
+    draft.output, draft.is_error, draft.source = result.output, result.is_error, result.source
+    draft.mock_scope, draft.time, draft.duration = plan and plan.scope, time(), duration
+    draft.traceback = format_traceback(error) if error is not None and traced else None
+    draft.state, draft.data = state, result.data and capture(result.data)
+    _log_with_repeats(gate, call, freeze(draft))
 
 
 def log_recorded_output(gate: Gate, call: Call, node: ToolNode, entered: bool) -> ToolResult:
@@ -201,22 +189,16 @@ def log_recorded_output(gate: Gate, call: Call, node: ToolNode, entered: bool) -
             count_use(gate, mock, call.tool)
     came_from = origin(recorded)
     source: Source = "guard" if came_from == "guard" else "replay"
-    output = event_for(
-        gate,
-        call,
-        "function_call_output",
-        output=recorded.output,
-        is_error=recorded.is_error,
-        source=source,
-        recorded_source=came_from,
-        mock_scope=recorded.mock_scope,
-        time=recorded.time,
-        duration=recorded.duration,
-        traceback=recorded.traceback,
-        state=recorded.state,
-        data=recorded.data,
+    draft = draft_for(gate, call, "function_call_output")
+    draft.output, draft.is_error = recorded.output, recorded.is_error
+    draft.source, draft.recorded_source, draft.mock_scope = source, came_from, recorded.mock_scope
+    draft.time, draft.duration, draft.traceback = (
+        recorded.time,
+        recorded.duration,
+        recorded.traceback,
     )
-    _log_with_repeats(gate, call, output)
+    draft.state, draft.data = recorded.state, recorded.data
+    _log_with_repeats(gate, call, freeze(draft))
     data = recorded.data and capture(recorded.data)
     return ToolResult(value, recorded.output, source, recorded.is_error, error, data)
 

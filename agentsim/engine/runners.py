@@ -93,12 +93,22 @@ class Runner:
     async def wait(self, work: Coroutine[Any, Any, T]) -> T:
         """Await `work` from any loop. Cancelling the wait cancels the work."""
         job = self.submit(work)
+        loop = asyncio.get_running_loop()
+
+        def stay_awake() -> None:
+            """ipykernel acts on an interrupt only when its loop next wakes."""
+            nonlocal alarm
+            alarm = loop.call_later(_POLL, stay_awake)
+
+        alarm = loop.call_later(_POLL, stay_awake)
         try:
             await ended(job.future)
         except asyncio.CancelledError:
             job.cancel()
             await ended(job.future)
             raise
+        finally:
+            alarm.cancel()
         return job.future.result()
 
     def block(self, work: Coroutine[Any, Any, T]) -> T:

@@ -15,7 +15,7 @@ A log is an append-only list of events, and keeps these rules:
 - `arguments`, `output`, `state` and `data` are JSON data that nothing else refers to.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields, make_dataclass
 from typing import Any, Literal
 
 Kind = Literal[
@@ -61,6 +61,18 @@ class Event:
     traceback: str | None = None
     state: dict[str, Any] | None = None
     data: dict[str, Any] | None = None
+
+
+Draft: type[Any] = make_dataclass(
+    "Draft", [(f.name, f.type, field(default=f.default)) for f in fields(Event)], slots=True
+)
+"""An Event still being filled in. Making a frozen dataclass directly takes far longer."""
+
+
+def freeze(draft: Any) -> Event:
+    draft.__class__ = Event
+    event: Event = draft
+    return event
 
 
 def starts_turn(event: Event) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from agentsim.log.events import Event, starts_turn
 from agentsim.log.replies import Reply, ToolCall, Usage
-from agentsim.log.values import canonical, shorten
+from agentsim.log.values import canonical, parse_arguments, shorten
 
 
 @dataclass(slots=True, eq=False)
@@ -131,7 +131,9 @@ def events_in(items: Iterable[Item]) -> Iterator[Event]:
 
 def reply_key(reply: Reply) -> str:
     """Equal for replies that say the same; ids and tokens do not count."""
-    return canonical([reply.text or "", [[call.name, call.arguments] for call in reply.calls]])
+    return canonical(
+        [reply.text or "", [[c.name, parse_arguments(c.arguments)] for c in reply.calls]]
+    )
 
 
 def describe_call(name: str | None, arguments: object, limit: int = 120) -> str:

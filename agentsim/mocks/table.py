@@ -84,6 +84,15 @@ class Mocks(MutableMapping[Any, Any]):
         self._added.setdefault(key, {}).update(named)
         self.choose(key, next(iter(named)))
 
+    def remove(self, tool: Any, name: str) -> None:
+        """Forget a mock that `add` defined. One of that name from `mocks=` comes back."""
+        key = key_of(tool)
+        if name not in self._added.get(key, {}):
+            raise MockError(f"{key} has no added mock named {name!r}.")
+        del self._added[key][name]
+        chosen = self._chosen.get(key)
+        self.choose(key, chosen if chosen in self.options(key) else None)
+
     def _declare(self, mocks: Mapping[Any, Any]) -> None:
         """Take a cell's definitions in place of its earlier ones, and keep its toggles."""
         declared = {key: _named(mock, DECLARED) for key, mock in keyed(mocks).items()}
@@ -104,7 +113,7 @@ class Mocks(MutableMapping[Any, Any]):
 
     def _keys(self) -> list[str]:
         """Every key with a mock, on or off."""
-        return list(self._declared | self._added)
+        return [key for key in self._declared | self._added if self.options(key)]
 
     def _copy_to(self, other: "Mocks") -> None:
         other._declared = dict(self._declared)
