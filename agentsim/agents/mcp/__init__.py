@@ -1,0 +1,5 @@
+"""The tools of an MCP server. Only `connection` and `transports` import the SDK."""
+
+from agentsim.agents.mcp.toolset import MCPToolset
+
+__all__ = ["MCPToolset"]

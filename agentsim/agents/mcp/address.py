@@ -1,0 +1,73 @@
+"""Where an MCP server is: a command to run, or a URL."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from agentsim.agents.mcp.secrets import Private
+from agentsim.errors import UsageError
+
+Path = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, repr=False)
+class Command:
+    words: tuple[str, ...]
+    cwd: str | None
+    private: Private
+    """Its environment variables."""
+
+    @property
+    def name(self) -> str:
+        """The program and its script. Other arguments may hold a password."""
+        script = [word for word in self.words[1:2] if word[:1] != "-" and "://" not in word]
+        return " ".join(map(os.path.basename, [self.words[0], *script]))
+
+
+@dataclass(frozen=True, repr=False)
+class Endpoint:
+    url: str
+    private: Private
+    """Its request headers."""
+
+    @property
+    def name(self) -> str:
+        return self.url.partition("?")[0]
+
+
+def address_of(
+    server: str | Sequence[Path],
+    env: Mapping[str, str] | None,
+    cwd: Path | None,
+    headers: Mapping[str, str] | None,
+) -> Command | Endpoint:
+    if isinstance(server, str) and server.lower().startswith(("http://", "https://")):
+        if env is not None or cwd is not None:
+            raise UsageError("env= and cwd= are for a command. A URL takes headers=.")
+        _check_url(server)
+        return Endpoint(server, Private.checked("headers", headers))
+    is_list = isinstance(server, list | tuple) and len(server) > 0
+    if not is_list or not all(isinstance(word, str | os.PathLike) for word in server):
+        raise UsageError(
+            'An MCP server is a command as a list of text, such as ["python", "server.py"], '
+            "or a URL that starts with http:// or https://."
+        )
+    if headers is not None:
+        raise UsageError("headers= is for a URL. A command takes env=.")
+    if cwd is not None and not (isinstance(cwd, str | os.PathLike) and os.path.isdir(cwd)):
+        raise UsageError(f"cwd must be a folder that exists, not {cwd!r:.200}.")
+    folder = None if cwd is None else os.path.abspath(cwd)
+    return Command(tuple(map(os.fspath, server)), folder, Private.checked("env", env))
+
+
+def _check_url(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+        valid = bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise UsageError("The MCP server's URL has no valid host and port.")
+    if "@" in parts.netloc:
+        raise UsageError("Give credentials in headers=, where they stay hidden, not in the URL.")

@@ -1,0 +1,154 @@
+"""An MCP server as a toolset."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from agentsim.agents.mcp.address import Command, Endpoint, Path, address_of
+from agentsim.agents.tools import Tool
+from agentsim.agents.toolsets import Toolset, label
+from agentsim.engine.runners import loop_thread
+from agentsim.errors import StateError, ToolError, ToolsetError, UsageError, import_extra
+from agentsim.log.values import as_text
+
+if TYPE_CHECKING:
+    from mcp import types
+
+    from agentsim.agents.mcp.connection import Connection
+
+T = TypeVar("T")
+
+
+class MCPToolset(Toolset):
+    """The tools of an MCP server: a command to run (stdio), or a URL (streamable HTTP).
+
+    In the values of `env` and `headers`, `${NAME}` stands for an environment variable. `prefix`
+    goes before each tool's name. `timeout` is each tool's, in seconds.
+    """
+
+    _needs_loop_thread = True  # The one loop that answers whichever runner's call, at any time.
+
+    def __init__(
+        self,
+        server: str | Sequence[Path],
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+        headers: Mapping[str, str] | None = None,
+        prefix: str = "",
+        timeout: float | None = None,
+    ) -> None:
+        self._address = address_of(server, env, cwd, headers)
+        if not isinstance(prefix, str):
+            raise UsageError(f"prefix must be text, not {type(prefix).__name__}.")
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+            raise UsageError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
+        import_extra("mcp.client.client", "mcp")
+        self.name = self._address.name
+        self._prefix, self._timeout = prefix, timeout
+        self._link: _Link | None = None
+
+    async def open(self) -> None:
+        import_extra("mcp.client.client", "mcp")  # This may be a copy, on another machine.
+        link = _Link(self._address)
+        try:
+            await link.connection().started()
+        except BaseException:
+            await link.close()
+            raise
+        self._link = link
+        self._listed: list[types.Tool] | None = None
+        self._tools: list[Tool] = []
+
+    async def get_tools(self) -> Sequence[Tool]:
+        link = self._open_link()
+        # A model must get to hear of a server's death, so only a tool call starts it again.
+        if self._listed is None or not link.lost:
+            try:
+                listed = await link.use(lambda connection: connection.tools())
+            except ToolError as error:
+                if self._listed is None or not link.lost:
+                    raise ToolsetError(f"Cannot list the tools of {label(self)}: {error}") from None
+            else:
+                if listed is not self._listed:
+                    self._listed, self._tools = listed, [self._tool(item) for item in listed]
+        return list(self._tools)
+
+    async def close(self) -> None:
+        link, self._link = self._link, None
+        if link is not None:
+            await link.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_link": None, "_listed": None, "_tools": []}
+
+    def __repr__(self) -> str:
+        return f"<MCPToolset {self.name!r}>"
+
+    def _open_link(self) -> "_Link":
+        if self._link is None:
+            raise StateError(f"{self!r} is not open. Give it to an agent, or use it in `with`.")
+        return self._link
+
+    def _tool(self, listed: "types.Tool") -> Tool:
+        async def call(**arguments: Any) -> Any:
+            _check_encodable(arguments)
+            return await self._open_link().use(lambda to: to.call(listed.name, arguments))
+
+        return Tool(
+            call,
+            name=self._prefix + listed.name,
+            description=listed.description or listed.title or "",
+            parameters=listed.input_schema,
+            timeout=self._timeout,
+        )
+
+
+class _Link:
+    """A connection that is made again when it is needed after being lost."""
+
+    def __init__(self, address: Command | Endpoint) -> None:
+        self._address = address
+        self._connections: list[Connection] = []
+        self._closed = False
+
+    @property
+    def lost(self) -> bool:
+        return not self._connections or self._connections[-1].lost
+
+    def connection(self) -> "Connection":
+        from agentsim.agents.mcp.connection import Connection
+
+        if self._closed:
+            raise ToolError("the connection to the MCP server has been closed")
+        if self.lost:
+            ending = [old for old in self._connections if not old.task.done()]
+            self._connections = [*ending, Connection(self._address)]
+        return self._connections[-1]
+
+    async def use(self, request: "Callable[[Connection], Awaitable[T]]") -> T:
+        from agentsim.agents.mcp.connection import SessionExpired
+
+        async def send() -> T:
+            try:
+                return await request(self.connection())
+            except SessionExpired:  # The one failure after which sending again is safe.
+                return await request(self.connection())
+
+        # In a task of its own, the SDK's cancel scopes never meet the caller's.
+        return await loop_thread().wait(send())
+
+    async def close(self) -> None:
+        async def close_all() -> None:
+            self._closed = True
+            await asyncio.gather(*(connection.close() for connection in self._connections))
+
+        await loop_thread().wait(close_all())
+
+
+def _check_encodable(arguments: dict[str, Any]) -> None:
+    """Half a surrogate pair would fail in the SDK's writer, and end everyone's connection."""
+    try:
+        as_text(arguments).encode()
+    except UnicodeEncodeError:
+        raise ToolError("the arguments hold text that is not valid Unicode") from None
