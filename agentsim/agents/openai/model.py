@@ -1,0 +1,176 @@
+"""The model's settings, and one call of it through the SDK."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from agentsim.agents.openai.answer import Answer
+from agentsim.agents.openai.json_calls import JsonCalls
+from agentsim.agents.openai.native_calls import NativeCalls
+from agentsim.errors import ModelError, UsageError, describe, import_extra
+from agentsim.log.chat import Chat
+from agentsim.log.replies import Reply
+from agentsim.log.values import NotPlainError, as_text, copy_plain, shorten
+
+_KEY = "OPENAI_API_KEY"
+_NOT_OPTIONS = ("api_key", "messages", "model", "stream", "tools")
+_SHORTEST_KEY = 8  # Local servers are given words such as "ollama", which are no secret.
+_MASKED_KEY = re.compile(r"[\w-]*\*{4,}[\w-]*")
+
+
+class OpenAIModel:
+    """The model `name` on OpenAI, or on the compatible server at `base_url`.
+
+    The key is read at each call from the environment variable `api_key_env`; with None, no key is
+    sent. `tool_calls="json"` gets calls through a JSON schema, from a model that makes no native
+    ones. `options` are further fields of each request, such as `temperature`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        base_url: str | None = None,
+        api_key_env: str | None = _KEY,
+        tool_calls: Literal["native", "json"] = "native",
+        stream: bool = True,
+        timeout: float = 120.0,
+        max_retries: int = 2,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        if not isinstance(name, str) or not name:
+            raise UsageError("OpenAIModel needs the name of a model, as text.")
+        if base_url is not None:
+            _check_url(base_url, "base_url")
+        if api_key_env is not None and not re.fullmatch("[A-Z_][A-Z0-9_]*", str(api_key_env)):
+            raise UsageError(
+                f"api_key_env is the name of an environment variable, such as {_KEY}, not a key."
+            )
+        if tool_calls not in ("native", "json"):
+            raise UsageError(f'tool_calls must be "native" or "json", not {tool_calls!r:.40}.')
+        if not (isinstance(timeout, int | float) and timeout > 0):
+            raise UsageError(f"timeout must be a number of seconds above 0, not {timeout!r:.40}.")
+        if not (isinstance(max_retries, int) and max_retries >= 0):
+            raise UsageError(f"max_retries must be a whole number, not {max_retries!r:.40}.")
+        self.name, self._base_url, self._api_key_env = name, base_url, api_key_env
+        self._dialect = JsonCalls if tool_calls == "json" else NativeCalls
+        self._stream, self._timeout, self._max_retries = bool(stream), timeout, max_retries
+        self._options = _checked_options(options)
+        import_extra("openai", "openai")
+
+    async def __call__(self, chat: Chat) -> Reply:
+        base_url = self._base_url or os.environ.get("OPENAI_BASE_URL") or None
+        if base_url is not None:
+            _check_url(base_url, "OPENAI_BASE_URL")
+        key = self._key(required=base_url is None)
+        import_extra("openai", "openai")  # This may be a copy, on another machine.
+        dialect = self._dialect(chat, self._options)
+        answer, body = Answer(dialect.on_text), self._body(dialect.fields())
+        try:
+            await self._ask(base_url, key, body, answer)
+            return dialect.read(answer.reply(lambda text: _hide(text, key)))
+        except Exception as error:
+            problem = _MASKED_KEY.sub("[hidden]", _hide(self._explain(error), key))
+        # Raised out here, so that the SDK's error, which may quote the key, is not chained to it.
+        server = urlsplit(base_url).netloc if base_url else "OpenAI"
+        raise ModelError(f"{self.name} at {server}: {shorten(problem, 600)}")
+
+    def __repr__(self) -> str:
+        where = f" at {urlsplit(self._base_url).netloc}" if self._base_url else ""
+        return f"<OpenAIModel {self.name!r}{where}>"
+
+    def _key(self, required: bool) -> str:
+        variable = self._api_key_env
+        key = os.environ.get(variable, "").strip() if variable else ""
+        if not key and (required or variable not in (None, _KEY)):
+            raise UsageError(
+                f"Set the environment variable {variable or _KEY} to your key. "
+                "For a local server that needs none, give base_url= and no api_key_env."
+            )
+        if not (key.isascii() and key.isprintable()):
+            raise UsageError(f"The key in {variable} has a character that no key can have.")
+        return key
+
+    def _body(self, fields: dict[str, Any]) -> dict[str, Any]:
+        body: dict[str, Any] = {"model": self.name}
+        if self._stream:
+            body |= {"stream": True, "stream_options": {"include_usage": True}}
+        body = {name: value for name, value in (body | fields).items() if value is not None}
+        # Half a surrogate pair, once in the history, would fail every later request.
+        encodable: dict[str, Any] = json.loads(as_text(body).encode(errors="replace"))
+        return encodable
+
+    async def _ask(
+        self, base_url: str | None, key: str, body: dict[str, Any], answer: Answer
+    ) -> None:
+        import openai
+
+        # A client is bound to its event loop and has to be closed, so each call has its own.
+        async with openai.AsyncOpenAI(
+            api_key=key or "unused",
+            base_url=base_url or "https://api.openai.com/v1",
+            timeout=openai.Timeout(self._timeout, connect=min(self._timeout, 10.0)),
+            max_retries=self._max_retries,
+        ) as client:
+            # Plain JSON, not the SDK's types: compatible servers do not keep to them.
+            chunks = await client.post(
+                "/chat/completions",
+                body=body,
+                options={"headers": {} if key else {"Authorization": openai.omit}},
+                cast_to=object,
+                stream=True,
+                stream_cls=openai.AsyncStream[object],
+            )
+            async with chunks:
+                response = chunks.response
+                if self._stream and "json" not in response.headers.get("content-type", ""):
+                    async for chunk in chunks:
+                        answer.add(chunk)
+                else:
+                    answer.add(json.loads(await response.aread()))
+
+    def _explain(self, error: Exception) -> str:
+        import openai
+
+        if isinstance(error, openai.APIStatusError):
+            said = error.body.get("message") if isinstance(error.body, dict) else None
+            text = f"HTTP {error.status_code}: {as_text(said or error.body or 'no reason given')}"
+            if error.status_code == 401:
+                return f"the key in {self._api_key_env or _KEY} is missing or wrong. {text}"
+            return text
+        if isinstance(error, openai.APITimeoutError):
+            return f"timed out (timeout={self._timeout:g} seconds)."
+        if isinstance(error, openai.APIConnectionError):
+            return f"the connection failed or was cut ({describe(error.__cause__ or error)})."
+        if isinstance(error, json.JSONDecodeError):
+            return "the answer is not JSON. Is base_url right? It usually ends in /v1."
+        return str(error) if isinstance(error, ModelError | openai.APIError) else describe(error)
+
+
+def _hide(text: str, key: str) -> str:
+    return text.replace(key, "[hidden]") if len(key) >= _SHORTEST_KEY else text
+
+
+def _check_url(url: object, source: str) -> None:
+    if not isinstance(url, str) or not re.match(r"https?://[^/?#\s]+(/|$)", url):
+        raise UsageError(f'{source} must be a URL such as "http://localhost:11434/v1".')
+    if "@" in url.split("/")[2]:
+        raise UsageError(f"{source} must hold no credentials. Put the key in the environment.")
+
+
+def _checked_options(options: Mapping[str, Any] | None) -> dict[str, Any]:
+    try:
+        checked: dict[str, Any] = copy_plain(dict({} if options is None else options))
+    except (NotPlainError, TypeError, ValueError):
+        raise UsageError(
+            'options must be a dict of JSON data, such as {"temperature": 0}.'
+        ) from None
+    for name in _NOT_OPTIONS:
+        if name in checked:
+            raise UsageError(f"options cannot set {name!r}: OpenAIModel sees to that itself.")
+    if checked.get("n", 1) != 1:
+        raise UsageError("options cannot set 'n': a model call has one reply.")
+    return checked
