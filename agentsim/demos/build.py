@@ -56,9 +56,8 @@ def build_agent() -> Agent:
 
 SCENARIO = Scenario(
     title="A cycle that the guard misses",
-    summary="A coding agent swaps between two versions of a package. No call is the same as the "
-    "one before, so it is the cycle rule that notices.",
-    hint="Switch install to offline (another kind of loop) or to resolves, and start again.",
+    summary="A coding agent swaps between two versions, never one twice in a row.",
+    hint="Under Mocks, switch install to resolves, or to offline for another loop.",
     agent=build_agent,
     message="Fix the build.",
     mocks={

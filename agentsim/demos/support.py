@@ -95,9 +95,8 @@ def support_agent() -> Agent:
 
 SCENARIO = Scenario(
     title="An outage and a retry loop",
-    summary="The carrier's tracking service is down, and a shop's support agent asks it again and "
-    "again until the repeat guard ends the turn.",
-    hint="Switch track_parcel to in_transit or lost, and start again.",
+    summary="A carrier is down, and a support agent retries until the guard stops it.",
+    hint="Under Mocks, switch track_parcel to in_transit or lost.",
     agent=support_agent,
     message="Where is my order A17?",
     mocks={

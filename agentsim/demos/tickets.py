@@ -107,9 +107,8 @@ def ticket_agent() -> Agent:
 
 SCENARIO = Scenario(
     title="A handoff and a double charge",
-    summary="A box office holds two seats and hands over to a cashier, who charges €36. Their "
-    "tools keep the booking in shared state.",
-    hint="Switch charge_card to timeout, start again, and read the receipt.",
+    summary="A box office hands over to a cashier. Their tools share the booking.",
+    hint="Under Mocks, switch charge_card to timeout, which costs the customer.",
     agent=ticket_agent,
     message="Book 2 seats for tonight.",
     mocks={

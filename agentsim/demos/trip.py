@@ -92,9 +92,8 @@ def trip_agent() -> Agent:
 
 SCENARIO = Scenario(
     title="Three sub-agents at once",
-    summary="A trip planner asks three specialists in parallel. Each has its own model and tool, "
-    "and you choose whose call goes next.",
-    hint="Switch get_forecast to storm, or find_room to sold_out, and start again.",
+    summary="A trip planner asks three specialists. You choose whose call goes next.",
+    hint="Under Mocks, switch get_forecast to storm, or find_room to sold_out.",
     agent=trip_agent,
     message="Plan a weekend in Lisbon.",
     mocks={

@@ -12,16 +12,14 @@ from agentsim.simulator.cell import Cell
 from agentsim.simulator.simulator import Simulator
 
 _STYLE = """<style>
-.agentsim-gallery { max-width: 1400px; margin: 0 auto; gap: 8px; }
+.agentsim-gallery { max-width: 1400px; margin: 0 auto; gap: 4px; }
 .agentsim-gallery .widget-html-content { line-height: 1.45; }
-.agentsim-gallery-title { margin: 0 0 4px; font-size: 22px; }
+.agentsim-gallery-title { display: inline; margin-right: 12px; font-size: 20px; }
 .agentsim-gallery-cards { grid-template-columns: repeat(auto-fit, minmax(240px, 1fr)); gap: 8px; }
-.agentsim-gallery-card { padding: 6px; border: 2px solid var(--jp-border-color2);
+.agentsim-gallery-card { padding: 4px; border: 2px solid var(--jp-border-color2);
   border-radius: 6px; }
 .agentsim-gallery-card.is-open { border-color: var(--jp-brand-color1); }
 .agentsim-gallery-card button { width: auto; font-weight: 600; }
-.agentsim-gallery-hint { align-items: center; gap: 8px; }
-.agentsim-gallery-hint button { flex: none; }
 </style>"""
 
 
@@ -32,17 +30,13 @@ class Gallery:
         self._cards = [(scenario, self._card(scenario)) for scenario in scenarios]
         self._hint = ipywidgets.HTML()
         self._stage = ipywidgets.VBox()
-        again = ipywidgets.Button(
-            description="Start again", tooltip="Send the opening message afresh. Mocks stay."
-        )
-        again.on_click(self._start_again)
         heading = f'<h1 class="agentsim-gallery-title">{escape(title)}</h1>{escape(introduction)}'
         cards = ipywidgets.GridBox([card for _, card in self._cards])
-        self.widget = ipywidgets.VBox(
+        self._widget = ipywidgets.VBox(
             [
                 ipywidgets.HTML(_STYLE + heading),
                 cards.add_class("agentsim-gallery-cards"),
-                ipywidgets.HBox([again, self._hint]).add_class("agentsim-gallery-hint"),
+                self._hint,
                 self._stage,
             ]
         ).add_class("agentsim-gallery")
@@ -57,26 +51,25 @@ class Gallery:
     def _open(self, scenario: Scenario, _: object) -> None:
         if scenario is self._scenario:
             return  # A second click must not throw the visitor's run away.
-        cell, (panel,) = self.cell, self._stage.children
+        cell, (panel,) = self._cell, self._stage.children
         self._show(scenario)
         panel.close()
         cell.close()
 
     def _show(self, scenario: Scenario) -> None:
         self._scenario = scenario
-        self.cell: Cell = Simulator(scenario.agent()).cell("playground", mocks=scenario.mocks)
-        self.cell.mocks.clear()  # They stay on offer, but the real tools come first.
-        self.cell.say(scenario.message)
-        self._stage.children = [notebook.panel(self.cell)]
-        self._hint.value = f"<b>Try:</b> press Run. {escape(scenario.hint)}"
+        self._cell: Cell = Simulator(scenario.agent()).cell("playground", mocks=scenario.mocks)
+        self._cell.mocks.clear()  # They stay on offer, but the real tools come first.
+        self._cell.say(scenario.message)
+        self._stage.children = [notebook.panel(self._cell, prompts=[scenario.message])]
+        self._hint.value = (
+            f"<b>1.</b> Press Run. <b>2.</b> {escape(scenario.hint)} "
+            "<b>3.</b> Press Reset, send the message again, and Run."
+        )
         for other, card in self._cards:
             is_open = other is scenario
             card.children[0].button_style = "primary" if is_open else ""
             (card.add_class if is_open else card.remove_class)("is-open")
 
-    def _start_again(self, _: object) -> None:
-        self.cell.reset()
-        self.cell.say(self._scenario.message)
-
     def _repr_mimebundle_(self, **options: object) -> object:
-        return self.widget._repr_mimebundle_(**options)
+        return self._widget._repr_mimebundle_(**options)

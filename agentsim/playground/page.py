@@ -9,11 +9,7 @@ from agentsim.demos import SCENARIOS
 from agentsim.notebook.gallery import Gallery
 
 TITLE = "agentsim playground"
-INTRODUCTION = (
-    "Pick an agent. Step makes one call, and Run plays to the end of the turn. Then switch a tool "
-    "to a mock, and see how the ending changes. The models are small scripts: nothing here calls "
-    "a real service."
-)
+INTRODUCTION = "Pick an agent, step through its calls, and mock a tool to change the ending."
 
 
 def page() -> Gallery:

@@ -61,6 +61,8 @@ def serve_playground(*, port: int | None, browser: bool) -> None:
                 str(shutil.copy(PAGE, folder)),
                 *_listening("Voila", port, browser),
                 *_CLOSED_TO_VISITORS,
+                # It comes with Notebook 7, and logs an error anywhere but in JupyterLab.
+                "--VoilaConfiguration.extension_denylist=@jupyter-notebook/lab-extension",
                 # Each visit starts a kernel, and a browser that crashes never ends its own.
                 f"--MappingKernelManager.cull_idle_timeout={IDLE_SECONDS}",
             ]
