@@ -58,7 +58,8 @@ def address_of(
     if cwd is not None and not (isinstance(cwd, str | os.PathLike) and os.path.isdir(cwd)):
         raise UsageError(f"cwd must be a folder that exists, not {cwd!r:.200}.")
     folder = None if cwd is None else os.path.abspath(cwd)
-    return Command(tuple(map(os.fspath, server)), folder, Private.checked("env", env))
+    words = tuple(os.fspath(word) for word in server)
+    return Command(words, folder, Private.checked("env", env))
 
 
 def _check_url(url: str) -> None:

@@ -35,14 +35,14 @@ class Stdio:
     @contextlib.asynccontextmanager
     async def streams(self) -> AsyncIterator[Any]:
         # A kernel's stderr has no file descriptor to hand on, and a server's may show secrets.
-        with tempfile.TemporaryFile("a+") as stderr:
+        with tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace") as stderr:
             try:
                 async with stdio_client(self._server, stderr) as (read, write):
                     yield _Watched(read, self._on_end), write
             finally:
-                size = stderr.buffer.seek(0, os.SEEK_END)
-                stderr.buffer.seek(max(0, size - _STDERR_BYTES))
-                lines = stderr.buffer.read().decode(errors="replace").strip().splitlines()
+                size = stderr.seek(0, os.SEEK_END)
+                stderr.seek(max(0, size - _STDERR_BYTES))
+                lines = stderr.read().strip().splitlines()
                 self._last_words = "\n".join(lines[size > _STDERR_BYTES :])
 
     def clue(self, hide: Callable[[str], str]) -> str:

@@ -20,8 +20,8 @@ class _Call:
 class Answer:
     """A whole response is read as a stream of one chunk."""
 
-    def __init__(self, on_text: Callable[[str], None]) -> None:
-        self._on_text = on_text
+    def __init__(self, on_text: Callable[[str], None], hide: Callable[[str], str]) -> None:
+        self._on_text, self._hide = on_text, hide
         self._pieces: list[str] = []
         self._calls: list[_Call] = []
         self._usage: Usage | None = None
@@ -38,22 +38,22 @@ class Answer:
             message = choice["message"] if whole else choice.get("delta") or {}
             if text := _text_of(message.get("content")) or message.get("refusal"):
                 self._pieces.append(text)
-                self._on_text(text)
+                self._on_text(self._hide(text))
             for position, part in enumerate(message.get("tool_calls") or []):
                 self._add_call(position if whole else part.get("index"), part)
             self._finish = choice.get("finish_reason") or ("stop" if whole else self._finish)
 
-    def reply(self, hide: Callable[[str], str]) -> Reply:
+    def reply(self) -> Reply:
         if self._finish is None:
             raise ModelError("the answer ended before the reply was complete.")
         empty = not (self._pieces or self._calls)
         if self._finish == "error" or (empty and self._finish in ("length", "content_filter")):
             raise ModelError(f"there is no reply (finish_reason is {self._finish!r}).")
-        calls = [ToolCall(c.name, hide(c.arguments), c.id or None) for c in self._calls]
+        calls = [ToolCall(c.name, self._hide(c.arguments), c.id or None) for c in self._calls]
         if self._finish == "length" and calls and not calls[-1].arguments.strip():
             # No arguments would be read as {}, and the tool would run with its defaults.
             raise ModelError(f"the token limit cut off the call of {calls[-1].name}.")
-        return Reply(hide("".join(self._pieces)) or None, calls, self._usage)
+        return Reply(self._hide("".join(self._pieces)) or None, calls, self._usage)
 
     def _add_call(self, index: object, part: dict[str, Any]) -> None:
         function = part.get("function") or {}

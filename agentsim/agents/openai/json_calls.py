@@ -18,6 +18,8 @@ _RULES = """\
 To call a tool, write {"next": {"tool": NAME, "arguments": {...}}}.
 To answer the user, write {"next": {"answer": TEXT}}.
 The tools:"""
+# Without it, a small model copies its last call for ever.
+_REMINDER = 'If that is enough, answer the user: {"next": {"answer": TEXT}}'
 
 
 class JsonCalls:
@@ -80,6 +82,8 @@ class JsonCalls:
         if self._chat.tools:
             rules = "\n".join([_RULES, *map(_tool_line, self._chat.tools)])
             turns.insert(int(bool(turns) and turns[0][0] == "system"), ("system", rules))
+            if self._chat.messages and self._chat.messages[-1]["role"] == "tool":
+                turns.append(("user", _REMINDER))
         messages: list[Message] = []
         for role, text in turns:
             if messages and messages[-1]["role"] == role:

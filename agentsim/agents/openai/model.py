@@ -1,8 +1,10 @@
 """The model's settings, and one call of it through the SDK."""
 
+import functools
 import json
 import os
 import re
+import ssl
 from collections.abc import Mapping
 from typing import Any, Literal
 from urllib.parse import urlsplit
@@ -68,10 +70,11 @@ class OpenAIModel:
         key = self._key(required=base_url is None)
         import_extra("openai", "openai")  # This may be a copy, on another machine.
         dialect = self._dialect(chat, self._options)
-        answer, body = Answer(dialect.on_text), self._body(dialect.fields())
+        body = self._body(dialect.fields())
+        answer = Answer(dialect.on_text, functools.partial(_hide, key=key))
         try:
             await self._ask(base_url, key, body, answer)
-            return dialect.read(answer.reply(lambda text: _hide(text, key)))
+            return dialect.read(answer.reply())
         except Exception as error:
             problem = _MASKED_KEY.sub("[hidden]", _hide(self._explain(error), key))
         # Raised out here, so that the SDK's error, which may quote the key, is not chained to it.
@@ -114,6 +117,9 @@ class OpenAIModel:
             base_url=base_url or "https://api.openai.com/v1",
             timeout=openai.Timeout(self._timeout, connect=min(self._timeout, 10.0)),
             max_retries=self._max_retries,
+            http_client=openai.DefaultAsyncHttpxClient(
+                verify=_certificates(os.getenv("SSL_CERT_FILE"), os.getenv("SSL_CERT_DIR"))
+            ),
         ) as client:
             # Plain JSON, not the SDK's types: compatible servers do not keep to them.
             chunks = await client.post(
@@ -148,6 +154,14 @@ class OpenAIModel:
         if isinstance(error, json.JSONDecodeError):
             return "the answer is not JSON. Is base_url right? It usually ends in /v1."
         return str(error) if isinstance(error, ModelError | openai.APIError) else describe(error)
+
+
+@functools.cache
+def _certificates(*_sources: str | None) -> ssl.SSLContext:
+    """Loading them is most of what a client costs, and holds up every simulator on the loop."""
+    import httpx2
+
+    return httpx2.create_ssl_context()
 
 
 def _hide(text: str, key: str) -> str:
