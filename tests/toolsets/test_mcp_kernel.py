@@ -1,0 +1,41 @@
+"""A stdio server in a real Jupyter kernel, which ends while the server is stuck in a call."""
+
+import psutil
+import pytest
+from jupyter_client.manager import start_new_kernel
+
+from tests.kit import WAIT
+from tests.toolsets.rig import survivors
+
+CELL = """
+from agentsim import Agent, HumanModel, MCPToolset, Simulator, call
+sim = Simulator(Agent(HumanModel(), tools=[MCPToolset({command!r})]), runner={runner!r})
+sim.say("go")
+sim.answer(call("refuse"))
+sim.step()
+assert sim.events[-1].output == "Error: no such city"
+sim.answer(call("hang"))
+sim.step(timeout=0)
+"""
+
+
+@pytest.mark.parametrize(("runner", "end"), [("nested", "shutdown"), ("thread", "kill")])
+def test_no_process_outlives_the_kernel(servers, runner, end):
+    manager, client = start_new_kernel(kernel_name="python3")
+    try:
+        cell = CELL.format(command=servers.command, runner=runner)
+        reply = client.execute_interactive(cell, timeout=2 * WAIT)
+        assert reply["content"]["status"] == "ok", reply["content"]
+        servers.wait_for("hang")
+        kernel = psutil.Process(manager.provisioner.pid)
+        started = kernel.children(recursive=True)
+        assert set(servers.processes) < set(started)
+        if end == "kill":
+            kernel.kill()
+        else:
+            manager.shutdown_kernel()
+        assert survivors(started) == []
+    finally:
+        client.stop_channels()
+        if manager.has_kernel:
+            manager.shutdown_kernel(now=True)
