@@ -71,6 +71,8 @@ class Node:
             return ""
         if type(self.value) is int:
             return str(self.value)
+        if type(self.value) is float and self.value.is_integer():
+            return str(int(self.value))
         raise self.expected("text")
 
     def name(self) -> str:

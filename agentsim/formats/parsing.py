@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from agentsim.errors import FormatError
 from agentsim.formats.nodes import Lines, Node
-from agentsim.log.values import MAX_DEPTH, parse_or_text
+from agentsim.log.values import MAX_DEPTH, parse_or_text, shorten
 
 # Files that were joined with `cat` have a byte order mark at each seam.
 _BLANK = re.compile(r"[\s\ufeff]*")
@@ -65,6 +65,8 @@ def _describe(error: json.JSONDecodeError, name: str, record_line: int | None) -
     cause = error.msg.removesuffix(" at").removesuffix(" starting")
     if _skip_blank(error.doc, error.pos) == len(error.doc) or cause.startswith("Unterminated"):
         cause = "the file is cut short"
+    else:
+        cause += f" at `{shorten(error.doc[error.pos : error.pos + 40].splitlines()[0], 20)}`"
     if record_line not in (None, error.lineno):
         cause += f", in the record that starts on line {record_line}"
     return f"{name}, line {error.lineno}, column {error.colno}: not valid JSON ({cause})."

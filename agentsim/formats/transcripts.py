@@ -56,8 +56,8 @@ def from_text(text: str, name: str, beside: Beside) -> Transcript:
     root, torn_line = parse(text, name)
     transcript = from_data(root, beside)
     if torn_line is not None:
-        transcript.lose("lines cut short", f"{name}, line {torn_line}")
-        _count_skipped(transcript, "lines cut short", 1)
+        transcript.lose("broken last lines", f"{name}, line {torn_line}")
+        _count_skipped(transcript, "broken last lines", 1)
     return transcript
 
 

@@ -64,7 +64,7 @@ def test_a_run_shares_nothing_with_the_objects_that_it_was_read_from():
         (b'{"name": "x"}', ' is no transcript .* the keys \\["name"\\]'),
         (b'[\n{"role": "user",}]', r", line 2, column 1\d: not valid JSON"),
         (b'[\n{"role": "us', ", line 2, column 10: not valid JSON .the file is cut short"),
-        (b'{"role": "user"}\n{"role": oops}\n{}', ", line 2, column 10: not valid JSON"),
+        (b'{"role": "user"}\n{"role": oops}\n{}', ", line 2, column 10: .* at `oops}`"),
         ('[\n"Köln"]'.encode("cp1252"), ", line 2: byte 4 is not UTF-8"),
         (gzip.compress(b"[]" * 99)[:-9], ": the gzip data is damaged or cut short"),
         (b"PK\x03\x04", " is a zip archive"),
@@ -100,10 +100,10 @@ def test_sources_that_are_not_there(tmp_path):
 
 def test_a_log_that_is_still_being_written_loses_only_its_last_line():
     data = as_lines([*MESSAGES, {"role": "user", "content": "☂"}]).encode()[:-4]
-    with pytest.warns(TranscriptWarning, match=r"lines cut short: 1 \(first in <file>, line 9\)"):
+    with pytest.warns(TranscriptWarning, match=r"broken last lines: 1 \(first in <file>, line 9\)"):
         run = load(data)
     assert run.events == load(MESSAGES).events
-    assert run.metadata["skipped"] == {"lines cut short": 1}
+    assert run.metadata["skipped"] == {"broken last lines": 1}
 
 
 def peak_memory(work):

@@ -23,7 +23,10 @@ ODD_VALUES = [
     *("\ud800", "\x00", "²", "[" * 3000, "{}", "[[]]", "1e999", "0001-01-01", "9999-12-31T23:59Z"),
     *([], {}, [None], [[]], [{}], ["x"], {"type": []}, {"": {"": []}}),
 ]
-pytestmark = pytest.mark.filterwarnings("ignore::agentsim.TranscriptWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::agentsim.TranscriptWarning"),
+    pytest.mark.timeout(ROUNDS // 4),  # a cap that only a hang reaches
+]
 
 
 def saved(rounds):

@@ -131,6 +131,16 @@ def test_with_no_tool_spans_outputs_come_from_the_next_prompt():
         assert [(output.tool, output.output) for output in outputs(run)] == [("f", "ok")]
 
 
+def test_spans_with_no_content_are_not_taken_for_repeats():
+    def run(**content):
+        return load([span(f"s{n}", None, n, n, {"tool.name": "get", **content}) for n in range(5)])
+
+    assert run().findings == []
+    assert run().metadata["skipped"] == {"arguments that were not recorded": 5}
+    recorded = run(**{"tool.call.arguments": "{}", "tool.call.result": '"text"'})
+    assert (recorded.findings[0].count, outputs(recorded)[0].output) == (5, "text")
+
+
 def test_messages_as_span_events():
     model = span("m", None, 0, 1, {"operation.name": "chat"})
     model["events"] = [

@@ -29,7 +29,7 @@ _MEDIA = {
 
 
 def role_of(name: str) -> Role | None:
-    return _ROLES.get(name.lower())
+    return _ROLES.get(name.strip().lower())
 
 
 def attachment(medium: str, run: RunBuilder) -> str:

@@ -16,7 +16,7 @@ from agentsim.formats.nodes import Node
 from agentsim.formats.readers import span_messages
 from agentsim.formats.readers.spans import GROUPS, Span, find_spans, is_span, parse_span, trace_id
 from agentsim.formats.sources import Beside
-from agentsim.log.values import parse_arguments
+from agentsim.log.values import parse_arguments, parse_or_text
 
 NAME = "otel_genai"
 _NEAREST = 32  # how many calls of a batch are compared with a span that has no id
@@ -67,6 +67,14 @@ def _tool_name(span: Span) -> str:
         name = name or span.name.removeprefix("execute_tool").strip() or "tool"
     # ADK sums up each parallel batch in one more span.
     return "" if name.startswith("(merged") or operation in _MODEL_OPERATIONS else name
+
+
+def _hides_arguments(span: Span, *, was_asked: bool) -> bool:
+    """ADK writes "{}" for content that it hides, so the result tells that from no arguments."""
+    arguments, result = (span.attributes.first(*keys).value for keys in (_ARGUMENTS, _RESULTS))
+    if arguments is None and not was_asked:
+        return True
+    return arguments in (None, "{}") and result in (None, "{}")
 
 
 def _is_model(span: Span) -> bool:
@@ -228,6 +236,10 @@ class _Trace:
         name, arguments = _tool_name(span), span.attributes.first(*_ARGUMENTS).value
         call_id = span.attributes.first("gen_ai.tool.call.id", "lk.function_tool.id").text()
         call = self._asked_for(conversation, name, call_id, arguments)
+        if not (call and call.arguments) and _hides_arguments(span, was_asked=call is not None):
+            # Spans have no content by default. Empty arguments would make such calls repeats.
+            arguments = {"not recorded": len(self._calls) + 1}
+            self.run.skip("arguments that were not recorded")
         if call is None:
             call = Call(name, arguments, call_id)
             piece = Message("assistant", calls=[call], agent=around.agent, time=span.start)
@@ -261,6 +273,8 @@ class _Trace:
     def _end_tool(self, span: Span) -> None:
         self._conversations[self.tools[span].tool].running -= 1
         output = span.attributes.first(*_RESULTS).value
+        if isinstance(output, str) and output.startswith('"'):  # Text may be encoded as JSON too.
+            output = parse_or_text(output)
         failed = span.error is not None or span.attributes.get("lk.function_tool.is_error") is True
         result = Result(
             span.error if span.error is not None and output in (None, "", "{}") else output,
