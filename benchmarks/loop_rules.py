@@ -13,7 +13,7 @@ from agentsim import Cycle, Event, NoProgress, RepeatPolicy, SameError, load_all
 from agentsim.repeats.watcher import Watcher
 
 CORPUS = Path(__file__).parent.parent.parent / "shared/corpus"
-REPEATS = 5
+CALLS_TIMED = 100_000
 GUARD, ALL_RULES = RepeatPolicy(rules=()), RepeatPolicy()
 HUGE = "x" * 50_000_000
 
@@ -35,7 +35,7 @@ def microseconds_per_call(policy: RepeatPolicy, workload: Workload, calls: int) 
         events.append(Event(kind="function_call", arguments=arguments, **call))
         events.append(Event(kind="function_call_output", output=output, **call))
     times = []
-    for _ in range(REPEATS):
+    for _ in range(CALLS_TIMED // calls):
         observe, start = Watcher(policy).observe, time.process_time()
         for event in events:
             observe(event)

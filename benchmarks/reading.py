@@ -10,14 +10,15 @@ import tracemalloc
 from agentsim import load
 from tests.transcripts.samples import WRITERS
 
-SIZES = (1_000, 10_000)
+SIZES = (500, 5_000)
 REPEATS = 3
 
 
-def cpu_seconds(content: bytes) -> float:
+def cpu_seconds(content: bytes, loads: int) -> float:
     start = time.process_time()
-    load(content)
-    return time.process_time() - start
+    for _ in range(loads):
+        load(content)
+    return (time.process_time() - start) / loads
 
 
 def peak_bytes(content: bytes) -> int:
@@ -34,7 +35,9 @@ def main() -> None:
     print(f"{'format':20}{'file MB':>9}{'CPU s':>8}{'ratio':>7}{'peak MB':>9}{'ratio':>7}")
     for name, write in WRITERS.items():
         files = [json.dumps(write(size)).encode() for size in SIZES]
-        quick, slow = (min(cpu_seconds(file) for _ in range(REPEATS)) for file in files)
+        # Equal work, taken in turns, so that a busy machine slows both sizes alike.
+        rounds = [(cpu_seconds(files[0], 10), cpu_seconds(files[1], 1)) for _ in range(REPEATS)]
+        quick, slow = map(min, zip(*rounds, strict=True))
         small, large = map(peak_bytes, files)
         print(
             f"{name:20}{len(files[1]) / 1e6:9.1f}{slow:8.2f}{slow / quick:7.1f}"
