@@ -11,17 +11,18 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
+from agentsim.engine.calls import Call
 from agentsim.errors import MockError, StateError, UsageError
 from agentsim.log.events import Event, starts_turn
 from agentsim.log.replies import Reply, ToolCall
 from agentsim.log.values import as_text, capture
-from agentsim.mocks.ready_made import ReadyMade
 from agentsim.notebook import details, transfers, typed_text
 from agentsim.notebook.branches import comparison, position
 from agentsim.notebook.cards import blank_arguments
 from agentsim.notebook.desk import Desk
 from agentsim.notebook.patches import Data
 from agentsim.notebook.python_source import python_for
+from agentsim.notebook.toggles import is_data
 from agentsim.notebook.transfers import Download
 from agentsim.notebook.trees import clip
 from agentsim.notebook.windows import Filter, Page, Show
@@ -132,7 +133,7 @@ async def set_policy(
 # Pending calls
 
 
-def _pending(desk: Desk, call: int, kind: Literal["model", "tool"]) -> Any:
+def _pending(desk: Desk, call: int, kind: Literal["model", "tool"]) -> Call:
     chosen = desk.cell._core.session.choose(call)[0]
     if (chosen.tool is None) != (kind == "model"):
         raise StateError(f"Step {call} is no {kind} call.")
@@ -187,9 +188,13 @@ async def read_mock(desk: Desk, tool: str) -> Data:
     """What the editor starts from: the mock that is on, or else the tool's latest output."""
     mocks = desk.cell.mocks
     mock, name = mocks.get(tool), mocks.chosen(tool)
-    if name is not None and not callable(mock) and not isinstance(mock, ReadyMade):
-        is_error = isinstance(mock, BaseException)
-        return {"name": name, "text": typed_text.write_result(mock), "is_error": is_error}
+    if name is not None and is_data(mock):
+        return {
+            "name": name,
+            "text": typed_text.write_result(mock),
+            "is_error": isinstance(mock, BaseException),
+            "removable": name in mocks._added.get(tool, ()),
+        }
     outputs = (
         event.output
         for event in reversed(desk.cell._core.session.gate.events)
@@ -211,6 +216,11 @@ async def save_mock(desk: Desk, tool: str, name: str, text: str, is_error: bool)
         # With a toolset still closed, any name would pass, and then fail every step.
         desk.cell._core.settings.catalog.check(tool, final=True)
     desk.cell.mocks.add(tool, name.strip(), typed_text.read_result(text, is_error))
+
+
+@command
+async def remove_mock(desk: Desk, tool: str, name: str) -> None:
+    desk.cell.mocks.remove(tool, name)
 
 
 @command
@@ -255,9 +265,9 @@ async def reset(desk: Desk) -> None:
 
 @command
 async def back(desk: Desk) -> None:
-    if (at := position(desk.cell._core.session.gate)) <= 1:
-        raise StateError("This is the start of the run.")
-    await _rewind(desk, Destination(at - 1))
+    async with desk.going_back:  # Each of several quick clicks starts where the last one ended.
+        if (at := position(desk.cell._core.session.gate)) > 1:
+            await _rewind(desk, Destination(at - 1))
 
 
 @command

@@ -1,5 +1,6 @@
 """What one panel has in front of it: its own cell, or a transcript that was opened in it."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 
 from agentsim.adapters.recorded import RecordedAdapter
@@ -19,6 +20,7 @@ class Desk:
     def __init__(self, cell: Cell, prompts: Sequence[str], changed: Callable[[], None]) -> None:
         self.screen = self._home = Screen(cell, prompts)
         self.upload = Upload()
+        self.going_back = asyncio.Lock()
         self._changed = changed
         self._runs: Sequence[Readable] = ()
         self._closed = False

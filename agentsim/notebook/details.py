@@ -9,7 +9,7 @@ from agentsim.log.events import Event, origin, starts_turn
 from agentsim.log.values import capture
 from agentsim.notebook.cards import repeat_notice
 from agentsim.notebook.patches import Data
-from agentsim.notebook.trees import Budget, clip
+from agentsim.notebook.trees import Budget, clip, preview
 from agentsim.notebook.windows import timeline_row
 
 _CHARACTERS = {False: 20_000, True: 400_000}
@@ -98,14 +98,21 @@ def chat_tools(chat: Chat) -> Data:
     return {t.name: {"description": t.description, "parameters": t.parameters} for t in chat.tools}
 
 
+def _gist(message: Data) -> str:
+    match message:
+        case {"tool_calls": [{"function": {"name": str(name)}}, *others]}:
+            return f"calls {clip(name, 80)}" + (f" and {len(others)} more" if others else "")
+    return preview(message.get("content", message), 160)
+
+
 def chat_details(chat: Chat, more: bool) -> Data:
     budget, messages = Budget(_CHARACTERS[more] * 2), []
     # From the end: if something must be left out, it is the oldest.
     for message in reversed(chat.messages[-_MESSAGES[more] :]):
         fields = {key: value for key, value in capture(message).items() if value is not None}
         role = clip(str(fields.pop("role", "")), 40)
-        only_text = fields.keys() == {"content"}
-        messages.append([role, budget.node(fields["content"] if only_text else fields, depth=1)])
+        shown = fields["content"] if fields.keys() == {"content"} else fields
+        messages.append([role, _gist(fields), budget.node(shown, depth=1)])
     tools, earlier = Budget(_CHARACTERS[more]), len(chat.messages) - len(messages)
     return {
         "messages": messages[::-1],

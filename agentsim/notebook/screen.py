@@ -107,6 +107,7 @@ class Screen:
             "reason": reason and clip(reason, 1000),
             "can_say": name in ("idle", "aborted", "failed") and not recorded_only,
             "can_step": bool(gate.open_calls("pending")) and name != "closed",
+            "can_pause": any(not driver.halted for driver in tuple(gate.drivers)),
             "replay": recorded_only,
         }
 

@@ -2,6 +2,7 @@
 
 import inspect
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 from agentsim.errors import describe
@@ -50,11 +51,17 @@ def _row(cell: Cell, caller: Caller, key: str, entry: ToolEntry) -> Data:
         "about": clip(entry.description, 300),
         "options": list(cell.mocks.options(key)),
         "chosen": cell.mocks.chosen(key),
+        "editable": key in cell.mocks and is_data(cell.mocks[key]),
         "unmocked": "simulator's" if beneath else unmocked,
         "scope": found and found.scope,
         "answer": _summary(found.mock) if found else entry.unreachable or answer,
         "fixed": entry.unreachable is not None,
     }
+
+
+def is_data(mock: Any) -> bool:
+    """Whether the mock is a value or an error, which an editor can show."""
+    return not callable(mock) and not isinstance(mock, ReadyMade)
 
 
 def _summary(mock: Any) -> str:
@@ -63,7 +70,9 @@ def _summary(mock: Any) -> str:
     if inspect.isclass(mock) and issubclass(mock, BaseException):
         return f"raises {mock.__name__}"
     if isinstance(mock, ReadyMade):
-        return preview(repr(mock), 160)
+        with suppress(Exception):  # It has the reprs of the user's own objects in it.
+            return preview(repr(mock), 160)
+        return "changes from call to call"
     if callable(mock):
         return f"calls {preview(getattr(mock, '__name__', type(mock).__name__), 160)}"
     return preview(capture(mock), 160)

@@ -26,7 +26,9 @@ import nbformat
 import psutil
 from playwright.sync_api import Page, expect, sync_playwright
 
-PATIENCE = 60  # seconds; only a failure waits this long
+PATIENCE = int(
+    os.environ.get("AGENTSIM_TEST_PATIENCE", 60)
+)  # seconds; only a failure waits this long
 LAPTOP = {"width": 1280, "height": 800}
 PROJECTOR = {"width": 1024, "height": 768}
 
@@ -75,8 +77,11 @@ class Tab:
     def run_all(self):
         self.command("notebook:run-all-cells")
 
-    def run_cell(self, index, source=None):
-        """Run a cell, with new code if that is given. Returns its output area."""
+    def output(self, index):
+        return self.page.locator(".jp-Notebook .jp-Cell").nth(index).locator(".jp-OutputArea")
+
+    def select_cell(self, index, source=None):
+        """Make a cell the active one, with new code if that is given."""
         self.page.evaluate(
             """([index, source]) => {
                 const notebook = jupyterapp.shell.currentWidget.content;
@@ -86,8 +91,16 @@ class Tab:
             }""",
             [index, source],
         )
+
+    def run_cell(self, index, source=None):
+        """Run a cell to its end. Returns its output area."""
+        self.select_cell(index, source)
         self.command("notebook:run-cell")
-        return self.page.locator(".jp-Notebook .jp-Cell").nth(index).locator(".jp-OutputArea")
+        return self.output(index)
+
+    def start_cell(self, index, source=None):
+        self.select_cell(index, source)
+        self.page.evaluate("() => { jupyterapp.commands.execute('notebook:run-cell'); }")
 
     def set_theme(self, theme):
         """JupyterLab's "Light" or "Dark"."""

@@ -6,7 +6,7 @@ import { pagedList } from "./pages.js";
 function placeholder({ can_say, replay, name }) {
   if (can_say) return "Message the agent";
   if (name === "closed") return "This simulator is closed";
-  return replay ? "The recording speaks for the user" : "Finish the turn to say more";
+  return replay ? "The user is recorded" : "Finish the turn to say more";
 }
 
 export function conversation(app, onDraft) {
@@ -40,7 +40,7 @@ export function conversation(app, onDraft) {
     const sent = await app.act("say", { text });
     sending = false;
     if (sent && box.value === text) setDraft("");
-    pages.element.scrollTop = 0;
+    if (sent) app.showLatest();
     return sent;
   }
 
@@ -60,6 +60,7 @@ export function conversation(app, onDraft) {
       h("div.composer", box, sendButton),
     ),
     hasDraft,
+    showLatest: pages.showLatest,
     send,
     draw(screen, old) {
       pages.draw(screen.conversation, old.conversation);

@@ -25,7 +25,13 @@ function chatView(app, call) {
       element,
       seen.cut && cutNotice(more, () => app.attempt(() => load(true)), save),
       seen.earlier && h("div.muted", count(seen.earlier, "earlier message")),
-      seen.messages.map(([role, node]) => h("div.seen", h("b", role), h("div.json", tree(node)))),
+      seen.messages.map(([role, gist, node], index) =>
+        fold(
+          [h("b.role", role), h("span.gist", gist)],
+          () => h("div.json", tree(node)),
+          index === seen.messages.length - 1,
+        ),
+      ),
       fold(`${count(seen.tools.size, "tool")} on offer`, () => h("div.json", tree(seen.tools)), false),
     );
   }

@@ -13,6 +13,7 @@ const SIGNS = {
   diverged: "≠",
   closed: "■",
 };
+const SLOW = 1000; // ms
 const NEXT = {
   failed: "Step tries the call again.",
   diverged: "A recorded model cannot react to that. Go back to follow the recording again.",
@@ -21,6 +22,10 @@ const NEXT = {
 export function header(app) {
   const status = h("span.status", { role: "status", "aria-label": "Status" });
   const title = h("span.title");
+  const waiting = h("span.muted.waiting", { hidden: true }, "waiting for the kernel…");
+  const slow = new Set();
+  const drawWaiting = () =>
+    show(waiting, slow.size && !["running", "playing"].includes(app.screen.status.name));
   const opened = h("span.opened");
   const reason = h("div.reason", { role: "note", "aria-label": "Reason", hidden: true });
   const chooser = h("input", { type: "file", hidden: true, "aria-label": "Transcript file" });
@@ -43,15 +48,31 @@ export function header(app) {
   }
 
   return {
-    element: h("div.header", status, title, opened, h("span.files", open, save, chooser)),
+    element: h("div.header", status, title, opened, waiting, h("span.files", open, save, chooser)),
     reason,
+    /** Says so while `work` takes long with nothing to show for it: a cell may hold the kernel. */
+    async during(work) {
+      const timer = setTimeout(() => {
+        slow.add(work);
+        drawWaiting();
+      }, SLOW);
+      try {
+        return await work;
+      } finally {
+        clearTimeout(timer);
+        slow.delete(work);
+        drawWaiting();
+      }
+    },
     draw(screen, old) {
       const { name, reason: why } = screen.status;
       setText(status, name);
       setAttribute(status, "data-status", name);
       setAttribute(status, "data-sign", SIGNS[name]);
       enable(save, screen.events > 0);
-      const note = [why, why && NEXT[name], screen.opened?.note].filter(Boolean).join("\n");
+      drawWaiting();
+      const advice = why && (name !== "failed" || screen.status.can_step) && NEXT[name];
+      const note = [why, advice, screen.opened?.note].filter(Boolean).join("\n");
       setText(reason, note);
       setAttribute(reason, "data-status", name);
       show(reason, note);

@@ -1,6 +1,7 @@
 // The browser's end of link.py: it keeps a copy of the screen, and sends commands.
 
 const LONGEST_MESSAGE = 4_000_000;
+const ASK_AGAIN_AFTER = 3000; // ms
 
 /** Apply a merge patch. What did not change keeps its identity, so views can skip it. */
 function merge(old, patch) {
@@ -19,7 +20,7 @@ export class Link {
   #prefix = Math.random().toString(36).slice(2, 10);
   #sent = 0;
   #waiting = new Map();
-  #catchingUp = false;
+  #catchingUpSince = -Infinity;
   #views = new Set();
 
   constructor(model) {
@@ -71,9 +72,10 @@ export class Link {
   }
 
   #catchUp() {
-    if (this.#catchingUp) return;
-    this.#catchingUp = true;
-    const done = () => (this.#catchingUp = false);
+    // Not once for every patch, yet again in time: the connection may have lost the request.
+    if (performance.now() - this.#catchingUpSince < ASK_AGAIN_AFTER) return;
+    this.#catchingUpSince = performance.now();
+    const done = () => (this.#catchingUpSince = -Infinity);
     this.ask("catch_up", { version: this.#version }).then(done, done);
   }
 }

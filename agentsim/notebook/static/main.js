@@ -1,12 +1,12 @@
 // Puts the panel together. Each part is `{element, draw(screen, old)}`.
 
+import { branches } from "./branches.js";
+import { cards } from "./cards.js";
 import { conversation } from "./conversation.js";
 import { details } from "./details.js";
 import { button, fill, h, show } from "./dom.js";
 import { header } from "./header.js";
 import { Link } from "./link.js";
-import { branches } from "./branches.js";
-import { cards } from "./cards.js";
 import { guard, repeatStrip } from "./repeats.js";
 import { mocks } from "./mocks.js";
 import { python } from "./python.js";
@@ -31,7 +31,7 @@ function render(link, host) {
     async attempt(work) {
       show(alert, false);
       try {
-        await work();
+        await top.during(work());
         return true;
       } catch (error) {
         report(error);
@@ -48,6 +48,10 @@ function render(link, host) {
       log.mark(null);
       inspector.showChat(step);
       drawer.open("Details");
+    },
+    showLatest() {
+      log.showLatest();
+      chat.showLatest();
     },
     openTab: (name) => drawer.open(name),
     keepFocus: () => root.focus({ preventScroll: true }),

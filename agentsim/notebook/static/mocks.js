@@ -11,10 +11,11 @@ async function edit(app, slot, tool) {
   kind.value = start.is_error ? "error" : "value";
   const box = textBox("Mock result", start.text);
   const hint = readingHint(box, () => kind.value === "error");
+  const remove = async () => (await app.act("remove_mock", { tool, name: start.name })) && slot.close();
   slot.open({
     label: `Mock editor for ${tool}`,
     fields: [h("div.actions", name, kind, h("span.muted", "A new name adds another mock.")), box],
-    extra: hint.element,
+    extra: [start.removable && button("Delete", remove), hint.element],
     verb: "Save mock",
     submit: () =>
       app.ask("save_mock", { tool, name: name.value, text: box.value, is_error: kind.value === "error" }),
@@ -52,7 +53,7 @@ function toolRow(app, { key: tool }) {
       row.scope && h("span.tag", { "data-by": "mock" }, `◆ ${row.scope}`),
       h(row.scope ? "span.data" : "span.muted", row.answer),
     );
-    setText(editor, row.chosen === undefined ? "New mock" : "Edit mock");
+    setText(editor, row.editable ? "Edit mock" : "New mock");
     editor.setAttribute("aria-label", `${editor.textContent} for ${tool}`);
     enable(editor, !row.fixed);
     pause.input.checked = row.breaks;

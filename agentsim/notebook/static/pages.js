@@ -10,6 +10,8 @@ export function pagedList(app, pane, list, make, ...after) {
   // The scroller is a reversed column, so it stays at its end as rows come, with no script.
   const element = h("div.scroller", h("div.scrolled", above, list, below, after));
   const update = keyedList(list, make);
+  let scrolled = false; // Kept here, as asking the element at each click would force a layout.
+  element.addEventListener("scroll", () => (scrolled = element.scrollTop < 0), { passive: true });
 
   async function turnPage(page) {
     const anchor = { earlier: list.firstChild, later: list.lastChild }[page];
@@ -21,13 +23,17 @@ export function pagedList(app, pane, list, make, ...after) {
 
   return {
     element,
-    draw(window, old) {
-      if (window === old) return;
-      update(window.rows);
-      setText(earlier, `↑ ${window.earlier.toLocaleString("en")} earlier`);
-      setText(later, `↓ ${window.later.toLocaleString("en")} later`);
-      show(above, window.earlier);
-      show(below, window.later);
+    showLatest() {
+      if (!below.hidden) turnPage("latest");
+      else if (scrolled) element.scrollTop = 0;
+    },
+    draw(part, old) {
+      if (part === old) return;
+      update(part.rows);
+      setText(earlier, `↑ ${part.earlier.toLocaleString("en")} earlier`);
+      setText(later, `↓ ${part.later.toLocaleString("en")} later`);
+      show(above, part.earlier);
+      show(below, part.later);
     },
   };
 }

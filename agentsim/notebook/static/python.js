@@ -19,7 +19,7 @@ export function python(app) {
       }
     });
     const save = button("Download all of it", () => download(app, "download_python"));
-    const hint = "Put this in a cell to get these toggles with no clicks. It calls your simulator sim.";
+    const hint = "End this panel's cell with these lines, for the same toggles with no clicks.";
     fill(element, h("div.actions", h("span.muted.facts", hint), cut ? save : copy), code);
   }
 

@@ -87,6 +87,7 @@ export function timeline(app) {
       pages.element,
     ),
     mark,
+    showLatest: pages.showLatest,
     draw(screen, old) {
       if (screen.run !== old.run) {
         mark(null);

@@ -1,6 +1,6 @@
 // The buttons that move the run, the scrubber, the breakpoints, and their keys.
 
-import { button, checkbox, enable, fill, h, icon, select, setOptions, setText } from "./dom.js";
+import { button, checkbox, count, enable, fill, h, icon, select, setOptions, setText } from "./dom.js";
 
 const SPEEDS = [0.5, 1, 2, 5, 20];
 
@@ -13,16 +13,18 @@ export function transport(app, composer) {
   };
   // With a message typed and no turn in progress, moving on starts by sending it.
   const advance = (command, args) => async () => {
-    if (app.screen.status.can_step || (await composer.send())) app.act(command, args);
+    if (!app.screen.status.can_step && !(await composer.send())) return;
+    app.act(command, args);
+    app.showLatest();
   };
   const moving = () => ["playing", "running"].includes(app.screen.status.name);
-  const playing = () => app.screen.status.name === "playing";
+  const canPause = () => app.screen.status.can_pause;
 
   const back = make("Back", "B", "Undo the last call", () => app.act("back"));
   const step = make("Step", "S", "Release the next call", advance("step", { call: null }), "main");
   const run = make("Run", "R", "Run to a breakpoint or the end of the turn", advance("run"));
   const play = make("Play", "P", "Step at the chosen speed, or pause", () =>
-    playing() ? app.act("pause") : advance("play")(),
+    canPause() ? app.act("pause") : advance("play")(),
   );
   const stop = make("Stop", "X", "Cancel the running calls", () => app.act("stop"));
   const reset = make("Reset", undefined, "Start again. The run is kept as a branch", () =>
@@ -42,7 +44,7 @@ export function transport(app, composer) {
   let held = false; // While it is dragged, or a move is on its way, the screen must not move it.
   let travelling = false;
   function label() {
-    const text = `${scrubber.value - 1} of ${scrubber.max - 1} steps`;
+    const text = `${scrubber.value - 1} of ${count(scrubber.max - 1, "step")}`;
     setText(place, text);
     scrubber.setAttribute("aria-valuetext", text);
   }
@@ -71,7 +73,7 @@ export function transport(app, composer) {
     label();
   }
 
-  let shownPlaying = false;
+  let showsPause = false;
   return {
     element: h(
       "div.transport",
@@ -96,12 +98,12 @@ export function transport(app, composer) {
       enable(back, open && travel.at > 1);
       enable(step, canAdvance);
       enable(run, canAdvance);
-      enable(play, canAdvance || playing());
+      enable(play, canAdvance || canPause());
       enable(stop, moving());
       enable(reset, open && screen.events > 0);
-      if (playing() !== shownPlaying) {
-        shownPlaying = playing();
-        fill(play, icon(shownPlaying ? "pause" : "play"), shownPlaying ? "Pause" : "Play");
+      if (canPause() !== showsPause) {
+        showsPause = canPause();
+        fill(play, icon(showsPause ? "pause" : "play"), showsPause ? "Pause" : "Play");
       }
       if (screen.speed !== old.speed) {
         const speeds = [...new Set([...SPEEDS, screen.speed])].sort((a, b) => a - b);

@@ -1,0 +1,165 @@
+import asyncio
+import threading
+
+import pytest
+
+from agentsim import (
+    Agent,
+    HumanModel,
+    Player,
+    ScriptedModel,
+    Simulator,
+    StateError,
+    UsageError,
+    call,
+    mock_tools,
+)
+from agentsim.demos import support_agent
+
+LOST = {"status": "lost"}
+
+
+def wait(job):
+    return job.future.result(30)
+
+
+def fast(controls):
+    player = Player(controls)
+    player.speed = 1000
+    return player
+
+
+@pytest.fixture
+def sim():
+    with Simulator(support_agent()) as sim:
+        sim.say("Where is my order A17?")
+        yield sim
+
+
+@pytest.fixture(params=["play", "run"])
+def go(request):
+    return lambda player: wait(getattr(player, request.param)())
+
+
+def test_it_goes_to_the_end_of_the_turn_with_its_own_cells_mocks(sim, go):
+    sim.cell("other", mocks={"track_parcel": {"status": "found"}})
+    player = fast(sim.cell("mine", mocks={"track_parcel": LOST}))
+    with mock_tools("support", {"track_parcel": {"status": "in the block"}}):
+        go(player)
+    assert (sim.status, player.playing) == ("idle", False)
+    assert "refunded" in sim.events[-1].text
+
+
+@pytest.mark.parametrize(
+    ("breakpoint_", "step", "reason"),
+    [
+        ({"tools": ["track_parcel"]}, 4, "step 4 calls track_parcel"),
+        ({"tools": "support.track_parcel"}, 4, "step 4 calls track_parcel"),
+        ({"error": True}, 5, "a tool failed"),
+        ({"repeat": True}, 8, "step 8 is a repeat"),
+    ],
+)
+def test_it_pauses_at_a_breakpoint_and_then_goes_past(sim, go, breakpoint_, step, reason):
+    player = fast(sim)
+    player.break_on(**breakpoint_)
+    go(player)
+    assert (sim.status, sim.pending[0].step) == ("paused", step)
+    assert reason in sim.reason
+    go(player)
+    assert sim.pending[0].step == step + 2
+
+
+def test_a_breakpoint_that_was_reached_by_stepping_does_not_hold(sim, go):
+    player = fast(sim)
+    player.break_on(tools=["find_order"])
+    sim.step()
+    go(player)
+    assert sim.status == "aborted"
+
+
+def test_players_of_one_simulator_share_their_dials_and_a_fork_does_not(sim):
+    Player(sim.cell("a")).break_on(error=True)
+    Player(sim.cell("a")).speed = 5
+    assert (Player(sim.cell("b")).breakpoints.error, Player(sim).speed) == (True, 5)
+    assert not Player(sim.fork()).breakpoints.error
+
+
+def test_pause_lets_the_running_call_end(go):
+    entered, finish = threading.Event(), threading.Event()
+
+    def slow():
+        entered.set()
+        return finish.wait(30)
+
+    with Simulator(Agent(ScriptedModel([call("slow"), "done"]), tools=[slow])) as sim:
+        sim.say("go")
+        player = fast(sim)
+        job = player.play()
+        assert entered.wait(30)
+        assert player.playing
+        wait(player.pause())
+        assert not player.playing
+        finish.set()
+        wait(job)
+        if sim.running:
+            sim.step()
+        assert (sim.events[-1].output, sim.pending[0].kind) == (True, "model")
+        go(player)
+        assert sim.status == "idle"
+
+
+@pytest.mark.parametrize("ending", ["stop", "reset", "close"])
+def test_whatever_halts_a_run_ends_a_slow_play(sim, ending):
+    stepped = threading.Event()
+    sim._core.settings.listeners.add(lambda: len(sim.events) > 1 and stepped.set())
+    player = Player(sim)
+    player.speed = 0.1
+    job = player.play()
+    assert stepped.wait(30)
+    getattr(sim, ending)()
+    wait(job)
+    assert not player.playing
+    assert all(event.kind != "function_call_output" for event in sim.events)
+
+
+def test_parallel_calls_that_wait_for_each_other_both_get_their_turn(go):
+    barrier = asyncio.Barrier(2)
+
+    async def meet(side: str):
+        await barrier.wait()
+        return side
+
+    model = ScriptedModel([[call("meet", side="a"), call("meet", side="b")], "met"])
+    with Simulator(Agent(model, tools=[meet])) as sim:
+        sim.say("go")
+        go(fast(sim))
+        assert sim.events[-1].text == "met"
+
+
+def test_it_stops_where_a_person_must_answer(go):
+    with Simulator(Agent(HumanModel())) as sim:
+        sim.say("hello")
+        go(fast(sim))
+        assert sim.status == "paused"
+        assert "you are the model" in sim.reason
+
+
+def test_a_model_that_fails_is_not_tried_again_and_again(go):
+    with Simulator(Agent(ScriptedModel([]))) as sim:
+        sim.say("hello")
+        go(fast(sim))
+        assert [event.kind for event in sim.events] == ["message", "error"]
+        assert sim.status == "failed"
+
+
+def test_bad_settings_are_refused_and_change_nothing(sim, go):
+    player = Player(sim)
+    for speed in (0, -1, float("nan"), float("inf"), "2"):
+        with pytest.raises(UsageError, match="calls a second"):
+            player.speed = speed
+    with pytest.raises(UsageError, match="Did you mean 'find_order'"):
+        player.break_on(tools=["find_ordr"], error=True)
+    assert (player.speed, player.breakpoints.error) == (2, False)
+    sim.close()
+    with pytest.raises(StateError, match="closed"):
+        go(player)
