@@ -34,6 +34,10 @@ class Adapter(ABC):
         """The tools that are known without running anything, sub-agents' included."""
         return ()
 
+    def is_agent(self, owner: object, agent: object) -> bool:
+        """Whether a tool's `owner` is the `agent` given to `mock_tools`: it may be a copy of it."""
+        return owner is agent
+
     async def find_tools(self, resources: Resources) -> Sequence[ToolEntry]:
         """Further tools, such as a server's. Asked only when a mock names an unknown one."""
         return ()

@@ -8,7 +8,7 @@ from agentsim.errors import ToolError
 from agentsim.log.events import origin
 from agentsim.log.tree import ToolNode
 from agentsim.log.values import capture, shorten
-from agentsim.mocks.scopes import Caller, Found
+from agentsim.mocks.scopes import Caller
 
 
 def plan(gate: Gate, call: Call, caller: Caller) -> Plan | str:
@@ -24,13 +24,6 @@ def plan(gate: Gate, call: Call, caller: Caller) -> Plan | str:
     return Plan("real", caller.context, runs_body=True)
 
 
-def find_mock(gate: Gate, call: Call, caller: Caller) -> Found | None:
-    owner = call.target.owner
-    if owner is None:
-        owner = gate.settings.catalog.owner_of(call.agent)
-    return caller.find(gate.settings.mocks, call.agent, owner, call.tool or "")
-
-
 def _plan_tool(gate: Gate, call: Call, caller: Caller) -> Plan | str:
     context, target, replay = caller.context, call.target, gate.replay
     node = call.recorded if isinstance(call.recorded, ToolNode) else None
@@ -38,7 +31,11 @@ def _plan_tool(gate: Gate, call: Call, caller: Caller) -> Plan | str:
         return Plan("guard", context)
     # What the guard answered in the recording, it answers again: a mock comes after it.
     blocked = node and node.output and origin(node.output) == "guard" and not node.inside
-    found = None if blocked else find_mock(gate, call, caller)
+    found = (
+        None
+        if blocked
+        else caller.find(gate.settings.mocks, call.agent, target.owner, call.tool or "")
+    )
     if found is None and replay is not None:
         if node is None and target.run is None:
             node = replay.recall(call.tool, call.arguments)

@@ -1,6 +1,7 @@
 """The tools that an agent has, so that a mock which could never apply is an error."""
 
-from collections.abc import Iterable
+import operator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from agentsim.errors import MockError, UsageError
@@ -32,20 +33,16 @@ def key_of(tool: object) -> str:
         raise MockError(f"A mock's key is a tool or its name, not {tool!r:.80}.") from None
 
 
-def selects(selector: object, agent: str, owner: object) -> bool:
-    """Whether the agent given to `mock_tools` (an instance, a name or a class) is this one."""
-    if isinstance(selector, str):
-        return selector == agent
-    if isinstance(selector, type):
-        return isinstance(owner, selector)
-    # A recorded agent has no object, only a name.
-    return selector is owner or (owner is None and getattr(selector, "name", None) == agent)
-
-
 class Catalog:
     """When `complete` is false, more tools may turn up, so an unknown name is not yet an error."""
 
-    def __init__(self, entries: Iterable[ToolEntry], complete: bool) -> None:
+    def __init__(
+        self,
+        entries: Iterable[ToolEntry],
+        complete: bool,
+        is_agent: Callable[[object, object], bool] = operator.is_,
+    ) -> None:
+        self._is_agent = is_agent
         self.entries: tuple[ToolEntry, ...] = ()
         self.complete = complete
         self._by_key: dict[str, tuple[ToolEntry, ...]] = {}
@@ -67,21 +64,30 @@ class Catalog:
         if added:
             self.entries += tuple(added)
 
-    def owner_of(self, agent: str) -> object:
-        return self._owners.get(agent)
-
     def knows(self, key: str) -> bool:
         return key in self._by_key
 
-    def selected(self, selector: object, entries: Iterable[ToolEntry]) -> list[ToolEntry]:
-        return [e for e in entries if selects(selector, e.agent, e.owner or self.owner_of(e.agent))]
+    def selects(self, selector: object, agent: str, owner: object) -> bool:
+        """Whether the agent given to `mock_tools` (an instance, a name or a class) is this one."""
+        if isinstance(selector, str):
+            return selector == agent
+        if owner is None:
+            owner = self._owners.get(agent)
+        if isinstance(selector, type):
+            return isinstance(owner, selector)
+        if owner is None:  # A recorded agent has no object, only a name.
+            return getattr(selector, "name", None) == agent
+        return self._is_agent(owner, selector)
+
+    def _selected(self, selector: object, entries: Iterable[ToolEntry]) -> list[ToolEntry]:
+        return [e for e in entries if self.selects(selector, e.agent, e.owner)]
 
     def check(self, key: str, selector: object = None, *, final: bool = False) -> None:
         """Raise if a mock of `key` could not apply. `final`: all tools have been looked for."""
         matches = list(self._by_key.get(key, ()))
         if selector is not None:
-            elsewhere, matches = matches, self.selected(selector, matches)
-            if not matches and not self.selected(selector, self.entries):
+            elsewhere, matches = matches, self._selected(selector, matches)
+            if not matches and not self._selected(selector, self.entries):
                 return  # The block is about another simulator's agent.
             if not matches and elsewhere and (final or self.complete):
                 raise MockError(

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from agentsim.mocks.catalog import selects
 from agentsim.mocks.table import Mocks
 
 
@@ -51,6 +50,7 @@ class Caller:
 
     def find(self, shared: Mocks, agent: str, owner: object, tool: str) -> Found | None:
         """The first match: this context's blocks, then the cell's mocks, then the simulator's."""
+        selects = shared._catalog.selects
         scopes = [(b.mocks, "context") for b in self.blocks if selects(b.agent, agent, owner)]
         if self.cell is not None:
             scopes.append((self.cell._on, "cell"))

@@ -49,7 +49,8 @@ class Core:
         self.agent = agent
         """What the user gave, for an exported test to import."""
         self.adapter, self.runner, self.script, self.metadata = adapter, runner, script, metadata
-        catalog, listeners = Catalog(adapter.tools(), adapter.lists_all_tools), Listeners()
+        catalog = Catalog(adapter.tools(), adapter.lists_all_tools, adapter.is_agent)
+        listeners = Listeners()
         if not allow_real:
             catalog.check_all_reachable()
         self.settings = Settings(catalog, Mocks(catalog, listeners), listeners, repeats, allow_real)

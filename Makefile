@@ -1,0 +1,31 @@
+PYTHON ?= python3
+VENV ?= .venv
+EXTRAS = test,mcp,openai,playground,adk,langchain,livekit,openai-agents,pydantic-ai
+
+.PHONY: lab test lint bench
+
+lab: $(VENV)/.lab
+	$(VENV)/bin/jupyter lab notebooks/01-tour.ipynb
+
+test: $(VENV)/.test
+	$(VENV)/bin/python -m pytest -n 2 --dist loadfile $(ARGS)
+
+lint: $(VENV)/.test
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+bench: $(VENV)/.test
+	$(VENV)/bin/python -m benchmarks $(ARGS)
+
+$(VENV)/bin/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.lab: pyproject.toml | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install --quiet -e .
+	touch $@
+
+$(VENV)/.test: pyproject.toml | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install --quiet -e ".[$(EXTRAS),lint]"
+	touch $@

@@ -1,0 +1,150 @@
+"""The engine's cost beside its peers.
+
+A round is one scripted model call and one no-op async tool, with the log and the default repeat
+rules on. Times are process CPU time, and the least of several runs counts.
+"""
+
+import gc
+import multiprocessing
+import subprocess
+import sys
+import time
+import tracemalloc
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+from agentsim import Agent, ScriptedModel, Simulator, call, tool
+from benchmarks.adapters import FRAMEWORKS, bare_cpu_per_round
+
+IMPORTS = {
+    "agentsim": "import agentsim",
+    "agentsim, with Agent and Simulator": "from agentsim import Agent, Simulator",
+    "pydantic-ai": "from pydantic_ai import Agent",
+    "openai-agents": "from agents import Agent",
+    "adk": "from google.adk.agents import Agent",
+    "langchain": "from langchain.agents import create_agent",
+    "livekit": "from livekit.agents import Agent",
+}
+
+
+async def noop(n: int) -> int:
+    return n
+
+
+def sync_noop(n: int) -> int:
+    return n
+
+
+def simulator(rounds: int, function: Callable[..., Any] = noop) -> Simulator:
+    script = ScriptedModel([*(call("noop", n=n) for n in range(rounds)), "Done."])
+    return Simulator(Agent(script, tools=[tool(function, name="noop")]))
+
+
+def cpu(work: Callable[[], object]) -> float:
+    gc.collect()
+    start = time.process_time()
+    work()
+    return time.process_time() - start
+
+
+def run(sim: Simulator) -> None:
+    sim.run("Go.", max_steps=None)
+
+
+def step_through(sim: Simulator) -> None:
+    sim.say("Go.")
+    while sim.status == "paused":
+        sim.step()
+
+
+def per_round(
+    rounds: int,
+    repeats: int,
+    function: Callable[..., Any] = noop,
+    drive: Callable[[Simulator], None] = run,
+) -> float:
+    def once() -> float:
+        with simulator(rounds, function) as sim:
+            spent = cpu(lambda: drive(sim))
+            assert len(sim.events) == 2 * rounds + 2
+        return spent / rounds
+
+    return min(once() for _ in range(repeats))
+
+
+def bytes_per_round(rounds: int) -> float:
+    with simulator(rounds) as sim:
+        gc.collect()
+        tracemalloc.start()
+        run(sim)
+        gc.collect()
+        kept = tracemalloc.get_traced_memory()[0]
+        tracemalloc.stop()
+    return kept / rounds
+
+
+def fork_and_run(rounds: int, repeats: int) -> tuple[float, float]:
+    def once() -> tuple[float, float]:
+        with simulator(rounds) as sim:
+            running = cpu(lambda: run(sim))
+            return cpu(lambda: sim.fork(at=2 * rounds).close()), running
+
+    forks, runs = zip(*(once() for _ in range(repeats)), strict=True)
+    return min(forks), min(runs)
+
+
+def timeline_and_pandas(events: int, repeats: int) -> tuple[float, float]:
+    import pandas as pd
+
+    with simulator(events // 2 - 1) as sim:
+        run(sim)
+    columns = list(sim.timeline.columns)
+    rows = [{name: getattr(event, name) for name in columns} for event in sim.events]
+    return (
+        min(cpu(lambda: sim.timeline) for _ in range(repeats)),
+        min(cpu(lambda: pd.DataFrame(rows)) for _ in range(repeats)),
+    )
+
+
+def import_time(statement: str, repeats: int = 5) -> float:
+    script = f"import time; t = time.process_time(); {statement}; print(time.process_time() - t)"
+    return min(
+        float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(repeats)
+    )
+
+
+def apart(function: Callable[..., Any], *arguments: Any) -> Any:
+    """In a new process, so that no one else's objects weigh on its garbage collector."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
+def show(label: str, figure: str) -> None:
+    print(f"{label:<52}{figure}", flush=True)
+
+
+def main() -> None:
+    peers = {name: apart(bare_cpu_per_round, name, 1000, 2) for name in FRAMEWORKS}
+    for name, seconds in peers.items():
+        show(f"Round at 1,000: {name}", f"{seconds * 1e3:.2f} ms")
+    ours = apart(per_round, 1000, 20)
+    show("Round at 1,000: agentsim", f"{ours * 1e3:.3f} ms, {min(peers.values()) / ours:.0f}x less")
+    late = apart(per_round, 100_000, 3)
+    show("Round at 100,000", f"{late * 1e3:.3f} ms, {late / ours:.2f}x that at 1,000")
+    show("Round with a sync tool", f"{apart(per_round, 1000, 10, sync_noop) * 1e3:.3f} ms")
+    show("One step()", f"{apart(per_round, 1000, 10, noop, step_through) / 2 * 1e3:.3f} ms")
+    show("Memory kept per round", f"{apart(bytes_per_round, 10_000):.0f} bytes")
+    fork, running = apart(fork_and_run, 1000, 20)
+    show("Fork at round 1,000", f"{fork * 1e3:.0f} ms, {fork / running:.2f}x running to it")
+    frame, pandas = apart(timeline_and_pandas, 100_000, 5)
+    show("Timeline of 100,000 events", f"{frame * 1e3:.0f} ms, {frame / pandas:.2f}x pandas")
+    imports = {name: import_time(statement) for name, statement in IMPORTS.items()}
+    quickest = min(imports[name] for name in FRAMEWORKS)
+    for name, seconds in imports.items():
+        ratio = "" if name in FRAMEWORKS else f", {quickest / seconds:.0f}x less"
+        show(f"Import: {name}", f"{seconds * 1e3:.0f} ms{ratio}")
+
+
+if __name__ == "__main__":
+    main()
