@@ -1,0 +1,117 @@
+"""A text-only LiveKit session that runs copies of the user's agents."""
+
+import asyncio
+import contextvars
+from collections.abc import Sequence
+from typing import Any
+
+from livekit.agents import NOT_GIVEN, Agent, AgentSession, llm
+from livekit.agents.voice import agent_activity
+
+from agentsim.adapters.common.link import Link
+from agentsim.adapters.livekit.copies import borrow, copy_of
+from agentsim.adapters.livekit.messages import declared
+from agentsim.engine.resources import Resources
+from agentsim.errors import UsageError
+from agentsim.log.chat import ToolSpec
+
+NEEDS_TEXT_LLM = (
+    "The LiveKit agent {!r} needs a text LLM, as a simulator has no audio and no realtime "
+    "session. Give one with adapt(agent, llm=...)."
+)
+
+switches: contextvars.ContextVar[list[Agent] | None]
+switches = contextvars.ContextVar("agentsim_switches", default=None)
+"""The agents that the running tool has given to `update_agent`."""
+task_started: contextvars.ContextVar[asyncio.Future[Agent] | None]
+task_started = contextvars.ContextVar("agentsim_task_started", default=None)
+"""Resolved when the running tool awaits an AgentTask."""
+
+
+def find() -> "Session | None":
+    """A session's tasks outlive a turn, so the hooks know a simulator's by its class."""
+    activity = agent_activity._AgentActivityContextVar.get(None)
+    return activity.session if activity and isinstance(activity.session, Session) else None
+
+
+class Session(AgentSession[Any]):
+    def __init__(self, resources: Resources, tools: Sequence[Any], **options: Any) -> None:
+        super().__init__(
+            tools=borrow(tools, (), resources),
+            vad=None,
+            turn_handling={"turn_detection": "manual"},
+            user_away_timeout=None,  # A pause is not the user's silence.
+            **options,
+        )
+        self.link: Link | None = None
+        self._resources, self._ended = resources, False
+        self._ready = asyncio.Event()
+        self._copies: dict[int, tuple[Agent, Agent]] = {}
+        self._originals: dict[int, Agent] = {}
+        self._specs: dict[Any, ToolSpec] = {}
+
+    def begin_turn(self, link: Link) -> None:
+        self.link = link
+        self._ready.set()
+
+    def end_turn(self, for_good: bool = False) -> None:
+        self.link, self._ended = None, self._ended or for_good
+        if self._ended:
+            self._ready.set()
+        else:
+            self._ready.clear()
+
+    async def link_for(self, agent: Agent) -> Link | None:
+        """A call that comes between two turns waits for the next. None once there will be none."""
+        await self._ready.wait()
+        if self.link is not None:
+            self.link.acting(self._originals.get(id(agent), agent), agent.id)
+        return self.link
+
+    def own_copy(self, agent: Agent) -> Agent:
+        """The same one each time, so that an agent that is handed back to has its history."""
+        if id(agent) in self._originals:
+            return agent
+        if id(agent) not in self._copies:
+            self._copies[id(agent)] = agent, self._prepared(copy_of(agent), agent)
+        return self._copies[id(agent)][1]
+
+    def update_agent(self, agent: Agent) -> None:
+        if (noted := switches.get()) is not None:
+            noted.append(agent)
+        super().update_agent(self.own_copy(agent))
+
+    async def _update_activity(self, agent: Agent, **options: Any) -> None:
+        if options.get("previous_activity") == "pause":
+            if id(agent) not in self._originals:  # An AgentTask runs once, so it needs no copy.
+                self._copies[id(agent)] = agent, self._prepared(agent, agent)
+            if (started := task_started.get()) is not None and not started.done():
+                started.set_result(agent)
+        await super()._update_activity(agent, **options)
+
+    def _prepared(self, agent: Agent, original: Agent) -> Agent:
+        agent._stt = agent._tts = agent._vad = None
+        agent._turn_detection = NOT_GIVEN
+        if isinstance(self.llm, llm.LLM) and not isinstance(agent._llm, llm.LLM):
+            agent._llm = NOT_GIVEN
+        elif isinstance(agent._llm, llm.RealtimeModel):
+            raise UsageError(NEEDS_TEXT_LLM.format(agent.id))
+        agent._tools = borrow(agent._tools, agent._mcp_servers, self._resources)
+        agent._mcp_servers = None
+        self._originals[id(agent)] = original
+        return agent
+
+    def specs(self, tools: Sequence[Any]) -> list[ToolSpec]:
+        functions = [t for t in tools if isinstance(t, llm.FunctionTool | llm.RawFunctionTool)]
+        for tool in functions:
+            if tool not in self._specs:
+                self._specs[tool] = declared(tool)
+        return [self._specs[tool] for tool in functions]
+
+    def note_cap(self, link: Link) -> None:
+        speech, cap = agent_activity._SpeechHandleContextVar.get(None), self.options.max_tool_steps
+        if speech is not None and speech.num_steps > cap + 1:
+            link.capped(
+                f"after max_tool_steps={cap}, the model gets one last call, with no tools",
+                "adapt(agent, max_tool_steps=...)",
+            )

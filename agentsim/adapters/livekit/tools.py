@@ -1,0 +1,107 @@
+"""Where a LiveKit session's tools, and the handoffs that they make, meet the gate."""
+
+import asyncio
+import contextvars
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+from livekit.agents import Agent, AgentTask, llm
+from livekit.agents.voice import agent_activity
+from livekit.agents.voice.agent import _pass_through_activity_task_info
+from livekit.agents.voice.tool_executor import _ToolExecutor
+
+from agentsim.adapters.common.hooks import intercept
+from agentsim.adapters.common.link import logged_as
+from agentsim.adapters.livekit.session import Session, find, switches, task_started
+from agentsim.engine.calls import ToolResult
+from agentsim.log.replies import ToolCall
+
+_AGAIN = {"runs_again": True}
+
+
+@dataclass(frozen=True)
+class _Handover:
+    """What a tool returned, and the agents that it switched to. Sessions run only their copies."""
+
+    returned: Any
+    switched: list[Agent]
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self
+
+
+class _Body:
+    """One run of a tool's body. It outlasts its call if it awaits an AgentTask."""
+
+    def __init__(self, start: Callable[[], Coroutine[Any, Any, Any]]) -> None:
+        self.switched: list[Agent] = []
+        self.awaits: asyncio.Future[Agent] = asyncio.get_running_loop().create_future()
+        context = contextvars.copy_context()
+        context.run(switches.set, self.switched)
+        context.run(task_started.set, self.awaits)
+        self.task = asyncio.create_task(start(), context=context)
+        _pass_through_activity_task_info(self.task)
+
+    async def outcome(self, agent: Agent, executor: _ToolExecutor, call_id: str) -> Any:
+        try:
+            await asyncio.wait([self.task, self.awaits], return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:
+            running = executor._running_tasks.get(call_id)
+            tasks = [self.task, *([running.exe_task] if running else [])]
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+            raise
+        if not self.task.done():
+            return logged_as(None, f"Started the task {self.awaits.result().id}.", _AGAIN)
+        if isinstance(agent, AgentTask) and agent.done() and not self.task.exception():
+            return logged_as(None, self.task.result(), _AGAIN)
+        if isinstance(self.task.exception(), llm.StopResponse):
+            return logged_as(None, None, {"no_reply": True})
+        value = self.task.result()
+        if isinstance(value, llm.ToolResult):
+            return logged_as(value, value.output, {"no_reply": not value.reply_required})
+        items = list(value) if isinstance(value, list | tuple) else [value]
+        others = [item for item in items if not isinstance(item, Agent)]
+        if len(others) == len(items) and not self.switched:
+            return value
+        output = others[0] if len(others) == 1 else others or None
+        return logged_as(_Handover(value, list(self.switched)), output, _AGAIN)
+
+
+@intercept(_ToolExecutor, "execute", find)
+async def _execute(session: Session, original: Any, executor: _ToolExecutor, **options: Any) -> Any:
+    acting = agent_activity._AgentActivityContextVar.get().agent
+    if (link := await session.link_for(acting)) is None:
+        raise llm.StopResponse
+    call, start = options["run_ctx"].function_call, partial(original, executor, **options)
+    ran: list[_Body] = []
+
+    async def body() -> Any:
+        ran[:] = [_Body(start)]
+        return await ran[0].outcome(acting, executor, call.call_id)
+
+    try:
+        result = await link.tool(ToolCall(call.name, call.arguments, call.call_id), body)
+    except asyncio.CancelledError:
+        raise llm.StopResponse from None  # LiveKit would log it as the tool's failure.
+    if result.data == _AGAIN and not isinstance(result.value, _Handover):
+        # No log can hold an agent or a task under way, so only the body can bring one back.
+        if ran or link.gate._gate.settings.allow_real:
+            return await (ran[0].task if ran else start())
+        link.gate.error(f"{call.name} has to run again to change agents, but allow_real is off.")
+    if isinstance(result.value, _Handover):
+        for agent in () if ran else result.value.switched:
+            session.update_agent(agent)
+        return result.value.returned
+    return _returned(result)
+
+
+def _returned(result: ToolResult) -> Any:
+    if result.is_error:
+        raise result.error if isinstance(result.error, Exception) else llm.ToolError(result.output)
+    if result.data and result.data.get("no_reply"):
+        return llm.ToolResult(result.output, reply_required=False)
+    return result.value

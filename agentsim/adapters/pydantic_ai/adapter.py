@@ -1,0 +1,132 @@
+"""A Pydantic AI agent in a simulator."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pydantic_ai import Agent, DeferredToolRequests, ModelResponse, RunContext, RunUsage
+from pydantic_ai.agent import AbstractAgent, WrapperAgent
+from pydantic_ai.exceptions import UsageLimitExceeded
+from pydantic_ai.models.test import TestModel
+from pydantic_ai.toolsets import AbstractToolset, CombinedToolset, FunctionToolset
+
+from agentsim.adapters.common.link import Link
+from agentsim.adapters.common.survey import referred_to
+from agentsim.adapters.pydantic_ai.hooks import FRAMEWORK
+from agentsim.engine.adapter import Adapter, Conversation
+from agentsim.engine.invocation import Invocation
+from agentsim.engine.resources import Resources
+from agentsim.mocks.catalog import ToolEntry
+
+
+class PydanticAIAdapter(Adapter):
+    def __init__(
+        self,
+        agent: AbstractAgent[Any, Any],
+        *,
+        deps: Any = None,
+        model: Any = None,
+        model_settings: Any = None,
+        toolsets: Sequence[AbstractToolset[Any]] = (),
+        usage_limits: Any = None,
+    ) -> None:
+        self.agent, self.name = agent, agent.name or "agent"
+        self.options: dict[str, Any] = {
+            "deps": deps,
+            "model": model,
+            "model_settings": model_settings,
+            "toolsets": toolsets,
+            "usage_limits": usage_limits,
+        }
+        # An unnamed agent takes a name at its first run, and a fork must see the same one.
+        self.names = {id(member): (member, name) for member, name, _ in self._members()}
+
+    def start(self) -> Conversation:
+        return _Talk(self)
+
+    def is_agent(self, owner: object, agent: object) -> bool:
+        return owner is _unwrapped(agent)
+
+    def tools(self) -> Sequence[ToolEntry]:
+        found = []
+        for member, name, toolsets in self._members():
+            for toolset in toolsets:
+                if isinstance(toolset, FunctionToolset):
+                    found += [
+                        ToolEntry(name, tool.name, tool.description or "", member)
+                        for tool in toolset.tools.values()
+                    ]
+            for native in member.root_capability.get_native_tools():
+                label = getattr(native, "kind", None) or getattr(native, "__name__", "native")
+                if label != "tool_search":  # Every agent has it, and it only lists other tools.
+                    found.append(ToolEntry(name, label, "", member, "the model's provider runs it"))
+        return found
+
+    async def find_tools(self, resources: Resources) -> Sequence[ToolEntry]:
+        found = []
+        for member, name, toolsets in self._members():
+            context = RunContext(deps=self.options["deps"], model=TestModel(), usage=RunUsage())
+            async with await CombinedToolset(toolsets).for_run(context) as opened:
+                tools = await (await opened.for_run_step(context)).get_tools(context)
+            found += [
+                ToolEntry(name, tool, listed.tool_def.description or "", member)
+                for tool, listed in tools.items()
+            ]
+        return found
+
+    def _members(self) -> Iterator[tuple[Agent[Any, Any], str, list[AbstractToolset[Any]]]]:
+        """The agent and those that its tools refer to, each with its name and its toolsets."""
+        root = _unwrapped(self.agent)
+        members = [(self.name, root)]
+        for name, member in members:  # which grows as more are met
+            toolsets = [*member.toolsets, *(self.options["toolsets"] if member is root else ())]
+            yield member, name, toolsets
+            leaves: list[Any] = []
+            CombinedToolset(toolsets).apply(leaves.append)
+            bodies = [
+                tool.function
+                for leaf in leaves
+                if isinstance(leaf, FunctionToolset)
+                for tool in leaf.tools.values()
+            ]
+            for variable, other in referred_to([*bodies, self.options["deps"]], (Agent,)):
+                if not any(other is known for _, known in members):
+                    members.append((other.name or variable or "agent", other))
+
+
+def _unwrapped(agent: Any) -> Any:
+    return _unwrapped(agent.wrapped) if isinstance(agent, WrapperAgent) else agent
+
+
+class _Talk(Conversation):
+    def __init__(self, adapter: PydanticAIAdapter) -> None:
+        self._adapter = adapter
+        self._messages: list[Any] = []
+
+    def name_of(self, agent: Agent[Any, Any]) -> str:
+        return self._adapter.names.get(id(agent), (agent, agent.name or "agent"))[1]
+
+    async def turn(self, text: str, gate: Invocation) -> None:
+        agent, options = self._adapter.agent, self._adapter.options
+        with Link(FRAMEWORK, gate, self).bound() as link:
+            try:
+                result = await agent.run(
+                    text, message_history=self._messages, infer_name=False, **options
+                )
+            except UsageLimitExceeded as error:
+                link.capped(error, "adapt(agent, usage_limits=...)")
+            else:
+                if isinstance(result.output, DeferredToolRequests):
+                    link.awaits_approval()
+            finally:
+                self._messages = _answered(link.notes.get("history", self._messages))
+
+
+def _answered(messages: list[Any]) -> list[Any]:
+    """Without a last reply whose calls are not all answered, as no run can go on from there."""
+    for index in reversed(range(len(messages))):
+        if isinstance(reply := messages[index], ModelResponse):
+            later = [part for message in messages[index + 1 :] for part in message.parts]
+            answered = {getattr(part, "tool_call_id", None) for part in later}
+            complete = all(call.tool_call_id in answered for call in reply.tool_calls)
+            return messages if complete else messages[:index]
+    return messages

@@ -1,0 +1,47 @@
+import asyncio
+
+from pydantic_ai import (
+    Agent,
+    ModelResponse,
+    RequestUsage,
+    TextPart,
+    Tool,
+    ToolCallPart,
+    UsageLimits,
+)
+from pydantic_ai.models.function import FunctionModel
+
+LENIENT = {}
+REQUEST = "request"
+tool = Tool
+
+
+def model(script):
+    async def play(messages, info):
+        position = sum(isinstance(message, ModelResponse) for message in messages)
+        heard = [part.content for m in messages if m.kind == "request" for part in m.parts]
+        reply = script.reply(position, heard)
+        parts = [TextPart(reply.text)] if reply.text else []
+        parts += [ToolCallPart(call.name, call.arguments, call.id) for call in reply.calls]
+        return ModelResponse(parts, usage=RequestUsage(input_tokens=11, output_tokens=7))
+
+    return FunctionModel(play)
+
+
+def agent(script, tools=(), name="support", **options):
+    return Agent(model(script), tools=tools, name=name, **{"retries": 10} | options)
+
+
+def as_tool(agent):
+    async def ask(request: str) -> str:
+        return (await agent.run(request)).output
+
+    return Tool(ask, name=agent.name)
+
+
+def bare(agent, text):
+    return asyncio.run(agent.run(text)).output
+
+
+def capped(rounds):
+    return {"usage_limits": UsageLimits(request_limit=rounds)}

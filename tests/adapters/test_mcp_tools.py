@@ -1,0 +1,58 @@
+"""Each framework's own MCP client, on a real server that two simulators share."""
+
+import re
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from agentsim import Simulator, call
+from tests.adapters.kit import Script
+from tests.adapters.shop import results
+
+SERVER = {"command": sys.executable, "args": [str(Path(__file__).with_name("mcp_server.py"))]}
+
+
+def openai_agents(kit, script):
+    from agents.mcp import MCPServerStdio
+
+    return kit.agent(
+        script, mcp_servers=[MCPServerStdio(SERVER, client_session_timeout_seconds=90)]
+    )
+
+
+def adk(kit, script):
+    from google.adk.tools.mcp_tool import McpToolset, StdioConnectionParams
+    from mcp import StdioServerParameters
+
+    where = StdioConnectionParams(server_params=StdioServerParameters(**SERVER), timeout=90)
+    return kit.agent(script, [McpToolset(connection_params=where)])
+
+
+def livekit(kit, script):
+    from livekit.agents.llm.mcp import MCPServerStdio, MCPToolset
+
+    server = MCPServerStdio(**SERVER, client_session_timeout_seconds=90)
+    return kit.agent(script, [MCPToolset(id="stock", mcp_server=server)])
+
+
+AGENTS = {"openai_agents": openai_agents, "adk": adk, "livekit": livekit}
+
+
+def test_mcp_tools(kit):
+    pytest.importorskip("mcp")
+    agent = AGENTS[kit.__name__.rpartition(".")[2]](
+        kit, Script(call("stock", item="cups"), "Done.")
+    )
+    with Simulator(agent) as second:
+        with Simulator(agent) as first:
+            first.mocks["stock"] = "none"
+            first.run("How many cups?")
+            assert results(first) == [("none", "mock")]
+            second.run("How many cups?", until="stock")
+        second.run()
+        ((output, source),) = results(second)
+        assert (source, "3 cups" in output) == ("real", True)
+        server = psutil.Process(int(re.search(r"process (\d+)", output)[1]))
+    assert not server.is_running()
