@@ -48,6 +48,7 @@ from .repeats.rules import Finding as Finding
 from .repeats.rules import NoProgress as NoProgress
 from .repeats.rules import Rule as Rule
 from .repeats.rules import SameError as SameError
+from .repeats.rules import SeenCall as SeenCall
 from .simulator.cell import Cell as Cell
 from .simulator.context import mock_tools as mock_tools
 from .simulator.player import Player as Player

@@ -6,6 +6,7 @@ rules on. Times are process CPU time, and the least of several runs counts.
 
 import gc
 import multiprocessing
+import os
 import subprocess
 import sys
 import time
@@ -107,11 +108,12 @@ def timeline_and_pandas(events: int, repeats: int) -> tuple[float, float]:
     )
 
 
-def import_time(statement: str, repeats: int = 5) -> float:
+def import_time(statement: str, repeats: int = 6) -> float:
+    """With bytecode cached, as after an install: the first run writes it."""
     script = f"import time; t = time.process_time(); {statement}; print(time.process_time() - t)"
-    return min(
-        float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(repeats)
-    )
+    command = [sys.executable, "-c", script]
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    return min(float(subprocess.check_output(command, env=environment)) for _ in range(repeats))
 
 
 def apart(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -56,6 +56,7 @@ def test_running_an_agent_imports_nothing_heavy():
 import sys
 from agentsim import Agent, Simulator
 Simulator(Agent(lambda chat: "hello")).run("hi")
-print(*{"pandas", "pydantic", "matplotlib", "ipywidgets", "IPython", "openai", "mcp"} & {*sys.modules})
+heavy = {"pandas", "pydantic", "matplotlib", "ipywidgets", "IPython", "openai", "mcp"}
+print(*heavy & {*sys.modules})
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == []

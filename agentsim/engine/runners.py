@@ -94,6 +94,7 @@ class Runner:
         """Await `work` from any loop. Cancelling the wait cancels the work."""
         job = self.submit(work)
         loop = asyncio.get_running_loop()
+        alarm: asyncio.TimerHandle
 
         def stay_awake() -> None:
             """ipykernel acts on an interrupt only when its loop next wakes."""

@@ -51,7 +51,7 @@ class Sweep(pd.DataFrame):
     def heatmap(self) -> Styler:
         """The outcomes, with the last label across and the others down."""
         labels = [name for name in self.columns if name in self.attrs["labels"]]
-        *down, across = labels if len(labels) > 1 else [*labels, None]
+        down, across = (labels[:-1], labels[-1]) if len(labels) > 1 else (labels, None)
         cells: dict[str, dict[str, str]] = {}
         for case in self.to_dict("records"):
             row = " / ".join(case[name] for name in down)

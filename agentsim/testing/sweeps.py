@@ -58,7 +58,7 @@ def sweep(
         results = _run(setup, planned, executor, bar)
         if mocks is None:
             faults = _faults(results[0])
-            bar.total += len(faults)
+            bar.total = 1 + len(faults)
             planned, results = planned + faults, results + _run(setup, faults, executor, bar)
     rows = [
         Row(labels, list(used), result)
