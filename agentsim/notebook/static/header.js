@@ -14,6 +14,7 @@ const SIGNS = {
   closed: "■",
 };
 const SLOW = 1000; // ms
+const BUSY = "A cell that is running holds clicks back until it ends or is interrupted.";
 const NEXT = {
   failed: "Step tries the call again.",
   diverged: "A recorded model cannot react to that. Go back to follow the recording again.",
@@ -22,10 +23,11 @@ const NEXT = {
 export function header(app) {
   const status = h("span.status", { role: "status", "aria-label": "Status" });
   const title = h("span.title");
-  const waiting = h("span.muted.waiting", { hidden: true }, "waiting for the kernel…");
-  const slow = new Set();
+  const waiting = h("span.muted.waiting", { hidden: true, title: BUSY }, "waiting for the kernel…");
+  const slow = new Map();
+  const moving = () => ["running", "playing"].includes(app.screen.status.name);
   const drawWaiting = () =>
-    show(waiting, slow.size && !["running", "playing"].includes(app.screen.status.name));
+    show(waiting, [...slow.values()].some((movesRun) => !(movesRun && moving())));
   const opened = h("span.opened");
   const reason = h("div.reason", { role: "note", "aria-label": "Reason", hidden: true });
   const chooser = h("input", { type: "file", hidden: true, "aria-label": "Transcript file" });
@@ -51,9 +53,9 @@ export function header(app) {
     element: h("div.header", status, title, opened, waiting, h("span.files", open, save, chooser)),
     reason,
     /** Says so while `work` takes long with nothing to show for it: a cell may hold the kernel. */
-    async during(work) {
+    async during(work, movesRun) {
       const timer = setTimeout(() => {
-        slow.add(work);
+        slow.set(work, movesRun);
         drawWaiting();
       }, SLOW);
       try {

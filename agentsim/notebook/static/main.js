@@ -14,6 +14,8 @@ import { tabs } from "./tabs.js";
 import { timeline } from "./timeline.js";
 import { transport } from "./transport.js";
 
+const MOVE_THE_RUN = ["step", "run", "play"];
+
 function render(link, host) {
   const alert = h("div.alert", { role: "alert", hidden: true });
   const report = (error) => {
@@ -28,17 +30,17 @@ function render(link, host) {
       return link.screen;
     },
     ask: (...request) => link.ask(...request),
-    async attempt(work) {
+    async attempt(work, movesRun = false) {
       show(alert, false);
       try {
-        await top.during(work());
+        await top.during(work(), movesRun);
         return true;
       } catch (error) {
         report(error);
         return false;
       }
     },
-    act: (...request) => app.attempt(() => link.ask(...request)),
+    act: (name, args) => app.attempt(() => link.ask(name, args), MOVE_THE_RUN.includes(name)),
     inspectRow(row) {
       log.mark(row);
       inspector.showRow(row);

@@ -1,0 +1,108 @@
+"""What a step costs the browser: bytes, and the time from a click to the paint that shows it.
+
+    python -m benchmarks.panel
+
+The yardstick is a bare ipywidgets button that updates a label, in the same JupyterLab page.
+Clicks on the three take turns, so that a busy machine slows them alike.
+"""
+
+import os
+import shutil
+import statistics
+import tempfile
+
+from tests.browser.harness import browser, serve
+
+SIZES = (100, 10_000)
+WARM_UP, CLICKS = 6, 60
+
+SETUP = """
+import ipywidgets
+from agentsim import Agent, Simulator, call
+
+def count(n: int):
+    return {"n": n}
+
+def with_events(events):
+    sim = Simulator(Agent(lambda chat: call("count", n=chat.position), tools=[count]))
+    sim.run("Count.", max_steps=events - 1)
+    return sim
+"""
+BARE = """
+button, label = ipywidgets.Button(description="Step"), ipywidgets.Label("0")
+button.on_click(lambda _: setattr(label, "value", str(int(label.value) + 1)))
+ipywidgets.HBox([button, label])
+"""
+# A message posted from an animation frame is handled once that frame has been painted.
+CLICK_TO_PAINT = """async (output) => {
+    const button = [...output.querySelectorAll("button")].find((b) => b.textContent === "Step");
+    const result = output.querySelector(".as-rows, .widget-label");
+    const painted = () => new Promise((resolve) => requestAnimationFrame(() => {
+        const channel = new MessageChannel();
+        channel.port1.onmessage = resolve;
+        channel.port2.postMessage(null);
+    }));
+    output.scrollIntoView({ block: "center" });
+    // Let the page settle, and click at no fixed point of a frame.
+    await new Promise((resolve) => setTimeout(resolve, 150 + Math.random() * 17));
+    const changed = new Promise((resolve) => {
+        const observer = new MutationObserver(() => resolve(observer.disconnect()));
+        observer.observe(result, { childList: true, characterData: true, subtree: true });
+    });
+    const start = performance.now();
+    button.click();
+    await changed;
+    await painted();
+    const took = performance.now() - start;
+    await new Promise((resolve) => setTimeout(resolve, 100));  // for what the kernel sends after
+    return took;
+}"""
+
+
+def measure(tab, names):
+    received = []
+    devtools = tab.page.context.new_cdp_session(tab.page)
+    devtools.on("Network.webSocketFrameReceived", lambda e: received.append(_size(e["response"])))
+    devtools.send("Network.enable")
+    times, sizes = {name: [] for name in names}, {name: [] for name in names}
+    for click in range(WARM_UP + CLICKS):
+        for index, name in enumerate(names, 1):
+            received.clear()
+            took = tab.output(index).evaluate(CLICK_TO_PAINT)
+            if click >= WARM_UP:
+                times[name].append(took)
+                sizes[name].append(sum(received))
+    return times, sizes
+
+
+def _size(frame):
+    data = frame["payloadData"]
+    return len(data.encode()) if frame["opcode"] == 1 else len(data) * 3 // 4  # binary is base64
+
+
+def main():
+    chromium = os.environ.get("AGENTSIM_CHROMIUM") or shutil.which("chromium")
+    if chromium is None:
+        raise SystemExit("This needs Chromium on PATH, or its path in AGENTSIM_CHROMIUM.")
+    cells = {"bare button": BARE} | {f"panel, {n:,} events": f"with_events({n})" for n in SIZES}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        serve("lab", folder) as server,
+        browser(chromium) as chrome,
+        server.open(chrome, [SETUP, *cells.values()]) as tab,
+    ):
+        tab.run_all()
+        tab.output(1).get_by_role("button").wait_for()
+        tab.panel(len(SIZES) - 1).wait_for()
+        times, sizes = measure(tab, list(cells))
+
+    bare = statistics.median(times["bare button"])
+    print(f"{CLICKS} clicks each\n{'':22} median ms   90th ms   x bare   bytes a click")
+    for name in cells:
+        median, slow = statistics.median(times[name]), statistics.quantiles(times[name], n=10)[-1]
+        size = statistics.median(sizes[name])
+        print(f"{name:22} {median:9.1f} {slow:9.1f} {median / bare:8.2f} {size:15,.0f}")
+
+
+if __name__ == "__main__":
+    main()
