@@ -158,10 +158,11 @@ def test_a_dropped_simulator_lets_go():
 
 def test_what_is_still_held_at_exit_is_closed():
     program = """
+import os
 from agentsim import Agent, Simulator, Toolset
 class Loud(Toolset):
     async def get_tools(self): return []
-    async def close(self): print("closed")
+    async def close(self): os.write(1, b"closed\\n")  # in one piece, as two threads close
 sims = [Simulator(Agent(lambda chat: "", tools=[Loud()]), runner=r) for r in ("thread", "nested")]
 for sim in sims: sim.run("go")
 """

@@ -44,7 +44,8 @@ class Crowd:
         with Simulator(self.agent) as sim:
             if fate == "cancel":
                 sim.run(job, until="work")
-                asyncio.run(self.cancel_run(sim, job, together))
+                with asyncio.Runner() as runner:  # A patched asyncio.run would leave its threads.
+                    runner.run(self.cancel_run(sim, job, together))
             else:
                 start_job(sim, job)
                 self.wait_for(job)
