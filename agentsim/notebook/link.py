@@ -68,7 +68,7 @@ class Link:
 
     async def _serve(self, message: Data, data: bytes) -> None:
         reply: Data = {"id": message["id"]}
-        buffers = []
+        buffers: list[bytes] = []
         try:
             if message["do"] == "catch_up":
                 if message["with"].get("version") != self._shown[0]:
@@ -76,7 +76,8 @@ class Link:
             else:
                 result = await commands.perform(self._desk, message["do"], message["with"], data)
                 if isinstance(result, Download):
-                    result, buffers = {"file": result.name}, [result.content]
+                    buffers.append(result.content)
+                    result = {"file": result.name}
                 reply["result"] = result
         except BaseException as error:  # A tool's KeyboardInterrupt, too, needs an answer.
             text = str(error) if isinstance(error, AgentSimError) else describe(error)

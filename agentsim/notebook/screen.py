@@ -49,8 +49,8 @@ class Screen:
         self._repeat: Event | None = None
         self._tools: tuple[tuple[object, ...], Data] | None = None
         script = cell._core.script
-        nodes = (*script.tree.models.values(), *script.tree.tools.values()) if script else ()
-        self._recorded_end = max((node.step for node in nodes), default=0) + 1
+        steps = (*script.tree.models, *script.tree.tools) if script else ()
+        self._recorded_end = max(steps, default=0) + 1
 
     def describe(self) -> Data:
         cell, gate = self.cell, self.cell._core.session.gate

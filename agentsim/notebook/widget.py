@@ -1,5 +1,6 @@
 """The panel as an ipywidgets widget. It only carries the link's messages."""
 
+import contextvars
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,7 +24,9 @@ class Panel(anywidget.AnyWidget):
         self._link = Link(cell, prompts)
         super().__init__()
         self.on_msg(lambda _, content, buffers: self._link.receive(content, buffers))
-        self._link.open(self.send)
+        # ipykernel 7.0 cannot send from a context that has never served a request, as the loop's.
+        context = contextvars.copy_context()
+        self._link.open(lambda text, buffers: context.copy().run(self.send, text, buffers))
 
     def set_state(self, sync_data: Any) -> None:
         """The browser may set nothing: all that it can do is send the link's checked commands."""

@@ -1,7 +1,9 @@
 """The widget, its static stand-in, and its lifetime."""
 
+import contextvars
 import gc
 import json
+import queue
 import weakref
 
 import pytest
@@ -10,7 +12,7 @@ from jupyter_client.manager import start_new_kernel
 
 from agentsim import Simulator, UsageError
 from agentsim.demos import support_agent
-from agentsim.notebook import panel
+from agentsim.notebook import Panel, panel
 
 VIEW = "application/vnd.jupyter.widget-view+json"
 
@@ -60,6 +62,19 @@ def test_the_browser_can_set_no_state():
         update = {"method": "update", "state": {"_esm": "other", "_css": "", "_screen": "{}"}}
         widget._handle_msg({"content": {"data": update}, "buffers": []})
         assert widget.get_state() == before
+        widget.close()
+
+
+def test_it_sends_from_the_context_that_made_it(monkeypatch):
+    """ipykernel 7.0 keeps the request that it is serving there, and fails without one."""
+    request, seen = contextvars.ContextVar("request", default=None), queue.Queue()
+    monkeypatch.setattr(Panel, "send", lambda *_: seen.put(request.get()))
+    with Simulator(support_agent()) as sim:
+        token = request.set("the cell")
+        widget = panel(sim)
+        request.reset(token)
+        sim.say("hello")
+        assert seen.get(timeout=30) == "the cell"
         widget.close()
 
 
