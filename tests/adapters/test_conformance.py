@@ -341,3 +341,13 @@ def test_an_abort_in_a_sub_agent(kit, shop, caplog):
         sim.fork(before="find_order").close()
         assert loop_thread().block(live_tasks()) <= before
     assert [record.getMessage() for record in caplog.records if record.levelname == "ERROR"] == []
+
+
+def test_the_nested_runner(kit, shop):
+    async def in_a_notebook():
+        agent = kit.agent(Script(FIND, call("count_stock", item="cup"), "Done."), shop.tools)
+        async with Simulator(agent, runner="nested") as sim:
+            await sim.arun("Go.")
+            return results(sim)
+
+    assert asyncio.run(in_a_notebook()) == [({"status": "pending"}, "real"), (3, "real")]

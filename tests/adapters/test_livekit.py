@@ -7,7 +7,7 @@ from livekit.agents import Agent, AgentTask, RunContext, StopResponse, function_
 from agentsim import MockError, Simulator, UsageError, adapt, call, mock_tools
 from tests.adapters.kit import Script
 from tests.adapters.kits import livekit as kit
-from tests.adapters.shop import outlast, outputs, results, unreachable
+from tests.adapters.shop import errors, outlast, outputs, results, unreachable
 
 
 class Shop(Agent):
@@ -145,3 +145,36 @@ def test_a_provider_tool_is_listed_and_refused():
 def test_an_agent_needs_a_text_llm():
     with pytest.raises(UsageError, match=r"adapt\(agent, llm=...\)"):
         Simulator(Shop())
+
+
+def test_tools_made_in_the_constructor_get_the_copy():
+    class Counter(Agent):
+        def __init__(self):
+            async def closure():
+                return self.note("closure")
+
+            model = in_order([call("closure"), call("method")], "Done.")
+            tools = [function_tool(closure), function_tool(self.method)]
+            super().__init__(instructions="", llm=model, tools=tools)
+            self.notes = []
+
+        async def method(self):
+            return self.note("method")
+
+        def note(self, text):
+            self.notes.append(text)
+            return self.session.userdata
+
+    agent = Counter()
+    with Simulator(adapt(agent, userdata="Ada")) as sim:
+        sim.run("Go.")
+        assert (results(sim), agent.notes) == ([("Ada", "real")] * 2, [])
+
+
+def test_allow_real_off_keeps_a_replay_from_running_a_handoff_again():
+    agent = adapt(Shop(), llm=in_order(call("pay")))
+    with Simulator(agent) as sim:
+        sim.run("Pay.")
+    with Simulator.replay(sim, agent=agent, allow_real=False) as replay:
+        replay.run()
+        assert errors(replay) == ["pay has to run again to change agents, but allow_real is off."]

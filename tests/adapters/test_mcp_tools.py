@@ -53,6 +53,6 @@ def test_mcp_tools(kit):
             second.run("How many cups?", until="stock")
         second.run()
         ((output, source),) = results(second)
-        assert (source, "3 cups" in output) == ("real", True)
+        assert (source, output.startswith("3 cups")) == ("real", True)
         server = psutil.Process(int(re.search(r"process (\d+)", output)[1]))
     assert not server.is_running()

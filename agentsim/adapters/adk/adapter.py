@@ -52,8 +52,8 @@ class ADKAdapter(Adapter):
         if not isinstance(run_config, RunConfig | None) or (run_config and run_config.support_cfc):
             raise UsageError("run_config must be an ADK RunConfig, without support_cfc.")
         self.app = agent if isinstance(agent, App) else App(name=_SESSION, root_agent=agent)
-        self.root: Any = self.app.root_agent
-        self.name, self.state = self.root.name, dict(state or {})
+        root: Any = self.app.root_agent
+        self.root, self.name, self.state = root, root.name, dict(state or {})
         self.user_id, self.run_config = user_id, run_config
         self.artifact_service, self.memory_service = artifact_service, memory_service
 

@@ -3,28 +3,31 @@
 The hooks sit inside the user's callbacks and plugins, which so run for mocks and replays too.
 """
 
+import logging
 from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import aclosing, nullcontext
 from typing import Any, NamedTuple
 
+from google.adk import runners
 from google.adk.agents import BaseAgent, ParallelAgent
+from google.adk.agents.invocation_context import LlmCallsLimitExceededError
 from google.adk.flows.llm_flows.base_llm_flow import BaseLlmFlow
 from google.adk.flows.llm_flows.tools import _caller, _error_handler
 from google.adk.models.llm_response import LlmResponse
-from google.adk.runners import Runner
 from google.adk.tools.agent_tool import AgentTool
 from google.adk.tools.base_toolset import BaseToolset
 from google.adk.tools.exit_loop_tool import exit_loop
 from google.adk.tools.set_model_response_tool import SetModelResponseTool
 from google.adk.tools.transfer_to_agent_tool import transfer_to_agent
 from google.adk.utils._sync_runner import use_sync_callable_runner
-from google.adk.workflow._node_runner import NodeRunner
+from google.adk.workflow import _node_runner
 
 from agentsim.adapters.adk.messages import entries, gate_id, read, specs, write
 from agentsim.adapters.common.chats import Snapshot
 from agentsim.adapters.common.hooks import intercept
 from agentsim.adapters.common.link import Link, finder, logged_as
 from agentsim.adapters.common.sharing import hold
+from agentsim.engine.calls import TurnAborted
 from agentsim.engine.functions import in_thread
 from agentsim.engine.resources import Resources
 from agentsim.log.replies import ToolCall
@@ -33,6 +36,16 @@ from agentsim.log.values import capture
 FRAMEWORK = "adk"
 _find = finder(FRAMEWORK)
 _ACTIONS = ("state_delta", "transfer_to_agent", "escalate", "skip_summarization", "route")
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """ADK logs a traceback for an abort or a cap, which the timeline shows as outcomes."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not (isinstance(error, TurnAborted | LlmCallsLimitExceededError) and _find())
+
+
+runners.logger.addFilter(_is_news)
+_node_runner.logger.addFilter(_is_news)
 
 
 def hold_toolsets(resources: Resources, tools: Iterable[object]) -> None:
@@ -59,13 +72,13 @@ async def _run_agent(
                 yield event
 
 
-@intercept(Runner, "_cleanup_toolsets", _find)
-async def _keep_toolsets(link: Link, _: Any, __: Runner, toolsets: Iterable[object]) -> None:
+@intercept(runners.Runner, "_cleanup_toolsets", _find)
+async def _keep_toolsets(link: Link, _: Any, __: Any, toolsets: Iterable[object]) -> None:
     """An AgentTool closes its toolsets when it ends, though another call may be using them."""
     hold_toolsets(link.gate.resources, toolsets)
 
 
-@intercept(NodeRunner, "_run_node_loop_with_timeout", _find)
+@intercept(_node_runner.NodeRunner, "_run_node_loop_with_timeout", _find)
 def _untimed(_: Link, __: Any, runner: Any, context: Any, node_input: Any, timeout: float) -> Any:
     """A node's timeout cannot be stopped for a pause, so it is lifted."""
     return runner._run_node_loop(context, node_input)

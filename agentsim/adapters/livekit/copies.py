@@ -1,6 +1,8 @@
 """A LiveKit agent holds its own history and belongs to one session, so each run gets a copy."""
 
 import copy
+import functools
+from types import CellType, FunctionType, MethodType
 from typing import Any, Self
 
 from livekit.agents import Agent, llm
@@ -14,11 +16,34 @@ def copy_of(agent: Agent) -> Agent:
     twin = copy.copy(agent)
     vars(twin).update(_containers(vars(agent), {}))
     twin._chat_ctx, twin._activity = agent._chat_ctx.copy(), None
-    twin._tools = [
-        tool.__get__(twin) if getattr(tool, "_instance", None) is agent else tool  # type: ignore[union-attr]
-        for tool in agent._tools
-    ]
+    twin._tools = [_rebound(tool, agent, twin) for tool in agent._tools]
     return twin
+
+
+def _rebound(tool: Any, agent: Agent, twin: Agent) -> Any:
+    """`tool` with `twin` as its `self`, if it is a method of `agent` or a closure over it."""
+    if not isinstance(tool, llm.FunctionTool | llm.RawFunctionTool):
+        return tool
+    if tool._instance is agent:
+        return tool.__get__(twin)
+    body: Any = tool._func
+    if isinstance(body, MethodType) and body.__self__ is agent:
+        body = MethodType(body.__func__, twin)
+    elif isinstance(body, FunctionType) and body.__closure__:
+        cells = tuple(CellType(twin) if _holds(c, agent) else c for c in body.__closure__)
+        made = FunctionType(body.__code__, body.__globals__, None, body.__defaults__, cells)
+        made.__kwdefaults__ = body.__kwdefaults__
+        body = functools.update_wrapper(made, body)
+    rebound = copy.copy(tool)
+    rebound._func = body
+    return rebound
+
+
+def _holds(cell: CellType, agent: Agent) -> bool:
+    try:
+        return cell.cell_contents is agent
+    except ValueError:  # not assigned yet
+        return False
 
 
 def _containers(value: Any, copies: dict[int, Any]) -> Any:

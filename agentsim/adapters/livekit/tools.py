@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Self
 
 from livekit.agents import Agent, AgentTask, llm
+from livekit.agents.llm.utils import make_function_call_output
 from livekit.agents.voice import agent_activity
 from livekit.agents.voice.agent import _pass_through_activity_task_info
 from livekit.agents.voice.tool_executor import _ToolExecutor
@@ -17,6 +18,7 @@ from agentsim.adapters.common.link import logged_as
 from agentsim.adapters.livekit.session import Session, find, switches, task_started
 from agentsim.engine.calls import ToolResult
 from agentsim.log.replies import ToolCall
+from agentsim.log.values import parse_or_text
 
 _AGAIN = {"runs_again": True}
 
@@ -66,7 +68,7 @@ class _Body:
         items = list(value) if isinstance(value, list | tuple) else [value]
         others = [item for item in items if not isinstance(item, Agent)]
         if len(others) == len(items) and not self.switched:
-            return value
+            return _plain(value)
         output = others[0] if len(others) == 1 else others or None
         return logged_as(_Handover(value, list(self.switched)), output, _AGAIN)
 
@@ -96,12 +98,24 @@ async def _execute(session: Session, original: Any, executor: _ToolExecutor, **o
         for agent in () if ran else result.value.switched:
             session.update_agent(agent)
         return result.value.returned
-    return _returned(result)
+    return _returned(result, call)
 
 
-def _returned(result: ToolResult) -> Any:
+def _plain(value: Any) -> Any:
+    """An MCP server's text, which LiveKit passes on as a block of JSON."""
+    is_block = isinstance(value, str) and value.startswith('{"type":"text"')
+    block = parse_or_text(value) if is_block else None
+    return logged_as(value, block["text"]) if isinstance(block, dict) and "text" in block else value
+
+
+def _returned(result: ToolResult, call: llm.FunctionCall) -> Any:
+    if isinstance(result.error, llm.StopResponse):
+        raise result.error
+    if result.error is not None:  # In LiveKit's words, but the traceback is in our log already.
+        told = make_function_call_output(fnc_call=call, output=None, exception=result.error)
+        raise llm.ToolError(told.fnc_call_out.output)
     if result.is_error:
-        raise result.error if isinstance(result.error, Exception) else llm.ToolError(result.output)
+        raise llm.ToolError(result.output)
     if result.data and result.data.get("no_reply"):
         return llm.ToolResult(result.output, reply_required=False)
     return result.value
