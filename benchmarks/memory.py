@@ -33,12 +33,12 @@ def kernel_after(lesson: Path) -> float:
     """A kernel that has run every cell of `lesson`, and is still open."""
     client = NotebookClient(nbformat.read(lesson, 4), kernel_name="python3")
     sizes = []
-    client.on_notebook_complete = lambda **_: sizes.append(
+    client.on_cell_executed = lambda **_: sizes.append(
         megabytes(psutil.Process(client.km.provisioner.pid))
     )
     with tempfile.TemporaryDirectory() as folder:
         client.execute(cwd=folder)
-    return sizes[0]
+    return sizes[-1]
 
 
 @contextmanager

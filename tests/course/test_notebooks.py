@@ -17,8 +17,8 @@ def tagged(notebook, tag):
     return cell
 
 
-def printed(cell):
-    return "".join(output.get("text", "") for output in cell.outputs)
+def verdict(check):
+    return "".join(output.get("text", "") for output in check.outputs).splitlines()[-1]
 
 
 def shown(notebook):
@@ -40,8 +40,8 @@ def test_run_all_passes_unsolved_and_then_the_solution_passes_the_check(path):
 
     execute(notebook)
 
-    assert printed(check).startswith("Not yet")
-    assert printed(check_again).startswith("Solved")
+    assert verdict(check).startswith("Not yet")
+    assert verdict(check_again).startswith("Solved")
     tidy(notebook)
     assert problems(notebook) == []
 
@@ -55,12 +55,14 @@ def test_it_reads_well_with_no_kernel(path):
 
     assert "Goal" in notebook.cells[0].source
     assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
-    assert any("image/png" in data for data in shown(notebook)) or "```mermaid" in prose
-    assert any("agentsim-table" in data.get("text/html", "") for data in shown(notebook))
+    assert any("image/png" in data for data in shown(notebook))
+    # A panel's own table is lost once the notebook is saved with the live widget in its place.
+    assert any(cell.source.endswith(".styled") for cell in code)
     assert not any(WIDGET_VIEW in data for data in shown(notebook))
     assert "widgets" not in notebook.metadata
     assert problems(notebook) == []
-    assert all((FOLDER / name).is_file() for name in re.findall(r"\]\(([\w-]+\.ipynb)\)", prose))
+    # A student has a copy of this folder, and nothing round it.
+    assert set(re.findall(r"\]\((?!https:)(.+?)\)", prose)) <= {p.name for p in FOLDER.iterdir()}
     # With no name, a cell's mocks are keyed by an id that Voila and nbclient do not send.
     assert not any(re.search(r"\.cell\(\s*(\)|mocks=)", cell.source) for cell in code)
 
