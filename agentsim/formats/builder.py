@@ -27,6 +27,7 @@ class RunBuilder:
         """The kinds in `skipped` that deserve a warning, each with where it was first seen."""
         self._drafts: list[Message | Result] = []
         self._by_id: defaultdict[str, list[Call]] = defaultdict(list)
+        self._answered_ids: set[str] = set()
         self._by_name: defaultdict[str, list[Call]] = defaultdict(list)
         self._batch: defaultdict[str | None, deque[Call]] = defaultdict(deque)
 
@@ -76,9 +77,12 @@ class RunBuilder:
     def answer(self, result: Result, where: Node | None = None) -> None:
         call = result.call = result.call or self.unanswered(result.id, result.name)
         if call is None or call.answered:
-            self.lose("outputs with no call", where)
+            is_further = call is not None or result.id in self._answered_ids
+            self.lose("further outputs of a call" if is_further else "outputs with no call", where)
             return
         call.answered = True
+        if call.id:
+            self._answered_ids.add(call.id)
         result.output = _as_value(result.output)
         if result.is_error is None:
             result.is_error = reads_as_error(result.output)

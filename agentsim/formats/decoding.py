@@ -9,9 +9,12 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from agentsim.errors import FormatError
+from agentsim.formats.native import FORMAT
 
 MAX_BYTES = 512 * 2**20
 _CHUNK = 2**18
+OWN_START = f'{{"format": "{FORMAT}"'.encode()
+"""How `save` starts a file. It writes runs of any size, so such a file has no limit."""
 _GZIP = b"\x1f\x8b"
 _OTHER_FILES = {
     b"PK\x03\x04": "a zip archive: unpack it first",
@@ -48,11 +51,20 @@ def read_text(file: IO[Any], name: str) -> str:
 
 
 def _chunks(file: IO[Any] | gzip.GzipFile, name: str) -> Iterator[Any]:
-    size = 0
+    size, is_limited = 0, True
     while chunk := file.read(_CHUNK):
+        if not size and not isinstance(file, gzip.GzipFile):
+            is_limited = not _is_own(chunk)
         size += len(chunk)
-        check_size(size, name)
+        if is_limited:
+            check_size(size, name)
         yield chunk
+
+
+def _is_own(chunk: str | bytes) -> bool:
+    if isinstance(chunk, str):
+        return chunk.startswith(OWN_START.decode())
+    return chunk.startswith(OWN_START)
 
 
 def _unpack(data: bytes, name: str) -> bytes:

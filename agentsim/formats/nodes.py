@@ -36,6 +36,11 @@ class Node:
         """The first of these fields that is not null."""
         return self[next((key for key in keys if self.get(key) is not None), keys[0])]
 
+    def either(self, name: str) -> "Node":
+        """The field with this snake_case name, or with its camelCase one."""
+        head, *rest = name.split("_")
+        return self.first(name, head + "".join(map(str.title, rest)))
+
     def get(self, *path: str) -> Any:
         """The value at `path`, or None. Never raises, so it suits telling formats apart."""
         value = self.value

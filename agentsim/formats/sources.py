@@ -1,5 +1,7 @@
 """Where a transcript comes from: a path, a folder, an open file, or objects in memory."""
 
+import contextlib
+import fnmatch
 import io
 import json
 import os
@@ -8,19 +10,22 @@ from pathlib import Path
 from typing import Any
 
 from agentsim.errors import FormatError, UsageError
-from agentsim.formats.decoding import check_size, read_text
+from agentsim.formats.builder import RunBuilder
+from agentsim.formats.decoding import OWN_START, check_size, read_text
 from agentsim.formats.nodes import Node
 from agentsim.formats.parsing import parse
-from agentsim.log.values import capture, shorten
+from agentsim.log.values import capture, parse_or_text, shorten
 
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj")
+_LONGEST_FIRST_LINE = 2**22
 
 
 def read_path(path: Path) -> str:
     name = display_name(path)
     try:
         with path.open("rb") as file:
-            check_size(os.fstat(file.fileno()).st_size, name)
+            if not file.peek().startswith(OWN_START):
+                check_size(os.fstat(file.fileno()).st_size, name)
             return read_text(file, name)
     except FormatError:
         raise
@@ -55,7 +60,9 @@ def files_in(folder: Path) -> list[Path]:
         found += [
             Path(parent, name)
             for name in names
-            if not name.startswith(".") and name.lower().removesuffix(".gz").endswith(SUFFIXES)
+            if not name.startswith(".")
+            and name.lower().removesuffix(".gz").endswith(SUFFIXES)
+            and not fnmatch.fnmatch(name, "agent-*.meta.json")  # Claude Code's note on a file
         ]
     return sorted(filter(os.path.isfile, found))
 
@@ -100,13 +107,49 @@ class Beside:
         self.stem = path.name.partition(".")[0] if path else ""
         self.opened: set[Path] = set()
 
-    def open(self, relative: str) -> Node | None:
-        """The file's data. None if it is not there or was opened before, so references end."""
+    def open(self, relative: str, run: RunBuilder) -> Node | None:
+        """The file's data. None if it is not there or was opened before, so references end.
+
+        A damaged file is `run`'s loss, and does not keep the rest of it from loading.
+        """
+        if (path := self._unopened(relative)) is None:
+            return None
+        self.opened.add(path)
+        name = display_name(path)
+        try:
+            root, torn_line = parse(read_path(path), name)
+        except FormatError as error:
+            run.lose("damaged files", Node(None, str(error).removesuffix(".")))
+            return Node([], name)
+        if torn_line is not None:
+            run.lose("broken last lines", Node(None, f"{name}, line {torn_line}"))
+        return root
+
+    def first_record(self, relative: str) -> Node:
+        """A file's first line, to tell whose file it is at little cost. Null if unreadable."""
+        line = b""
+        if path := self._unopened(relative):
+            with contextlib.suppress(OSError), path.open("rb") as file:
+                line = file.readline(_LONGEST_FIRST_LINE)
+        return Node(parse_or_text(line.decode("utf-8-sig", "replace")) or None, relative)
+
+    def names(self, folder: str, pattern: str) -> list[str]:
+        """The unopened files in `folder` whose names match, as `open` takes them."""
+        path = self._inside(folder)
+        try:
+            found = fnmatch.filter(os.listdir(path), pattern) if path else []
+        except OSError:
+            return []
+        return sorted(filter(self._unopened, (f"{folder}/{name}" for name in found)))
+
+    def _unopened(self, relative: str) -> Path | None:
+        path = self._inside(relative)
+        if path is None or path == self._path or path in self.opened:
+            return None
+        return path if os.path.isfile(path) else None
+
+    def _inside(self, relative: str) -> Path | None:
         if self._path is None or not relative.isprintable():
             return None
         path = Path(os.path.realpath(self._path.parent / relative))
-        is_new = path != self._path and path not in self.opened
-        if not (is_new and path.is_relative_to(self._path.parent) and os.path.isfile(path)):
-            return None
-        self.opened.add(path)
-        return parse(read_path(path), display_name(path)).root
+        return path if path.is_relative_to(self._path.parent) else None

@@ -1,5 +1,6 @@
 """Finding the runs in a file, whatever its format."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -9,16 +10,19 @@ from agentsim.errors import FormatError
 from agentsim.formats import native
 from agentsim.formats.builder import RunBuilder
 from agentsim.formats.nodes import Node
-from agentsim.formats.parsing import parse
+from agentsim.formats.parsing import parse, parse_embedded
 from agentsim.formats.readers import READERS
 from agentsim.formats.sources import Beside
-from agentsim.log.values import shorten
+from agentsim.log.values import parse_or_text, shorten
 
 # The fields under which exports and frameworks keep a transcript, or a list of them.
 _WRAPPERS = (
     *("session", "sessions", "values", "channel_values", "chat_history", "history", "runs"),
     *("results", "output", "outputs", "data", "body", "trace", "traces"),
 )
+# Data sets and tracing tools often store these as JSON text.
+_ENCODED = (*_WRAPPERS, "messages", "conversation", "traj", "trajectory", "request", "response")
+_FIRST_LINE = re.compile(r"\s*(.*)")
 _MOST_WRAPPERS = 3
 _MOST_PROBLEMS = 5
 
@@ -50,8 +54,7 @@ class Transcript:
 
 
 def from_text(text: str, name: str, beside: Beside) -> Transcript:
-    # The quick test spares a large file on one line from being parsed twice.
-    if native.FORMAT in text[:1000] and native.recognises(text):
+    if _is_native(text):
         return Transcript(name, native.read_text(text, name), is_native=True)
     root, torn_line = parse(text, name)
     transcript = from_data(root, beside)
@@ -59,6 +62,12 @@ def from_text(text: str, name: str, beside: Beside) -> Transcript:
         transcript.lose("broken last lines", f"{name}, line {torn_line}")
         _count_skipped(transcript, "broken last lines", 1)
     return transcript
+
+
+def _is_native(text: str) -> bool:
+    # The quick test spares a large file on one line from being parsed twice.
+    first_line = _FIRST_LINE.match(text) if native.FORMAT in text[:1000] else None
+    return first_line is not None and native.is_header(parse_or_text(first_line[1]))
 
 
 def from_data(root: Node, beside: Beside) -> Transcript:
@@ -88,6 +97,7 @@ def _find_runs(
     node: Node, beside: Beside, strays: list[Node], levels: int
 ) -> Iterator[tuple[str, RunBuilder]]:
     """The runs in `node`, or else in each of its items. `strays` gains those that have none."""
+    node = _decoded(node)
     if not isinstance(node.value, dict | list) or not node:
         strays.append(node)
     elif reader := next((reader for reader in READERS if reader.recognises(node)), None):
@@ -96,18 +106,47 @@ def _find_runs(
     elif levels and isinstance(node.value, list):
         for item in node:
             yield from _find_runs(item, beside, strays, levels - 1)
-    elif levels and (key := _wrapper_key(node)):
-        for format_name, run in _find_runs(node[key], beside, strays, levels - 1):
-            # Only scalars: what is large would be copied once for each run.
-            around = {k: v for k, v in node.fields(key).items() if not isinstance(v, dict | list)}
-            run.metadata = around | run.metadata
-            yield format_name, run
+    elif levels:
+        yield from _find_wrapped(node, beside, strays, levels - 1)
     else:
         strays.append(node)
 
 
-def _wrapper_key(node: Node) -> str | None:
-    return next((key for key in _WRAPPERS if isinstance(node.get(key), dict | list)), None)
+def _decoded(node: Node) -> Node:
+    """`node` with a transcript that was stored as JSON text spelt out."""
+    node = parse_embedded(node)
+    spelt = {key: parse_embedded(node[key]).value for key in _ENCODED if node.tag(key)}
+    spelt = {key: value for key, value in spelt.items() if isinstance(value, dict | list)}
+    return node.holding(node.value | spelt) if spelt else node
+
+
+def _find_wrapped(
+    node: Node, beside: Beside, strays: list[Node], levels: int
+) -> Iterator[tuple[str, RunBuilder]]:
+    """The runs under the first usual field that has any, or else under every other field."""
+    nested = {key: v for key, v in node.fields().items() if isinstance(v, dict | list) and v}
+    # Only scalars: what is large would be copied once for each run.
+    around = {key: v for key, v in node.fields().items() if not isinstance(v, dict | list)}
+    usual = [key for key in _WRAPPERS if key in nested]
+    unread = len(nested)
+    runs: list[tuple[str, RunBuilder]] = []
+    for key in [*usual, *(key for key in nested if key not in usual)]:
+        inner: list[Node] = []
+        found = list(_find_runs(node[key], beside, inner, levels))
+        if not found:
+            continue
+        strays += inner
+        runs += found
+        unread -= 1
+        if key in usual:
+            break
+    if not runs:
+        strays.append(node)
+        return
+    runs[-1][1].skip("fields beside the transcript", unread)
+    for format_name, run in runs:
+        run.metadata = around | run.metadata
+        yield format_name, run
 
 
 def _metadata(format_name: str, run: RunBuilder) -> dict[str, Any]:

@@ -58,6 +58,15 @@ def assert_survives_saving(run):
     assert again.metadata == run.metadata
 
 
+def exchanges(run):
+    """Each call's tool, arguments, output and failure, once `run` has passed every check."""
+    assert_keeps_the_rules(run)
+    assert_survives_saving(run)
+    assert_replays(run)
+    answers = {output.step: (output.output, output.is_error) for output in outputs(run)}
+    return [(call.tool, call.arguments, *answers.get(call.step, ())) for call in calls(run)]
+
+
 def assert_replays(run):
     with Simulator.replay(run) as sim:
         sim.run(max_steps=None)

@@ -185,3 +185,17 @@ def test_loading_imports_nothing_heavy():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert done.stdout.strip() == ""
+
+
+@pytest.mark.parametrize("mode", ["r", "rb"])
+def test_what_was_saved_loads_beyond_every_limit(tmp_path, monkeypatch, mode):
+    nested = json.loads("[" * 200 + "]" * 200)
+    run = load(samples.chat(("f", {}, "x" * 2**20), ("g", {}, nested)))
+    run.metadata["notes"] = "x" * 21 * 10**6
+    run.save(tmp_path / "run.jsonl")
+    monkeypatch.setattr(decoding, "MAX_BYTES", 2**19)
+    assert load(tmp_path / "run.jsonl").events == run.events
+    with (tmp_path / "run.jsonl").open(mode) as file:
+        assert load(file).metadata == run.metadata
+    with pytest.raises(FormatError, match="more than the limit"):
+        load(gzip.compress((tmp_path / "run.jsonl").read_bytes(), 1))

@@ -14,7 +14,7 @@ import pytest
 
 from agentsim import FormatError, load, load_all
 from agentsim.formats import native
-from tests.transcripts import checks, samples
+from tests.transcripts import checks, samples, variants
 
 ROUNDS = 250 * int(os.environ.get("AGENTSIM_FUZZ", "1"))
 MOST_BYTES = 8 * 2**20
@@ -138,3 +138,14 @@ def test_damaged_bytes_within_a_cap_on_memory(name):
         tracemalloc.stop()
     assert loaded < len(files)
     assert peak < MOST_BYTES
+
+
+@pytest.mark.parametrize("name", variants.VARIANTS)
+def test_mutated_variants(name):
+    rng, loaded = random.Random(name), 0
+    for _ in range(ROUNDS // 5):
+        data = [json.loads(json.dumps(variants.VARIANTS[name][1]()))]
+        for _ in range(rng.randint(1, 3)):
+            mutate(data, rng)
+        loaded += loads(encode(data, rng), is_ours=False)
+    assert loaded

@@ -163,3 +163,99 @@ def test_sub_agents_have_a_limit_on_depth():
     checks.assert_survives_saving(load(spans[:100]))
     with pytest.raises(FormatError, match="deeper than the limit of 100"):
         load(spans)
+
+
+def write_session(folder, records, files):
+    for name, content in {"session.jsonl": records, **files}.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(as_lines(content), encoding="utf-8")
+    return folder / "session.jsonl"
+
+
+DELEGATED = [("agent", "Task", None), ("a", "weather", 2)]
+
+
+@pytest.mark.parametrize("place", ["agent-x1.jsonl", "session/subagents/agent-x1.jsonl"])
+@pytest.mark.parametrize("ending", [[], [task_result("a", toolUseResult="Error: interrupted")]])
+def test_a_sub_agent_that_never_finished_is_found_by_its_prompt(tmp_path, place, ending):
+    elsewhere = [{**each, "sessionId": "other"} for each in chain("a")[:1]]
+    files = {place: chain("a"), "agent-x0.jsonl": elsewhere}
+    run = load(write_session(tmp_path, [task("a"), *ending], files))
+    assert nesting(run) == DELEGATED
+    assert len(checks.exchanges(run)[0]) == 2 + 2 * len(ending)
+
+
+def test_a_sub_agent_is_found_by_the_note_beside_its_file(tmp_path):
+    files = {"x1.jsonl": chain("b"), "x1.meta.json": [{"toolUseId": "a"}], "x2.jsonl": chain("c")}
+    files = {f"session/subagents/agent-{name}": content for name, content in files.items()}
+    run = load(write_session(tmp_path, [task("a")], files))
+    assert nesting(run) == DELEGATED
+    assert run.metadata["skipped"] == {"sub-agent files that no call started": 1}
+    assert len(load_all(tmp_path)) == 2
+
+
+def test_the_agents_of_a_workflow(tmp_path):
+    records = [task("a"), task_result("a", toolUseResult={"runId": "w"})]
+    files = {f"session/subagents/workflows/w/agent-{name}.jsonl": chain(name) for name in "bc"}
+    run = load(write_session(tmp_path, records, files))
+    assert nesting(run) == [*DELEGATED, DELEGATED[1]]
+    checks.assert_replays(run)
+
+
+@pytest.mark.parametrize("files", [{}, {"session/subagents/agent-x1.jsonl": chain("a")}])
+def test_progress_records_stand_in_for_a_file_and_do_not_double_it(tmp_path, files):
+    data = {"type": "agent_progress", "agentId": "x1"}
+    progress = [
+        {"type": "progress", "parentToolUseID": "a", "data": {**data, "message": each}}
+        for each in ({**each, "uuid": None} for each in chain("a"))
+    ]
+    records = [task("a"), *progress, task_result("a", toolUseResult={"agentId": "x1"})]
+    run = load(write_session(tmp_path, records, files))
+    assert (nesting(run), len(outputs(run))) == (DELEGATED, 2)
+
+
+def test_a_side_chain_in_the_session_needs_no_file():
+    ending = task_result("a", toolUseResult={"agentId": "x1"})
+    assert nesting(load([task("a"), *chain("a"), ending])) == DELEGATED
+
+
+@pytest.mark.parametrize(
+    ("text", "problem", "count"),
+    [("", "damaged files", 1), (as_lines(chain("a")) + '{"ty', "broken last lines", 2)],
+    ids=["empty", "torn"],
+)
+def test_damage_to_a_sub_agents_file_is_reported(tmp_path, text, problem, count):
+    records = [task("a"), task_result("a", toolUseResult={"agentId": "x1"})]
+    (tmp_path / "agent-x1.jsonl").write_text(text, encoding="utf-8")
+    with pytest.warns(TranscriptWarning, match=f"{problem}: 1 .*agent-x1.jsonl"):
+        assert len(calls(load(write_session(tmp_path, records, {})))) == count
+
+
+def test_queued_prompts_a_call_written_twice_and_a_failed_result():
+    def queued(prompt, mode):
+        attachment = {"type": "queued_command", "prompt": prompt, "commandMode": mode}
+        return {"type": "attachment", "attachment": attachment}
+
+    ending = {"type": "result", "subtype": "error_max_turns"}
+    prompts = queued("Stop.", "prompt"), queued("Finished.", "task-notification")
+    run = load([task("a"), task("a"), task_result("a"), *prompts, ending])
+    assert (len(calls(run)), said(run)) == (1, [("user", "Stop."), ("system", "Finished.")])
+    assert (run.events[-1].kind, run.events[-1].text) == ("error", "error_max_turns")
+
+
+def test_an_atif_sub_agent_by_a_container_path_and_without_its_copied_calls(tmp_path):
+    helper = samples.atif(2, "helper")
+    helper["steps"][1]["is_copied_context"] = True
+    (tmp_path / "helper.json").write_text(json.dumps(helper))
+    main = delegating(trajectory_path="/logs/agent/helper.json")
+    (tmp_path / "main.json").write_text(json.dumps(main))
+    run = load(tmp_path)
+    assert [exchange[1]["city"] for exchange in checks.exchanges(run)] == ["city 0", "city 1"]
+    assert run.metadata["skipped"] == {"steps copied to a sub-agent": 1}
+
+
+def test_embedded_atif_sub_agents_by_session_id_or_with_no_reference():
+    helpers = [{**samples.atif(1, name), "session_id": name} for name in ("named", "loose")]
+    run = load({**delegating(session_id="named"), "subagent_trajectories": helpers})
+    assert nesting(run)[1:] == [("named", "weather", 2), ("loose", "weather", None)]
+    assert (len(checks.exchanges(run)), run.events[-1].turn) == (3, 1)

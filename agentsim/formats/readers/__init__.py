@@ -7,6 +7,7 @@ from agentsim.formats.builder import RunBuilder
 from agentsim.formats.nodes import Node
 from agentsim.formats.readers import (
     adk,
+    adk_eval,
     anthropic,
     atif,
     claude_code,
@@ -43,6 +44,7 @@ READERS: tuple[Reader, ...] = (
     swe_agent,
     claude_code,
     adk,
+    adk_eval,
     pydantic_ai,
     langchain,
     livekit,

@@ -13,14 +13,9 @@ NAME = "adk_session"
 
 def recognises(node: Node) -> bool:
     return any(
-        event.has("author") and (event.get("content", "parts") or _field(event, "invocation_id"))
+        event.has("author") and (event.get("content", "parts") or event.either("invocation_id"))
         for event in node.listing("events")
     )
-
-
-def _field(node: Node, name: str) -> Node:
-    head, *rest = name.split("_")
-    return node.first(name, head + "".join(map(str.title, rest)))
 
 
 def read(node: Node, beside: Beside) -> Iterator[RunBuilder]:
@@ -32,11 +27,11 @@ def read(node: Node, beside: Beside) -> Iterator[RunBuilder]:
         if event["partial"]:
             run.skip("partial events")
         else:
-            _add_event(event, responses.get(event["id"].text(), event), run)
+            add_event(event, responses.get(event["id"].text(), event), run)
     yield run
 
 
-def _add_event(event: Node, response: Node, run: RunBuilder) -> None:
+def add_event(event: Node, response: Node, run: RunBuilder) -> None:
     author, time = event["author"].text(), run.time(event["timestamp"])
     message = parse_content(event["content"], run)
     if not message.texts and (spoken := _transcription(event)):
@@ -47,9 +42,9 @@ def _add_event(event: Node, response: Node, run: RunBuilder) -> None:
     message.agent, message.time = author, time
     read_usage(response, message, run)
     found = [message] if message.text or message.calls or message.results else []
-    if problem := _field(event, "error_message").text() or _field(event, "error_code").text():
+    if problem := event.either("error_message").text() or event.either("error_code").text():
         found.append(Message("error", [problem], agent=author, time=time))
-    if target := _field(event["actions"], "transfer_to_agent").text():
+    if target := event["actions"].either("transfer_to_agent").text():
         found.append(Message("handoff", [target], agent=author, time=time))
     for message in found:
         run.add(message, event)
@@ -57,15 +52,15 @@ def _add_event(event: Node, response: Node, run: RunBuilder) -> None:
 
 
 def _transcription(event: Node) -> str:
-    heard = _field(event, "input_transcription") or _field(event, "output_transcription")
+    heard = event.either("input_transcription") or event.either("output_transcription")
     return heard["text"].text()
 
 
 def read_usage(response: Node, reply: Message, run: RunBuilder) -> None:
-    if usage := _field(response, "usage_metadata"):
-        reply.input_tokens = run.tokens(_field(usage, "prompt_token_count"))
+    if usage := response.either("usage_metadata"):
+        reply.input_tokens = run.tokens(usage.either("prompt_token_count"))
         reply.output_tokens = run.tokens(
-            _field(usage, "candidates_token_count"), _field(usage, "thoughts_token_count")
+            usage.either("candidates_token_count"), usage.either("thoughts_token_count")
         )
 
 
@@ -73,24 +68,24 @@ def parse_content(content: Node, run: RunBuilder) -> Message:
     """A Gemini `Content`."""
     message = Message("assistant" if content.tag("role") == "model" else "user")
     for part in content["parts"]:
-        if call := _field(part, "function_call"):
+        if call := part.either("function_call"):
             message.calls.append(Call(call["name"].name(), call.get("args"), call["id"].text()))
-        elif answer := _field(part, "function_response"):
+        elif answer := part.either("function_response"):
             message.results.append(
                 Result(answer.get("response"), answer["id"].text(), answer["name"].text())
             )
-        elif code := _field(part, "executable_code"):
+        elif code := part.either("executable_code"):
             message.calls.append(Call("code_execution", code.fields()))
-        elif outcome := _field(part, "code_execution_result"):
+        elif outcome := part.either("code_execution_result"):
             failed = outcome.tag("outcome") not in ("", "OUTCOME_OK")
             message.results.append(Result(outcome.get("output"), "", "code_execution", failed))
         elif part["thought"]:
             run.skip("reasoning")
         elif part.get("text") is not None:
             message.texts.append(part["text"].text())
-        elif file := _field(part, "inline_data") or _field(part, "file_data"):
-            message.texts.append(attachment(_field(file, "mime_type").text() or "file", run))
-        elif _field(part, "thought_signature"):
+        elif file := part.either("inline_data") or part.either("file_data"):
+            message.texts.append(attachment(file.either("mime_type").text() or "file", run))
+        elif part.either("thought_signature"):
             run.skip("reasoning")
         elif keys := part.fields():
             run.lose(f"parts with {next(iter(keys))!r}", part)

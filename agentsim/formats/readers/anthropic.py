@@ -1,6 +1,7 @@
 """Anthropic Messages: a message list, a request, a response, or a log of the two."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from agentsim.formats.builder import RunBuilder
 from agentsim.formats.drafts import Call, Message, Result
@@ -16,6 +17,7 @@ from agentsim.formats.readers.content import (
     texts_of,
 )
 from agentsim.formats.sources import Beside
+from agentsim.log.values import as_text
 
 NAME = "anthropic_messages"
 _OWN_BLOCKS = ("tool_use", "tool_result", "thinking")
@@ -24,17 +26,25 @@ _OWN_BLOCKS = ("tool_use", "tool_result", "thinking")
 def recognises(node: Node) -> bool:
     request, response = openai_chat.exchange(node)
     messages = [item for item in request.listing(*openai_chat.LISTS) if item.has("role")]
-    if any(item.get("tool_calls") or item.tag("role") == "tool" for item in messages):
+    if response.get("choices") or any(map(_is_openai_only, messages)):
         return False
     return (
         _is_response(response)
         or (bool(messages) and request.has("system"))
         or any(
-            _is_response(item)
-            or any(block.tag().endswith(_OWN_BLOCKS) for block in item["content"].listing())
+            _is_response(item) or any(map(is_own_block, item["content"].listing()))
             for item in messages
         )
     )
+
+
+def _is_openai_only(message: Node) -> bool:
+    has_calls = any(map(message.get, ("tool_calls", "toolCalls", "function_call")))
+    return has_calls or message.tag("role") in ("tool", "function")
+
+
+def is_own_block(block: Node) -> bool:
+    return block.tag().endswith(_OWN_BLOCKS) or block.has("toolUse") or block.has("toolResult")
 
 
 def _is_response(node: Node) -> bool:
@@ -63,13 +73,34 @@ def parse_message(node: Node, run: RunBuilder) -> Message | None:
     if not isinstance(content.value, list):
         message.texts = texts_of(content, run)
     for block in content.listing():
-        # The server's own tools have types such as server_tool_use and web_search_tool_result.
-        if block.tag().endswith("tool_use"):
-            message.calls.append(Call(block["name"].name(), block.get("input"), block["id"].text()))
-        elif block.tag().endswith("tool_result"):
-            failed = bool(block["is_error"]) or block["content"].tag().endswith("_error")
-            output = output_of(block["content"], run)
-            message.results.append(Result(output, block["tool_use_id"].text(), is_error=failed))
-        else:
-            message.texts += block_texts(block, run)
+        add_block(block, message, run)
     return message
+
+
+def add_block(block: Node, message: Message, run: RunBuilder) -> None:
+    # The server's own tools have types such as server_tool_use and web_search_tool_result.
+    if block.tag().endswith("tool_use"):
+        message.calls.append(Call(block["name"].name(), block.get("input"), block["id"].text()))
+    elif block.tag().endswith("tool_result"):
+        failed = bool(block["is_error"]) or block["content"].tag().endswith("_error")
+        output = output_of(block["content"], run)
+        message.results.append(Result(output, block["tool_use_id"].text(), is_error=failed))
+    elif block.has("toolUse"):  # Amazon Bedrock's spelling
+        use = block["toolUse"]
+        message.calls.append(Call(use["name"].name(), use.get("input"), use["toolUseId"].text()))
+    elif block.has("toolResult"):
+        result = block["toolResult"]
+        output, failed = bedrock_output(result["content"]), result.tag("status") == "error"
+        message.results.append(Result(output, result["toolUseId"].text(), is_error=failed))
+    elif block.has("reasoningContent"):
+        run.skip("reasoning")
+    else:
+        message.texts += block_texts(block, run)
+
+
+def bedrock_output(content: Node) -> Any:
+    """Bedrock's blocks have no type: each is {"text": ...} or {"json": ...}."""
+    blocks = list(content.listing())
+    if not blocks or any(list(block.fields()) not in (["text"], ["json"]) for block in blocks):
+        return content.value
+    return "\n".join(as_text(block.first("text", "json").value) for block in blocks)

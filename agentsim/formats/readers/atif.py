@@ -1,9 +1,12 @@
 """ATIF, the Agent Trajectory Interchange Format, versions 1.x."""
 
+from collections import Counter
 from collections.abc import Iterator
 
+from agentsim.errors import FormatError
 from agentsim.formats.builder import RunBuilder
 from agentsim.formats.drafts import Call, Message, Result
+from agentsim.formats.native import MAX_AGENT_DEPTH
 from agentsim.formats.nodes import Node
 from agentsim.formats.readers.content import output_of, read_usage, role_of, texts_of
 from agentsim.formats.sources import Beside
@@ -22,28 +25,43 @@ def recognises(node: Node) -> bool:
 def read(node: Node, beside: Beside) -> Iterator[RunBuilder]:
     run = RunBuilder(node, node.fields("steps", "subagent_trajectories"))
     _Trajectory(node, run, beside).add_steps()
+    run.skip("continuations in another file", bool(node["continued_trajectory_ref"]))
     yield run
 
 
 class _Trajectory:
     def __init__(
-        self, node: Node, run: RunBuilder, beside: Beside, parent: Call | None = None
+        self,
+        node: Node,
+        run: RunBuilder,
+        beside: Beside,
+        parent: Call | None = None,
+        level: int = 0,
     ) -> None:
         self._node, self._run, self._beside, self._parent = node, run, beside, parent
-        self._embedded = {sub["trajectory_id"].text(): sub for sub in node["subagent_trajectories"]}
+        self._level = level
+        self._embedded: dict[str | int, Node] = {}
+        for position, sub in enumerate(node["subagent_trajectories"]):
+            key = _key(sub)
+            self._embedded[key if key and key not in self._embedded else position] = sub
 
     def add_steps(self) -> None:
         for step in self._node["steps"]:
-            if message := self._parse(step):
+            if self._level and step["is_copied_context"] and step["tool_calls"]:
+                self._run.skip("steps copied to a sub-agent")  # They are the caller's own calls.
+            elif message := self._parse(step):
                 self._run.add(message, step)
                 self._observe(step["observation"]["results"], message)
-        self._run.skip("sub-agents that no call started", len(self._embedded))
+        for unreferenced in self._embedded.values():
+            self._add_sub_agent(unreferenced, None)
 
     def _parse(self, step: Node) -> Message | None:
         run = self._run
         if (role := role_of(step["source"].text())) is None:
             run.lose(f"steps from {step['source'].text()!r}", step)
             return None
+        if role == "user" and self._level and self._parent is None:
+            role = "system"  # A sub-agent's prompt starts no turn.
         message = Message(
             role,
             texts_of(step["message"], run),
@@ -67,23 +85,56 @@ class _Trajectory:
         # One result for a batch, such as the screen after several commands, is the last one's.
         count = sum(not result["source_call_id"].text() for result in results)
         in_order = iter(unnamed[-count:])
-        for result in results:
-            call_id = result["source_call_id"].text()
+        asked = Counter(call.id for call in message.calls)
+        for group in _by_call(results, asked):
+            call_id = group[0]["source_call_id"].text()
             call = self._run.unanswered(call_id) if call_id else next(in_order, None)
-            for reference in result["subagent_trajectory_ref"]:
-                self._add_sub_agent(reference, call)
-            output = output_of(result["content"], self._run)
+            for reference in (each for r in group for each in r["subagent_trajectory_ref"]):
+                self._add_referenced(reference, call)
+            pieces = [output_of(result["content"], self._run) for result in group]
+            pieces = [piece for piece in pieces if piece is not None]
+            output = "\n".join(map(as_text, pieces)) if pieces[1:] else next(iter(pieces), None)
+            failed = any(result.get("extra", "is_error") is True for result in group) or None
             if call is not None or call_id:
-                self._run.answer(Result(output, call_id, call=call), result)
+                self._run.answer(Result(output, call_id, is_error=failed, call=call), group[0])
             elif output is not None:
                 self._run.add(Message("system", [as_text(output)], parent=self._parent))
 
-    def _add_sub_agent(self, reference: Node, call: Call | None) -> None:
-        if call is None:
-            self._run.skip("sub-agents that no call started", not reference["trajectory_id"])
+    def _add_referenced(self, reference: Node, call: Call | None) -> None:
+        found = self._embedded.pop(_key(reference), None)
+        if found is None and call is None:  # Such as a summariser: its file loads as a run too.
+            self._run.skip("sub-agents that no call started")
             return
-        found = self._embedded.pop(reference["trajectory_id"].text(), None)
-        if found := found or self._beside.open(reference["trajectory_path"].text()):
-            _Trajectory(found, self._run, self._beside, call).add_steps()
-        else:
+        path = reference["trajectory_path"].text()
+        # A path is often one in the container where the agent ran.
+        for relative in path, path.rpartition("/")[2]:
+            found = self._beside.open(relative, self._run) if found is None else found
+        if found is None:
             self._run.lose("sub-agents whose file is missing", reference)
+        elif recognises(found):
+            self._add_sub_agent(found, call)
+        elif found:
+            self._run.lose("sub-agents that are not in ATIF", reference)
+
+    def _add_sub_agent(self, node: Node, call: Call | None) -> None:
+        if self._level >= MAX_AGENT_DEPTH:
+            raise FormatError(
+                f"{node.place}: sub-agents nest deeper than the limit of {MAX_AGENT_DEPTH}."
+            )
+        _Trajectory(
+            node, self._run, self._beside, call or self._parent, self._level + 1
+        ).add_steps()
+
+
+def _key(node: Node) -> str:
+    return node.first("trajectory_id", "session_id").text()
+
+
+def _by_call(results: Node, asked: Counter[str]) -> list[list[Node]]:
+    """Several results may name one call. They are one output, unless its id was used twice."""
+    groups: dict[str | int, list[Node]] = {}
+    for position, result in enumerate(results):
+        call_id = result["source_call_id"].text()
+        key = call_id if call_id and asked[call_id] < 2 else position
+        groups.setdefault(key, []).append(result)
+    return list(groups.values())

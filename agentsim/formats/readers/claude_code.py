@@ -1,12 +1,14 @@
 """Claude Code session logs, and its stream-json output. Side chains become sub-agents."""
 
-from collections import defaultdict, deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterator
 
 from agentsim.formats.builder import RunBuilder
 from agentsim.formats.drafts import Call, Message
 from agentsim.formats.nodes import Node
 from agentsim.formats.readers import anthropic
+from agentsim.formats.readers.claude_files import AgentFiles
+from agentsim.formats.readers.content import texts_of
 from agentsim.formats.sources import Beside
 
 NAME = "claude_code"
@@ -32,20 +34,40 @@ def _is_message(record: Node) -> bool:
 def read(node: Node, beside: Beside) -> Iterator[RunBuilder]:
     run, records = RunBuilder(node), _records(node)
     has_main_chain = any(_is_message(r) and not r["isSidechain"] for r in records)
-    _Session(run, beside, has_main_chain).add_all(records)
+    # A sub-agent's file, opened alone, does not lead to those of the others.
+    files = AgentFiles(records, run, beside if has_main_chain else Beside())
+    session = _Session(run, files, has_main_chain)
+    session.add_all(records)
+    session.finish()
     yield run
 
 
+def _parse(record: Node, run: RunBuilder) -> Message | None:
+    if _is_message(record):
+        return anthropic.parse_message(record["message"], run)
+    if (queued := record["attachment"]).tag() == "queued_command":  # sent during a turn
+        is_typed = queued.tag("commandMode") in ("", "prompt") and not queued["isMeta"]
+        is_typed &= queued["origin"].tag("kind") in ("", "human")
+        return Message("user" if is_typed else "system", texts_of(queued["prompt"], run))
+    if record.tag() == "result" and (record["is_error"] or "error" in record.tag("subtype")):
+        return Message("error", [record.tag("result") or record.tag("subtype")])
+    return None
+
+
 class _Session:
-    def __init__(self, run: RunBuilder, beside: Beside, has_main_chain: bool) -> None:
-        self._run, self._beside, self._has_main_chain = run, beside, has_main_chain
+    def __init__(self, run: RunBuilder, files: AgentFiles, has_main_chain: bool) -> None:
+        self._run, self._files, self._has_main_chain = run, files, has_main_chain
         self._seen: set[str] = set()
         self._replies: dict[tuple[Call | None, str], Message] = {}
         self._calls: dict[str, Call] = {}
+        self._asked: set[tuple[tuple[Call | None, str], str]] = set()
         # The call that started a side chain, by the ids of its records and of its agent.
         self._starters: dict[str, Call | None] = {}
         self._by_prompt: defaultdict[str, deque[Call]] = defaultdict(deque)
-        self._unclaimed: dict[Call, None] = {}
+        self._unclaimed: OrderedDict[Call, None] = OrderedDict()
+        # The calls whose sub-agent has been seen, and those for which it came from a file.
+        self._filled: set[Call] = set()
+        self._from_files: set[Call] = set()
 
     def add_all(self, records: list[Node], inside: Call | None = None) -> None:
         for record in records:
@@ -58,11 +80,14 @@ class _Session:
             for key in _ABOUT_THE_RUN:
                 if record[key]:
                     self._run.metadata.setdefault(key, record.get(key))
-            self._add(record, inside)
+            if record.get("data", "type") == "agent_progress":
+                self._add_progress(record)
+            else:
+                self._add(record, inside)
 
     def _add(self, record: Node, inside: Call | None) -> None:
         run = self._run
-        message = anthropic.parse_message(record["message"], run) if _is_message(record) else None
+        message = _parse(record, run)
         parent = inside or self._calls.get(record["parent_tool_use_id"].text())
         is_stray = False
         if parent is None and record["isSidechain"] and self._has_main_chain:
@@ -72,6 +97,8 @@ class _Session:
             run.skip(f"{record.tag()[:40] or 'other'} records")
             return
         message.parent, message.time = parent, run.time(record["timestamp"])
+        if parent is not None:
+            self._filled.add(parent)
         if parent is not None or is_stray:
             kind = record.holding(parent and parent.arguments).tag("subagent_type")
             message.agent = kind or _SUB_AGENT
@@ -81,13 +108,16 @@ class _Session:
             is_stray or record["isMeta"] or record["isCompactSummary"]
         ):
             message.role = "system"
-        self._add_agent_file(record, message)
+        self._add_own_files(record, message)
         self._add_message(message, record)
 
     def _add_message(self, message: Message, record: Node) -> None:
         # Each block of a reply is a record of its own, with the reply's id.
-        key = message.parent, record["message"]["id"].text()
+        key = message.parent, record["message"].tag("id")
         if message.role == "assistant" and key in self._replies:
+            fresh = [call for call in message.calls if (key, call.id) not in self._asked]
+            self._run.skip("repeated records", len(message.calls) - len(fresh))
+            message.calls = fresh
             self._run.extend(self._replies[key], message, record)
         else:
             self._run.add(message, record)
@@ -98,6 +128,7 @@ class _Session:
         for call in message.calls:
             if call.id:
                 self._calls[call.id] = call
+                self._asked.add((key, call.id))
             asked = record.holding(call.arguments)
             if prompt := asked.tag("prompt"):
                 self._by_prompt[prompt.strip()].append(call)
@@ -131,16 +162,49 @@ class _Session:
                 return call
         return None
 
-    def _add_agent_file(self, record: Node, message: Message) -> None:
+    def _add_own_files(self, record: Node, message: Message) -> None:
         """Newer versions give each sub-agent a file, and name it in the call's result."""
-        agent_id = record["toolUseResult"].tag("agentId")
-        if not agent_id or not message.results or agent_id in self._starters:
+        outcome = record["toolUseResult"]
+        call = self._run.unanswered(message.results[0].id) if message.results else None
+        if call is None or call in self._filled:
             return
-        call, name = self._run.unanswered(message.results[0].id), f"agent-{agent_id}.jsonl"
-        folder = f"{record.tag('sessionId') or self._beside.stem}/subagents"
-        file = self._beside.open(f"{folder}/{name}") or self._beside.open(name)
-        if call is None or file is None:
-            self._run.lose("sub-agents whose file is missing", record)
-        else:
+        if agent_id := outcome.tag("agentId"):
+            if agent_id not in self._starters and not self._add_file_of(agent_id, call):
+                self._run.lose("sub-agents whose file is missing", record)
+        elif run_id := outcome.tag("runId"):
+            for file in self._files.of_workflow(run_id):
+                self.add_all(_records(file), call)
+        elif call in self._unclaimed:  # A call that failed or was interrupted names no file.
+            self._add_file_by_prompt(call)
+
+    def _add_file_of(self, agent_id: str, call: Call) -> bool:
+        if (file := self._files.of_agent(agent_id)) is not None:
             self._starters[agent_id] = call
+            self._from_files.add(call)
+            self._filled.add(call)
             self.add_all(_records(file), call)
+        return file is not None
+
+    def _add_file_by_prompt(self, call: Call) -> None:
+        prompt = self._run.place.holding(call.arguments).tag("prompt")
+        if agent_id := self._files.agent_with(call.id, prompt):
+            self._add_file_of(agent_id, call)
+
+    def _add_progress(self, record: Node) -> None:
+        """Some versions copy a sub-agent's records into the session. Its file has more."""
+        call, data = self._calls.get(record["parentToolUseID"].text()), record["data"]
+        if call is not None and call not in self._filled:
+            self._add_file_of(data.tag("agentId"), call)
+        if call is None or call in self._from_files or not _is_message(data["message"]):
+            self._run.skip("progress records")
+        else:
+            self.add_all([data["message"]], call)
+
+    def finish(self) -> None:
+        """A sub-agent that was still running has a file, and no result to name it."""
+        while self._unclaimed:
+            call = next(iter(self._unclaimed))
+            del self._unclaimed[call]
+            if call not in self._filled and not call.answered:
+                self._add_file_by_prompt(call)
+        self._run.skip("sub-agent files that no call started", self._files.count_unopened())

@@ -25,7 +25,8 @@ _MEDIA = {
     block: medium
     for medium in ("image", "audio", "video", "file", "document")
     for block in (medium, f"{medium}_url", f"{medium}_content", f"input_{medium}")
-}
+} | {"text-plain": "document", "container_upload": "file", "computer_screenshot": "image"}
+_MARKERS = {"cache_breakpoint", "compaction"}
 
 
 def role_of(name: str) -> Role | None:
@@ -48,6 +49,8 @@ def block_texts(block: Node, run: RunBuilder) -> list[str]:
         return [block.tag("transcript") or attachment(_MEDIA[kind], run)]
     if kind in _REASONING:
         run.skip("reasoning")
+    elif kind in _MARKERS:
+        run.skip(f"{kind} blocks")
     else:
         run.lose(f"content of type {kind!r}", block)
     return []

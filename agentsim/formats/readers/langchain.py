@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from agentsim.formats.builder import RunBuilder
 from agentsim.formats.drafts import Call, Message, Result
 from agentsim.formats.nodes import Node
-from agentsim.formats.readers import openai_chat
+from agentsim.formats.readers import anthropic, openai_chat, openai_responses
 from agentsim.formats.readers.content import (
-    block_texts,
     output_of,
     read_usage,
     role_of,
@@ -16,13 +15,32 @@ from agentsim.formats.readers.content import (
 from agentsim.formats.sources import Beside
 
 NAME = "langchain"
-_KINDS = ("human", "ai", "system", "tool", "function", "chat", "remove")
+_KINDS = ("human", "ai", "system", "tool", "function", "chat", "generic", "remove")
 # A provider's own spelling of the calls that `tool_calls` also holds.
 _CALL_BLOCKS = ("tool_use", "tool_call", "function_call", "invalid_tool_call", "tool_call_chunk")
 
 
 def recognises(node: Node) -> bool:
-    return any(_unwrap(item)[0] for item in node.listing("messages"))
+    return any(_unwrap(item)[0] for item in _messages(node))
+
+
+def _messages(node: Node) -> Iterator[Node]:
+    """LangGraph's stream of updates has them in pieces, each under the name of a graph node."""
+    for item in node.listing("messages"):
+        if not _is_update(item):
+            yield item
+            continue
+        for key in item.fields():
+            yield from item[key].holding(item.get(key, "messages")).listing()
+
+
+def _is_update(item: Node) -> bool:
+    if not isinstance(item.value, dict) or len(item.value) != 1:
+        return False
+    ((key, update),) = item.value.items()
+    # A saved state has its messages one level down too, under one of these.
+    is_state = key in ("values", "channel_values", "output", "outputs", "data", "state", "result")
+    return not is_state and (update is None or isinstance(update, dict) or key == "__interrupt__")
 
 
 def _unwrap(item: Node) -> tuple[str, Node]:
@@ -38,7 +56,10 @@ def _unwrap(item: Node) -> tuple[str, Node]:
 
 def read(node: Node, beside: Beside) -> Iterator[RunBuilder]:
     run = RunBuilder(node, node.fields("messages"))
-    for item in node.listing("messages"):
+    updates = filter(_is_update, node.listing("messages"))
+    bare = (item for item in updates if not any(item.get(key, "messages") for key in item.value))
+    run.skip("updates with no messages", sum(1 for _ in bare))
+    for item in _messages(node):
         kind, fields = _unwrap(item)
         if kind == "remove":
             run.skip("remove messages")
@@ -52,22 +73,54 @@ def _parse(kind: str, fields: Node, run: RunBuilder) -> Message | None:
     if kind in ("tool", "function"):
         # "success" is only the default: a tool that returned its error has it too.
         failed = fields.tag("status") == "error" or None
+        run.skip("artifacts", fields.get("artifact") is not None)
         ids = fields["tool_call_id"].text(), fields["name"].text()
         return Message("user", results=[Result(output_of(content, run), *ids, is_error=failed)])
-    if kind == "chat":
+    if kind in ("chat", "generic"):
         return openai_chat.parse_message(fields, run)
     message = Message(role_of(kind) or "user")
     if not isinstance(content.value, list):
         message.texts = texts_of(content, run)
+    listed = _listed_calls(fields) if kind == "ai" else []
     for block in content.listing():
-        if block.tag() not in _CALL_BLOCKS:
-            message.texts += block_texts(block, run)
+        if not (listed and block.tag() in _CALL_BLOCKS):
+            _add_block(block, message, run)
+    known = {call.id for call in listed if call.id}
+    message.calls = [call for call in message.calls if call.id not in known] + listed
     if kind == "ai":
         message.agent = fields["name"].text()
-        message.calls = [
-            Call(call["name"].text() or "(no name)", call.get("args"), call["id"].text())
-            for call in [*fields["tool_calls"], *fields["invalid_tool_calls"]]
-        ] or openai_chat.parse_calls(fields["additional_kwargs"])
         reported = fields["response_metadata"].first("token_usage", "tokenUsage", "usage")
         read_usage(fields["usage_metadata"] or reported, message, run)
+        run.skip("reasoning", bool(fields.get("additional_kwargs", "reasoning_content")))
     return message
+
+
+def _listed_calls(fields: Node) -> list[Call]:
+    listed = [*fields["tool_calls"], *fields["invalid_tool_calls"]] or fields["tool_call_chunks"]
+    return list(map(_parse_call, listed)) or openai_chat.parse_calls(fields["additional_kwargs"])
+
+
+def _parse_call(call: Node) -> Call:
+    function = call["function"] or call
+    arguments = function.first("args", "arguments").value
+    return Call(
+        function["name"].text() or "(no name)", arguments, call.first("call_id", "id").text()
+    )
+
+
+def _add_block(block: Node, message: Message, run: RunBuilder) -> None:
+    """A block is in LangChain's own spelling, or in that of the model's provider."""
+    kind = block.tag()
+    if kind == "server_tool_result":
+        failed = block.tag("status") == "error"
+        message.results.append(
+            Result(block.get("output"), block["tool_call_id"].text(), "", failed)
+        )
+    elif kind == "server_tool_call" or (kind in _CALL_BLOCKS and kind != "tool_use"):
+        message.calls.append(_parse_call(block))
+    elif kind.endswith("_call"):
+        piece = openai_responses.parse_call(block, kind)
+        message.calls += piece.calls
+        message.results += piece.results
+    else:
+        anthropic.add_block(block, message, run)

@@ -17,7 +17,7 @@ def recognises(node: Node) -> bool:
         item.tag() in _OWN_ITEMS
         or (item.tag() == "message" and item.has("interrupted"))
         or (item.tag() == "message" and _has_plain_content(item))
-        or (item.tag() == "function_call_output" and item.has("is_error"))
+        or (item.tag() == "function_call_output" and (item.has("is_error") or item.has("isError")))
         for item in node.listing("items")
     )
 
@@ -33,10 +33,10 @@ def read(node: Node, beside: Beside) -> Iterator[RunBuilder]:
         if item.tag() == "agent_config_update":
             run.skip("agent_config_update items")
         elif item.tag() == "agent_handoff":
-            old, new = item["old_agent_id"].text(), item["new_agent_id"].name()
+            old, new = item.either("old_agent_id").text(), item.either("new_agent_id").name()
             if old or items.last_reply is not None:  # The first only names the starting agent.
-                handoff = Message("handoff", [new], agent=old, time=run.time(item["created_at"]))
-                items.add_message(handoff, item)
+                time = run.time(item.either("created_at"))
+                items.add_message(Message("handoff", [new], agent=old, time=time), item)
             items.agent = new
         else:
             items.add(item)

@@ -29,7 +29,9 @@ def recognises(node: Node) -> bool:
 
 
 def is_message(node: Node) -> bool:
-    return node.has("role") and any(map(node.has, ("content", "tool_calls", "function_call")))
+    return node.has("role") and any(
+        map(node.has, ("content", "tool_calls", "toolCalls", "function_call"))
+    )
 
 
 def exchange(node: Node) -> tuple[Node, Node]:
@@ -82,7 +84,7 @@ def parse_message(node: Node, run: RunBuilder, default_role: str = "") -> Messag
     if name.lower() in ("tool", "function"):
         result = Result(
             output_of(node["content"], run),
-            id=node.first("tool_call_id", "id").text(),
+            id=node.first("tool_call_id", "toolCallId", "id").text(),
             name=node["name"].text(),
             is_error=flag(node.first("is_error", "error")),
         )
@@ -100,12 +102,15 @@ def parse_message(node: Node, run: RunBuilder, default_role: str = "") -> Messag
 
 
 def parse_calls(message: Node) -> list[Call]:
-    requested = parse_embedded(message["tool_calls"])  # Data sets often store it as JSON text.
+    requested = parse_embedded(message.either("tool_calls"))  # Data sets often store JSON text.
     calls = []
-    for node in requested or filter(None, [message["function_call"]]):
+    for entry in requested or filter(None, [parse_embedded(message["function_call"])]):
+        node = parse_embedded(entry)
         function = node.first("function", "custom") or node
-        arguments = function.first("arguments", "args").value
+        arguments = function.first("arguments", "args", "parameters").value
         if arguments is None and function.has("input"):
-            arguments = {"input": function.get("input")}
-        calls.append(Call(function["name"].name(), arguments, node["id"].text()))
+            given = function.get("input")
+            arguments = given if isinstance(given, dict) else {"input": given}
+        call_id = node.first("id", "tool_call_id", "call_id").text()
+        calls.append(Call(function["name"].name(), arguments, call_id))
     return calls

@@ -17,14 +17,18 @@ from agentsim.formats.sources import Beside
 
 NAME = "openai_responses"
 _LISTS = ("input", "items", "data", *openai_chat.LISTS)
-_BOOKKEEPING = ("type", "id", "call_id", "status")
+_IDS = ("call_id", "callId", "id")
+_BOOKKEEPING = ("type", "id", "call_id", "callId", "status", "fingerprint")
 _SERVER_OUTPUTS = ("output", "outputs", "results", "result")
-_NO_EVENT = ("item_reference", "compaction", "mcp_list_tools", "mcp_approval", "additional_tools")
+_NO_EVENT = (
+    *("item_reference", "compaction", "mcp_list_tools", "mcp_approval", "additional_tools"),
+    *("configuration_update", "reasoning_deadline", "current_time_reminder", "ghost_snapshot"),
+)
 
 
 def recognises(node: Node) -> bool:
     request, response = openai_chat.exchange(node)
-    return (
+    return not response.get("choices") and (
         response.tag("object") == "response"
         or any(map(_is_item, [*request.listing(*_LISTS), *response["output"].listing()]))
         or any(map(openai_chat.is_message, request.holding(request.get("input")).listing()))
@@ -74,7 +78,7 @@ class ItemReader:
             self.add(item)
 
     def add(self, item: Node) -> None:
-        run, time = self._run, self._run.time(item.first("created_at", "timestamp"))
+        run, time = self._run, self._run.time(item.first("created_at", "createdAt", "timestamp"))
         if item.has("payload"):  # Codex wraps each item, and logs its own events between them.
             if item.tag() != "response_item":
                 run.skip(f"{item.tag()[:40]} records")
@@ -85,14 +89,17 @@ class ItemReader:
             if message := openai_chat.parse_message(item, run):
                 message.time = time
                 self.add_message(message, item)
-        elif kind.endswith("_call"):
-            self.add_message(self._parse_call(item, kind, time), item)
-        elif kind.endswith("_output"):
+        elif kind.endswith("_call") or kind == "program":
+            self.add_message(parse_call(item, kind, time), item)
+        elif kind.endswith(("_output", "_call_result")):
+            output = item.first("output", "tools", "result")
+            if kind.endswith("_result") and output.tag() == "text":  # the JavaScript Agents SDK
+                output = output["text"]
             result = Result(
-                output_of(item.first("output", "tools"), run),
-                id=item.first("call_id", "id").text(),
+                output_of(output, run),
+                id=item.first(*_IDS).text(),
                 name=item["name"].text(),
-                is_error=item.tag("status") == "failed" or flag(item["is_error"]),
+                is_error=item.tag("status") == "failed" or flag(item.either("is_error")),
             )
             self.add_message(Message("user", results=[result], time=time), item)
         elif kind == "reasoning":
@@ -113,21 +120,22 @@ class ItemReader:
         else:
             self._run.extend(reply, message, where)
 
-    def _parse_call(self, item: Node, kind: str, time: float | None) -> Message:
-        if kind == "function_call":
-            name = item["name"].name()
-        else:
-            name = item["name"].text() or kind.removesuffix("_call")
-        if item.has("arguments") or kind == "function_call":
-            arguments = item.get("arguments")
-        else:
-            arguments = item.fields(*_BOOKKEEPING, *_SERVER_OUTPUTS, "name")
-        call = Call(name, arguments, item.first("call_id", "id").text())
-        reply = Message("assistant", calls=[call], time=time)
-        # A tool that the server runs has no call id, and its outcome is in the same item.
-        ended = item.tag("status") in ("completed", "failed") or item.first("output", "error")
-        if ended and not item["call_id"] and kind != "function_call":
-            output = item.first("error", *_SERVER_OUTPUTS).value
-            failed = bool(item["error"]) or item.tag("status") == "failed"
-            reply.results.append(Result(output, is_error=failed, call=call))
-        return reply
+
+def parse_call(item: Node, kind: str, time: float | None = None) -> Message:
+    if kind == "function_call":
+        name = item["name"].name()
+    else:
+        name = item["name"].text() or kind.removesuffix("_call")
+    if item.has("arguments") or kind == "function_call":
+        arguments = item.first("arguments", "args").value
+    else:
+        arguments = item.fields(*_BOOKKEEPING, *_SERVER_OUTPUTS, "name")
+    call = Call(name, arguments, item.first(*_IDS).text())
+    reply = Message("assistant", calls=[call], time=time)
+    # A tool that the server runs has no call id, and its outcome is in the same item.
+    ended = item.tag("status") in ("completed", "failed") or item.first("output", "error")
+    if ended and not item.either("call_id") and kind != "function_call":
+        output = item.first("error", *_SERVER_OUTPUTS).value
+        failed = bool(item["error"]) or item.tag("status") == "failed"
+        reply.results.append(Result(output, is_error=failed, call=call))
+    return reply

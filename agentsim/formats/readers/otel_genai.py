@@ -14,7 +14,15 @@ from agentsim.formats.builder import RunBuilder, elapsed
 from agentsim.formats.drafts import Call, Message, Result
 from agentsim.formats.nodes import Node
 from agentsim.formats.readers import span_messages
-from agentsim.formats.readers.spans import GROUPS, Span, find_spans, is_span, parse_span, trace_id
+from agentsim.formats.readers.spans import (
+    GROUPS,
+    Span,
+    find_logs,
+    find_spans,
+    is_span,
+    parse_span,
+    trace_id,
+)
 from agentsim.formats.sources import Beside
 from agentsim.log.values import parse_arguments, parse_or_text
 
@@ -41,9 +49,12 @@ def read(node: Node, beside: Beside) -> Iterator[RunBuilder]:
     found: defaultdict[str, list[Node]] = defaultdict(list)
     for span in find_spans(node):
         found[trace_id(span)].append(span)
-    about = node.fields(*GROUPS) if len(found) == 1 and not is_span(node) else {}
+    about = node.fields(*GROUPS, "resourceLogs") if len(found) == 1 and not is_span(node) else {}
+    logged: defaultdict[str, dict[str, list[tuple[str, Node]]]] = defaultdict(dict)
+    for trace_name, span_id, event in find_logs(node):
+        logged[trace_name].setdefault(span_id, []).append(event)
     traces = [
-        _Trace(spans, RunBuilder(node, about | {"trace_id": trace}))
+        _Trace(spans, logged[trace], RunBuilder(node, about | {"trace_id": trace}))
         for trace, spans in found.items()
     ]
     runs = [trace for trace in traces if trace.models or trace.tools]
@@ -53,6 +64,8 @@ def read(node: Node, beside: Beside) -> Iterator[RunBuilder]:
             "with gen_ai attributes."
         )
     runs[-1].run.skip("traces with no model or tool span", len(traces) - len(runs))
+    others = [item for item in node.listing(*GROUPS) if not recognises(item)]
+    runs[-1].run.skip("records with no span", len(others))
     # Where tools have spans, the calls in a model's history are those of an earlier trace.
     keep_history = not any(trace.tools for trace in runs)
     for trace in runs:
@@ -106,7 +119,9 @@ class _Conversation:
 
 
 class _Trace:
-    def __init__(self, nodes: list[Node], run: RunBuilder) -> None:
+    def __init__(
+        self, nodes: list[Node], logged: dict[str, list[tuple[str, Node]]], run: RunBuilder
+    ) -> None:
         self.run = run
         self.models: dict[Span, _Around] = {}
         self.tools: dict[Span, _Around] = {}
@@ -114,7 +129,7 @@ class _Trace:
         self._started: set[Call] = set()
         self._first_tool_start: dict[Span, float] = {}
         self._conversations: defaultdict[Span | None, _Conversation] = defaultdict(_Conversation)
-        spans = [parse_span(node, run) for node in nodes]
+        spans = [parse_span(node, logged, run) for node in nodes]
         self._classify(list({span.id or span: span for span in spans}.values()))
         run.skip("other spans", len(spans) - len(self.models) - len(self.tools))
 

@@ -123,10 +123,43 @@ def _parse_provider_message(node: Node, default_role: str, run: RunBuilder) -> M
     """Earlier conventions logged the provider's own message, with its blocks as JSON text."""
     fields = {"role": default_role} | node.fields("timestamp")
     blocks = parse_embedded(node["content"]).listing()
-    if any(block.tag() in ("text", "tool_use", "tool_result") for block in blocks):
+    if any(block.tag() in ("tool-call", "tool-result") for block in blocks):
+        return _parse_vercel(blocks, node.tag("role"), run)
+    has_results = any(block.tag() == "tool_result" or block.has("toolResult") for block in blocks)
+    if has_results:
+        return anthropic.parse_message(node.holding({"role": "user", "content": blocks.value}), run)
+    if any(map(_is_block, blocks)):
         fields["content"] = blocks.value
         if fields["role"] != "tool" and not fields.get("tool_calls"):
             return anthropic.parse_message(node.holding(fields), run)
-    if isinstance(calls := fields.get("tool_calls"), list):
-        fields["tool_calls"] = [parse_embedded(node.holding(call)).value for call in calls]
+    calls = parse_embedded(node["tool_calls"]).listing()
+    if any(call.has("toolName") for call in calls):
+        return Message("assistant", [node.tag("content")], list(map(_vercel_call, calls)))
     return openai_chat.parse_message(node.holding(fields), run, default_role)
+
+
+def _is_block(block: Node) -> bool:
+    return (
+        block.tag() == "text" or list(block.fields()) == ["text"] or anthropic.is_own_block(block)
+    )
+
+
+def _parse_vercel(blocks: Node, role: str, run: RunBuilder) -> Message:
+    message = Message(role_of(role) or "user")
+    for block in blocks:
+        if block.tag() == "tool-call":
+            message.calls.append(_vercel_call(block))
+        elif block.tag() == "tool-result":
+            output = block.first("output", "result")
+            failed = output.tag().startswith("error-") or None
+            value = output.get("value") if output.has("type", "value") else output.value
+            message.results.append(Result(value, block["toolCallId"].text(), is_error=failed))
+        else:
+            message.texts += block_texts(block, run)
+    return message
+
+
+def _vercel_call(call: Node) -> Call:
+    return Call(
+        call["toolName"].name(), call.first("input", "args").value, call["toolCallId"].text()
+    )

@@ -1,17 +1,22 @@
 """OpenTelemetry spans in one shape, from OTLP JSON, Tempo, Jaeger or a plain list."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from agentsim.formats.builder import RunBuilder, elapsed
 from agentsim.formats.nodes import Node
+from agentsim.formats.parsing import parse_embedded
+from agentsim.formats.readers.span_dialects import conventional
 
 GROUPS = (
     *("resourceSpans", "resource_spans", "batches", "scopeSpans", "scope_spans"),
     *("instrumentationLibrarySpans", "instrumentation_library_spans", "spans", "data", "traces"),
 )
 _MOST_GROUPS = 6
+_NESTS = ("gen_ai", "gcp", "llm", "tool", "input", "output", "openinference")
+_SPAN_IDS = ("spanId", "spanID", "span_id")
+_CONTEXTS = ("context", "spanContext", "_spanContext")
 
 
 @dataclass(slots=True, eq=False)
@@ -39,47 +44,74 @@ def find_spans(node: Node, levels: int = _MOST_GROUPS) -> Iterator[Node]:
             yield from find_spans(item, levels - 1)
 
 
+def find_logs(node: Node) -> Iterator[tuple[str, str, tuple[str, Node]]]:
+    """OTLP log records, where some libraries put messages: each as a trace, a span and an event."""
+    for batch in node if isinstance(node.value, list) else [node]:
+        for resource in batch.holding(batch.fields()).either("resource_logs"):
+            for scope in resource.either("scope_logs"):
+                for record in scope.either("log_records"):
+                    fields = _attributes(record["attributes"])
+                    name = record.either("event_name").text() or fields.tag("event.name")
+                    body = parse_embedded(record.holding(_unboxed(record["body"])))
+                    event = name, record.holding(fields.fields() | body.fields())
+                    yield trace_id(record), record.first(*_SPAN_IDS).text(), event
+
+
 def is_span(node: Node) -> bool:
     return (
-        any(map(node.has, ("spanId", "spanID", "span_id")))
-        or node.get("context", "span_id") is not None
+        any(map(node.has, _SPAN_IDS))
+        or any(node.get(context, key) is not None for context in _CONTEXTS for key in _SPAN_IDS)
+        or (node.has("traceId", "id") and (node.has("attributes") or node.has("tags")))
         or (node.has("name") and bool(node.get("attributes", "gen_ai.operation.name")))
     )
 
 
 def trace_id(span: Node) -> str:
-    return (span["context"] or span).first("traceId", "traceID", "trace_id").text()
+    return (span.first(*_CONTEXTS) or span).first("traceId", "traceID", "trace_id").text()
 
 
-def parse_span(node: Node, run: RunBuilder) -> Span:
-    attributes = _attributes(node.first("attributes", "tags"))
+def parse_span(node: Node, logged: Mapping[str, list[tuple[str, Node]]], run: RunBuilder) -> Span:
+    """`logged` has further events, by the id of their span."""
+    span_id = (node.first(*_CONTEXTS) or node).first(*_SPAN_IDS, "id").text()
+    name = node.first("name", "operationName").text()
     events = [
         (event.tag("name") or fields.tag("event"), fields)
         for event in node.first("events", "logs")
         for fields in [_attributes(event.first("attributes", "fields"))]
     ]
-    start = run.time(
-        node.first("startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime")
-    )
-    end = run.time(node.first("endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime"))
+    events += logged.get(span_id, [])
+    attributes = conventional(name, _attributes(node.first("attributes", "tags")), events)
+    starts = "startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime", "timestamp"
+    start = _time(node.first(*starts), run)
+    end = _time(node.first("endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime"), run)
     if end is None and start is not None and (length := run.seconds(node["duration"])) is not None:
         end = start + length / 1e6  # Jaeger counts microseconds.
     return Span(
-        (node["context"] or node).first("spanId", "spanID", "span_id").text(),
+        span_id,
         _parent_id(node),
-        node.first("name", "operationName").text(),
+        name,
         start,
         end,
         attributes,
         events,
-        _error(node["status"], attributes, events),
+        _error(node.first("status", "status_code"), attributes, events),
     )
 
 
+def _time(node: Node, run: RunBuilder) -> float | None:
+    match node.value:
+        case [int(seconds), int(nanoseconds)]:  # the JavaScript SDK
+            return run.time(node.holding(seconds * 10**9 + nanoseconds))
+    return run.time(node)
+
+
 def _parent_id(node: Node) -> str:
-    parent = node.first("parentSpanId", "parentSpanID", "parent_span_id", "parent_id", "parent")
+    parent = node.first(
+        *("parentSpanId", "parentSpanID", "parent_span_id", "parent_id", "parentId"),
+        *("parentSpanContext", "parent"),
+    )
     if isinstance(parent.value, dict):
-        return parent["span_id"].text()
+        return parent.first(*_SPAN_IDS).text()
     return parent.text() or next((link["spanID"].text() for link in node["references"]), "")
 
 
@@ -88,7 +120,8 @@ def _error(status: Node, attributes: Node, events: list[tuple[str, Node]]) -> st
     marks = code.value, attributes.get("otel.status_code")
     if not (
         any(mark == 2 or str(mark).upper().endswith("ERROR") for mark in marks)
-        or attributes.get("error") is True
+        or attributes.get("error") in (True, "true")
+        or attributes.tag("gen_ai.tool.status") == "error"
         or attributes["error.type"]
     ):
         return None
@@ -104,9 +137,22 @@ def _error(status: Node, attributes: Node, events: list[tuple[str, Node]]) -> st
 
 
 def _attributes(node: Node) -> Node:
+    node = parse_embedded(node)
     if isinstance(node.value, dict):
-        return node
+        return node.holding(dict(_flattened(node.value)))
     return node.holding({pair["key"].text(): _unboxed(pair["value"]) for pair in node})
+
+
+def _flattened(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Some stores nest attributes at the dots in their names."""
+    for key, value in fields.items():
+        yield prefix + key, value
+        if (
+            isinstance(value, dict)
+            and prefix.count(".") < _MOST_GROUPS
+            and (prefix or key in _NESTS)
+        ):
+            yield from _flattened(value, f"{prefix}{key}.")
 
 
 def _unboxed(value: Node) -> Any:

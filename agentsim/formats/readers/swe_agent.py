@@ -14,6 +14,8 @@ NAME = "swe_agent"
 
 
 def recognises(node: Node) -> bool:
+    if any(map(_is_own_message, node.listing("messages"))):
+        return True
     return isinstance(node.value, dict) and (
         any(item.has("role", "agent") for item in node["history"].listing())
         or any(step.has("action", "observation") for step in node["trajectory"].listing())
@@ -21,26 +23,35 @@ def recognises(node: Node) -> bool:
     )
 
 
+def _is_own_message(item: Node) -> bool:
+    return item.has("role", "agent", "thought", "action")
+
+
 def read(node: Node, beside: Beside) -> Iterator[RunBuilder]:
+    if any(map(_is_own_message, history := node.listing("messages"))):  # the history alone
+        run = RunBuilder(node, node.fields("messages"))
+        _add_history(history, node.holding(None), run)
+        yield run
+        return
     # A run that was retried holds each attempt, and at the top a copy of the best.
     for attempt in node["attempts"] or [node]:
         run = RunBuilder(attempt, attempt.fields("history", "trajectory"))
         if status := attempt.get("info", "exit_status"):
             run.metadata["exit_status"] = status
         if attempt["history"]:
-            _add_history(attempt, run)
+            _add_history(attempt["history"], attempt["trajectory"], run)
         else:
             _add_trajectory(attempt["trajectory"], run)
         yield run
 
 
-def _add_history(node: Node, run: RunBuilder) -> None:
+def _add_history(history: Node, trajectory: Node, run: RunBuilder) -> None:
     steps: defaultdict[str, deque[Node]] = defaultdict(deque)
-    for step in node["trajectory"]:
+    for step in trajectory:
         steps[step["action"].text().strip()].append(step)
-    step = nothing = node.holding(None)
+    step = nothing = history.holding(None)
     written: Call | None = None
-    for item in node["history"]:
+    for item in history:
         if item["is_demo"]:
             run.skip("demonstration messages")
         elif item.tag("role") == "tool" or (written and item.tag("role") == "user"):

@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator
 
+from agentsim.errors import FormatError
 from agentsim.formats.builder import RunBuilder
 from agentsim.formats.nodes import Node
 from agentsim.formats.readers import openai_chat
+from agentsim.formats.readers.tau2_ticks import add_ticks
 from agentsim.formats.sources import Beside
 
 NAME = "tau2_bench"
 
 
 def recognises(node: Node) -> bool:
-    return any(map(_is_simulation, [node, *node.holding(node.get("simulations")).listing()]))
+    listed = node.holding(node.get("simulations") or node.get("simulation_index")).listing()
+    return any(map(_is_simulation, [node, *listed]))
 
 
 def _is_simulation(node: Node) -> bool:
@@ -19,16 +22,40 @@ def _is_simulation(node: Node) -> bool:
 
 
 def read(node: Node, beside: Beside) -> Iterator[RunBuilder]:
-    setup = {
-        "model": node.get("info", "agent_info", "llm"),
-        "domain": node.get("info", "environment_info", "domain_name"),
-    }
-    for simulation in node["simulations"] or [node]:
-        outcome = node.holding({**setup, "reward": simulation.get("reward_info", "reward")})
-        run = RunBuilder(simulation, outcome.fields() | simulation.fields("messages", "ticks"))
-        for message in simulation["messages"]:
-            several = message["tool_messages"]
-            openai_chat.add_messages(several or [message], run)
-        if simulation["ticks"] and not simulation["messages"]:
-            run.lose("voice simulations, which have ticks for messages", simulation)
-        yield run
+    setup = node.holding(
+        {
+            "model": node.get("info", "agent_info", "llm"),
+            "domain": node.get("info", "environment_info", "domain_name"),
+        }
+    ).fields()
+    if node["simulations"] or not node["simulation_index"]:
+        for simulation in node["simulations"] or [node]:
+            yield _read_simulation(simulation, RunBuilder(simulation, setup.copy()))
+        return
+    # Voice results keep each simulation in a file of its own.
+    if not beside.names("simulations", "*.json"):
+        raise FormatError(
+            f"{node.place} only lists its simulations: give its path, "
+            'with the folder "simulations" beside it.'
+        )
+    for entry in node["simulation_index"]:
+        run = RunBuilder(entry, setup | entry.fields())
+        found = beside.open(f"simulations/{entry['id'].text()}.json", run)
+        if found is None:
+            run.lose("simulations whose file is missing", entry)
+        yield _read_simulation(found, run) if found else run
+
+
+def _read_simulation(simulation: Node, run: RunBuilder) -> RunBuilder:
+    if (reward := simulation.get("reward_info", "reward")) is not None:
+        run.metadata["reward"] = reward
+    run.metadata |= simulation.fields("messages", "ticks")
+    if simulation["ticks"]:  # Where there are both, the messages are only the ticks again.
+        add_ticks(simulation["ticks"], run)
+        return run
+    for entry in simulation["messages"]:
+        for node in entry["tool_messages"] or [entry]:
+            if message := openai_chat.parse_message(node, run):
+                message.duration = run.seconds(node["generation_time_seconds"])
+                run.add(message, node)
+    return run

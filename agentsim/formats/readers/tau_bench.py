@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 
 from agentsim.formats.builder import RunBuilder
+from agentsim.formats.drafts import Call, Result
 from agentsim.formats.nodes import Node
+from agentsim.formats.parsing import parse_embedded
 from agentsim.formats.readers import openai_chat
 from agentsim.formats.readers.content import add_error
 from agentsim.formats.sources import Beside
 
 NAME = "tau_bench"
+_OUTPUT = "API output: "
 
 
 def recognises(node: Node) -> bool:
@@ -17,6 +20,24 @@ def recognises(node: Node) -> bool:
 
 def read(node: Node, beside: Beside) -> Iterator[RunBuilder]:
     run = RunBuilder(node, node.fields("traj"))
-    openai_chat.add_messages(node["traj"], run)
+    messages = list(node["traj"])
+    # An agent that writes its actions as text gets each output as a user's message.
+    is_written = not any(message.get("tool_calls") for message in messages)
+    call = None
+    for item in messages:
+        if call is not None and item.tag("content").startswith(_OUTPUT):
+            run.answer(Result(item.tag("content").removeprefix(_OUTPUT), call=call), item)
+            call = None
+        elif message := openai_chat.parse_message(item, run):
+            call = _written_call(item) if is_written and message.role == "assistant" else None
+            message.calls += filter(None, [call])
+            run.add(message, item)
     add_error(node.holding(node.get("info", "error")), run)  # A run that crashed has only this.
     yield run
+
+
+def _written_call(message: Node) -> Call | None:
+    action = parse_embedded(message.holding(message.tag("content").rpartition("Action:")[2]))
+    if action.tag("name") in ("", "respond") or not action.has("arguments"):
+        return None
+    return Call(action.tag("name"), action.get("arguments"))
