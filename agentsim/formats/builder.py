@@ -90,6 +90,12 @@ class RunBuilder:
             result.duration = elapsed(call.time, result.time)
         self._drafts.append(result)
 
+    def amend(self, result: Result, fuller: Result) -> None:
+        """Give an output that is already in the run the content that was found later."""
+        result.output = _as_value(fuller.output)
+        failed = reads_as_error(result.output) if fuller.is_error is None else fuller.is_error
+        result.is_error = result.is_error or failed
+
     def unanswered(self, call_id: str, name: str = "") -> Call | None:
         """The latest unanswered call with this id. With no id, the first in the latest batch."""
         if call := _latest_unanswered(self._by_id[call_id]):

@@ -136,3 +136,17 @@ def test_spans_of_the_javascript_sdk_keep_their_parents_and_times():
         ("outer", 0, pytest.approx(0.5, abs=1e-5)),
     ]
     assert run.metadata["skipped"]["records with no span"] == 1
+
+
+def test_each_chain_of_responses_is_a_run_with_its_instructions_once():
+    first, second = variants.chained_responses()
+    first["request"]["instructions"] = second["request"]["instructions"] = "Be brief."
+    other = {"object": "response", "id": "3", "output": []}
+    chained, alone = load_all([first, other, second])
+    assert said(chained) == [("system", "Be brief."), ("user", "hi"), ("agent", "bye")]
+    assert alone.metadata["id"] == "3"
+
+
+def test_an_adk_session_with_no_events_yet():
+    run = load({"id": "s", "app_name": "app", "state": {"a": 1}, "events": []})
+    assert (run.events, run.metadata["state"]) == ((), {"a": 1})

@@ -79,6 +79,21 @@ def javascript_agents():
     ]
 
 
+@variant("openai_responses")
+def chained_responses():
+    def exchange(key, previous, given, output):
+        request = {"input": given, "previous_response_id": previous}
+        return {"request": request, "response": {"object": "response", "id": key, "output": output}}
+
+    call, output = {"type": "function_call", "name": "find"}, {"type": "function_call_output"}
+    asking = each(lambda k: {**call, "call_id": k, "arguments": ASKED[k]})
+    answers = each(lambda k: {**output, "call_id": k, "output": TEXT[k]})
+    return [
+        exchange("1", None, "hi", asking),
+        exchange("2", "1", answers, [says("assistant", "bye")]),
+    ]
+
+
 @variant("livekit")
 def javascript_livekit():
     call, output = {"type": "function_call", "name": "find"}, {"type": "function_call_output"}
@@ -216,6 +231,22 @@ def strands():
     ]
     first = CHAT, history[0], ("gen_ai.choice", {"message": uses})
     return spans(first, tool, (CHAT, *history, ("gen_ai.choice", {"message": bye})))
+
+
+@variant("otel_genai")
+def outputs_only_in_the_next_prompt():
+    first, *tools, last = strands()
+    return [first, *({**tool, "events": []} for tool in tools), last]
+
+
+@variant("otel_genai")
+def operations_only_in_span_names():
+    def tool(key):
+        return ({"gen_ai.tool.args": json.dumps(ASKED[key]), "gen_ai.output": TEXT[key]},)
+
+    found = spans(({"gen_ai.prompt.0.content": "hi"},), tool, ({"gen_ai.output": "bye"},))
+    names = "call_llm", "execute_tool find", "execute_tool find", "call_llm"
+    return [{**span, "name": name} for span, name in zip(found, names, strict=True)]
 
 
 @variant("otel_genai")

@@ -12,6 +12,8 @@ NAME = "adk_session"
 
 
 def recognises(node: Node) -> bool:
+    if node.get("events") == []:  # a session that has only its state so far
+        return bool(node.either("app_name"))
     return any(
         event.has("author") and (event.get("content", "parts") or event.either("invocation_id"))
         for event in node.listing("events")

@@ -27,6 +27,21 @@ _NO_EVENT = (
 
 
 def recognises(node: Node) -> bool:
+    return _is_exchange(node) or _is_chain(node)
+
+
+def _is_chain(node: Node) -> bool:
+    """Exchanges that continue one another: a call is in one, and its output in the next."""
+    items = list(node.listing())
+    return any(map(_previous, items)) and all(map(_is_exchange, items))
+
+
+def _previous(node: Node) -> str:
+    request, response = openai_chat.exchange(node)
+    return request.tag("previous_response_id") or response.tag("previous_response_id")
+
+
+def _is_exchange(node: Node) -> bool:
     request, response = openai_chat.exchange(node)
     return not response.get("choices") and (
         response.tag("object") == "response"
@@ -43,13 +58,28 @@ def _is_item(item: Node) -> bool:
 
 
 def read(node: Node, beside: Beside) -> Iterator[RunBuilder]:
+    runs: list[RunBuilder] = []
+    ends: dict[str, RunBuilder] = {}  # by the id of a run's last response
+    told: dict[RunBuilder, object] = {}
+    for item in node if _is_chain(node) else [node]:
+        if (run := ends.pop(_previous(item), None)) is None:
+            runs.append(run := RunBuilder(item))
+        request, response = openai_chat.exchange(item)
+        instructions = request.get("instructions") or response.get("instructions")
+        if instructions != told.get(run):  # Each request of a chain has them again.
+            told[run] = instructions
+            add_instructions(item.holding(instructions), run)
+        _add_exchange(item, run)
+        if response_id := response.tag("id"):
+            ends[response_id] = run
+    yield from runs
+
+
+def _add_exchange(node: Node, run: RunBuilder) -> None:
     request, response = openai_chat.exchange(node)
     about = openai_chat.envelope(node, "instructions")
     lists = next((key for key in _LISTS if isinstance(request.get(key), list)), ""), "output"
-    run = RunBuilder(
-        node, {k: v for k, v in about.items() if k not in lists or not isinstance(v, list)}
-    )
-    add_instructions(node.holding(request.get("instructions") or response.get("instructions")), run)
+    run.metadata |= {k: v for k, v in about.items() if k not in lists or not isinstance(v, list)}
     if prompt := request.tag("input"):
         run.add(Message("user", [prompt]))
     ItemReader(run).add_all(request.listing(*_LISTS))
@@ -61,7 +91,6 @@ def read(node: Node, beside: Beside) -> Iterator[RunBuilder]:
         for call in output.last_reply.calls:
             call.time = output.last_reply.time
     add_error(response["error"], run)
-    yield run
 
 
 class ItemReader:

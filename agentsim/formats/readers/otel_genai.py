@@ -127,6 +127,7 @@ class _Trace:
         self.tools: dict[Span, _Around] = {}
         self._calls: dict[Span, Call] = {}
         self._started: set[Call] = set()
+        self._blank: dict[str, Result] = {}  # by call id, the outputs that a span did not record
         self._first_tool_start: dict[Span, float] = {}
         self._conversations: defaultdict[Span | None, _Conversation] = defaultdict(_Conversation)
         spans = [parse_span(node, logged, run) for node in nodes]
@@ -230,6 +231,9 @@ class _Trace:
             message.agent, message.parent = around.agent, self._parent(around)
             if index > (replies[-1] if replies else -1) or message.role == "system":
                 message.time = span.start
+            for result in message.results:
+                if blank := self._blank.pop(result.id, None):
+                    self.run.amend(blank, result)
             if new_from or not is_first:
                 # Only a tool with no span of its own is still unanswered.
                 message.results = [r for r in message.results if self._has_no_span(r)]
@@ -299,3 +303,5 @@ class _Trace:
             call=self._calls[span],
         )
         self.run.answer(result, span.attributes)
+        if result.output is None and (call_id := self._calls[span].id):
+            self._blank[call_id] = result

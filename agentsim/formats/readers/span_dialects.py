@@ -31,6 +31,9 @@ def conventional(name: str, attributes: Node, events: list[tuple[str, Node]]) ->
     """A span's attributes, with the conventions' names added where it lacks them."""
     given = attributes.fields()
     added = {_RENAMED[key]: value for key, value in given.items() if key in _RENAMED}
+    # The conventions start a span's name with its operation. Some spans say it only there.
+    if (operation := name.partition(" ")[0]) in ("execute_tool", "call_llm"):
+        added[_OPERATION] = operation
     for event, fields in events:
         if event == "gen_ai.client.inference.operation.details":
             added |= fields.fields()
@@ -38,7 +41,7 @@ def conventional(name: str, attributes: Node, events: list[tuple[str, Node]]) ->
         added |= _openinference(kind, name, attributes)
     if attributes.tag("traceloop.span.kind") == "tool":  # OpenLLMetry
         added |= _openllmetry(name, attributes)
-    if _NAME in given or given.get(_OPERATION) == "execute_tool":
+    if _NAME in given or (added | given).get(_OPERATION) == "execute_tool":
         added |= _in_events(events, attributes.holding(added | given))
     if attributes.tag("genai.output.type") == "text" or _NAME in given:  # early any-agent
         added["gen_ai.output"] = given.get("genai.output")
