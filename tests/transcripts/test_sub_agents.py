@@ -259,3 +259,13 @@ def test_embedded_atif_sub_agents_by_session_id_or_with_no_reference():
     run = load({**delegating(session_id="named"), "subagent_trajectories": helpers})
     assert nesting(run)[1:] == [("named", "weather", 2), ("loose", "weather", None)]
     assert (len(checks.exchanges(run)), run.events[-1].turn) == (3, 1)
+
+
+def test_a_sub_agents_own_sub_agent_is_read_from_either_file(tmp_path):
+    middle = [task("b"), task_result("b", toolUseResult={"agentId": "x2"})]
+    files = {"x1": [{**each, "isSidechain": True} for each in middle], "x2": chain("b")}
+    files = {f"session/subagents/agent-{name}.jsonl": content for name, content in files.items()}
+    records = [task("a"), task_result("a", toolUseResult={"agentId": "x1"})]
+    write_session(tmp_path, records, files)
+    assert [call.depth for call in calls(load(tmp_path))] == [0, 1, 2]
+    assert [call.depth for call in calls(load(tmp_path / next(iter(files))))] == [0, 1]

@@ -34,9 +34,7 @@ def _is_message(record: Node) -> bool:
 def read(node: Node, beside: Beside) -> Iterator[RunBuilder]:
     run, records = RunBuilder(node), _records(node)
     has_main_chain = any(_is_message(r) and not r["isSidechain"] for r in records)
-    # A sub-agent's file, opened alone, does not lead to those of the others.
-    files = AgentFiles(records, run, beside if has_main_chain else Beside())
-    session = _Session(run, files, has_main_chain)
+    session = _Session(run, AgentFiles(records, run, beside), has_main_chain)
     session.add_all(records)
     session.finish()
     yield run

@@ -16,6 +16,11 @@ from agentsim.formats.sources import Beside
 
 NAME = "langchain"
 _KINDS = ("human", "ai", "system", "tool", "function", "chat", "generic", "remove")
+# A saved state has its messages one level down, as an update has, but under one of these.
+_STATES = (
+    *("values", "channel_values", "output", "outputs", "data"),
+    *("state", "result", "session", "trace", "body"),
+)
 # A provider's own spelling of the calls that `tool_calls` also holds.
 _CALL_BLOCKS = ("tool_use", "tool_call", "function_call", "invalid_tool_call", "tool_call_chunk")
 
@@ -38,9 +43,9 @@ def _is_update(item: Node) -> bool:
     if not isinstance(item.value, dict) or len(item.value) != 1:
         return False
     ((key, update),) = item.value.items()
-    # A saved state has its messages one level down too, under one of these.
-    is_state = key in ("values", "channel_values", "output", "outputs", "data", "state", "result")
-    return not is_state and (update is None or isinstance(update, dict) or key == "__interrupt__")
+    return key not in _STATES and (
+        update is None or isinstance(update, dict) or key == "__interrupt__"
+    )
 
 
 def _unwrap(item: Node) -> tuple[str, Node]:
