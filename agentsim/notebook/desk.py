@@ -47,6 +47,9 @@ class Desk:
     def close(self) -> None:
         self._closed = True
         self.close_transcript()
+        # With its Pause button gone, a play would go on calling the model unseen.
+        if self.screen.player.driving:
+            self.screen.player.pause()
 
     async def _replay(self, runs: Sequence[Readable], opened: Opened) -> None:
         cell = await _replay_cell(runs[opened.run], self._home.cell._core)

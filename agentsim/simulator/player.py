@@ -68,6 +68,12 @@ class Player:
         self._controls, self._core = controls, controls._core
         self._mocks = controls._cell_mocks()
         self._dials = _dials.setdefault(self._core, _Dials())
+        self._runs = 0
+
+    @property
+    def driving(self) -> bool:
+        """Whether a play or a run of this very player is in progress."""
+        return self._runs > 0
 
     @property
     def playing(self) -> bool:
@@ -149,7 +155,11 @@ class Player:
             return bool(reasons)
 
         session.refuse_if_closed()
-        await session.run(None, self.caller(), breaks_at, max_steps)
+        self._runs += 1
+        try:
+            await session.run(None, self.caller(), breaks_at, max_steps)
+        finally:
+            self._runs -= 1
         if reasons:
             session.hold_up = reasons[0]
             session.gate.changed()
@@ -162,6 +172,7 @@ class Player:
         gate, driver = session.gate, _Playing(self._dials)
         gate.halt()
         gate.drivers.append(driver)
+        self._runs += 1
         try:
             while await _next_is_due(gate, driver):
                 # With a timeout, parallel calls that wait for each other all get their turn.
@@ -170,6 +181,7 @@ class Player:
                     break
                 await gate.until(lambda: driver.halted, 1 / self.speed)
         finally:
+            self._runs -= 1
             gate.drivers.remove(driver)
             session.hold_up = driver.reason or session.hold_up
             gate.changed()

@@ -40,6 +40,14 @@ _SETTINGS = {
     # Or cells that are out of sight would not be in the page.
     "notebook-extension/tracker": {"windowingMode": "none"},
 }
+# The splash screen and the search for language servers are slow on a small machine.
+_CONFIG = {
+    "config/labconfig/page_config.json": {
+        "disabledExtensions": {"@jupyterlab/apputils-extension:splash": True},
+        "exposeAppInBrowser": True,
+    },
+    "config/jupyter_server_config.json": {"LanguageServerManager": {"autodetect": False}},
+}
 _numbers = itertools.count(1)
 
 
@@ -108,7 +116,6 @@ class Tab:
         expect(self.page.locator("body")).to_have_attribute(
             "data-jp-theme-name", f"JupyterLab {theme}"
         )
-        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
 
     def wait_for_kernel(self):
         self.page.wait_for_function(
@@ -116,9 +123,11 @@ class Tab:
                 const context = window.jupyterapp?.shell.currentWidget?.sessionContext;
                 const kernel = context?.session?.kernel;
                 return kernel?.connectionStatus === "connected" && kernel.status === "idle";
-            }"""
+            }""",
+            polling=100,
+            timeout=PATIENCE * 2000,  # Loading the page is by far the slowest step.
         )
-        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+        self.page.evaluate("async () => { await jupyterapp.restored; }")
 
 
 @contextlib.contextmanager
@@ -180,8 +189,9 @@ def free_port():
 
 def isolated_environment(home):
     """The user's own Jupyter settings, kernels and history are neither read nor changed."""
-    for name, values in _SETTINGS.items():
-        file = home / "settings" / "@jupyterlab" / f"{name}.jupyterlab-settings"
+    files = {f"settings/@jupyterlab/{n}.jupyterlab-settings": v for n, v in _SETTINGS.items()}
+    for name, values in (files | _CONFIG).items():
+        file = home / name
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(json.dumps(values))
     return os.environ | {
@@ -244,12 +254,9 @@ def serve(app, folder):
     if app == "voila":
         command = ["voila", "--Voila.ip=127.0.0.1", f"--token={token}", "--show_tracebacks=True"]
     else:
-        module, name = {
-            "lab": ("jupyterlab", "LabApp"),
-            "notebook": ("notebook", "JupyterNotebookApp"),
-        }[app]
+        module = {"lab": "jupyterlab", "notebook": "notebook"}[app]
         command = [module, "--ip=127.0.0.1", f"--IdentityProvider.token={token}", "--allow-root"]
-        command += [f"--{name}.expose_app_in_browser=True", f"--{name}.extension_manager=readonly"]
+        command += ["--LabApp.extension_manager=readonly"]  # or it would ask PyPI for a list
     command = [sys.executable, "-m", *command, f"--port={port}", "--no-browser"]
     with launch(command, folder) as (url, _):
         yield Server(app, Path(folder), url, token)

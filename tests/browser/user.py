@@ -45,10 +45,13 @@ class User:
         expect(self.field("Message")).to_have_value("")
 
     def step(self, times=1):
+        # Found once, as finding by role is slow in a page as large as JupyterLab's.
+        button, scrubber = self.button("Step").element_handle(), self.scrubber.element_handle()
         for _ in range(times):
-            taken = self.scrubber.input_value()
-            self.press("Step")
-            expect(self.scrubber).not_to_have_value(taken)
+            taken = scrubber.input_value()
+            button.click()
+            moved = "([scrubber, taken]) => scrubber.value !== taken"
+            self.panel.page.wait_for_function(moved, arg=[scrubber, taken])
 
     def mock(self, tool, name):
         return self.group(f"Tool {tool}").get_by_role("radio", name=name)

@@ -143,6 +143,19 @@ def test_streamed_text_is_cut_to_its_end(connect):
     assert (remote.status, remote.screen["cards"]["1"].get("streamed")) == ("paused", None)
 
 
+def test_closing_a_panel_pauses_its_own_play_and_no_other(connect):
+    watcher = connect(Agent(lambda chat: call("count", n=chat.position)))
+    playing, idle = Remote(watcher.cell), Remote(watcher.cell)
+    playing.ask("say", text="go")
+    playing.start("play")
+    watcher.wait_for(lambda screen: screen["status"]["name"] == "playing")
+    idle.link.close()
+    watcher.ask("set_speed", speed=5)
+    assert watcher.status == "playing"
+    playing.link.close()
+    watcher.wait_for(lambda screen: screen["status"]["name"] == "paused")
+
+
 def test_quick_clicks_on_back_each_count(shop):
     shop.step(5)
     for request in [shop.start("back") for _ in range(3)]:

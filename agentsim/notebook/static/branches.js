@@ -11,24 +11,42 @@ function pairLine({ skipped, change, first, left, right }) {
   const side = (row) => (row ? eventLine(row, { title: row.text }) : h("div"));
   const title = first ? `${change}: the first difference` : change;
   const sign = h("b", { title, role: "img", "aria-label": title }, SIGNS[change]);
-  return h("div.pair", { "data-change": change, "data-first": first }, side(left), sign, side(right));
+  return h(
+    "div.pair",
+    { "data-change": change, "data-first": first },
+    side(left),
+    sign,
+    side(right),
+  );
 }
 
 export function branches(app) {
   const badge = h("span.badge", { "aria-hidden": "true" });
   const index = (picker) => (picker.value === "" ? null : Number(picker.value));
-  const [left, right] = ["Compare", "Branch"].map((label) => select(label, [], () => shown(app.screen)));
+  const [left, right] = ["Compare", "Branch"].map((label) =>
+    select(label, [], () => shown(app.screen)),
+  );
   const visit = button("Switch to it", () => app.act("switch_branch", { index: index(right) }));
   const table = h("div.diff", { role: "group", "aria-label": "Differences" });
-  const body = h("div", h("div.pair.pickers", left, h("span.muted", "vs"), h("div.actions", right, visit)), table);
-  const empty = h("div.empty", "Back, the scrubber, Fork here and Reset keep the run that they leave. It appears here.");
+  const body = h(
+    "div",
+    h("div.pair.pickers", left, h("span.muted", "vs"), h("div.actions", right, visit)),
+    table,
+  );
+  const empty = h(
+    "div.empty",
+    "Back, the scrubber, Fork here and Reset keep the run that they leave. It appears here.",
+  );
 
   const refresh = refresher(
     (ours, theirs) => app.ask("compare", { left: ours, right: theirs }),
     ({ differences, rows, rest }) =>
       fill(
         table,
-        h("div.skipped", differences ? count(differences, "difference") : "These two runs are the same."),
+        h(
+          "div.skipped",
+          differences ? count(differences, "difference") : "These two runs are the same.",
+        ),
         rows.map(pairLine),
         rest && h("div.skipped", count(rest, "later event")),
       ),

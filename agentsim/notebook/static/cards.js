@@ -4,7 +4,10 @@ import { button, count, fill, h, keyedList, select, setAttribute, setText, show 
 import { formSlot, readingHint, textBox } from "./forms.js";
 
 function answerTool(app, slot, call, isError) {
-  const box = textBox(isError ? "Error message" : "Output", isError ? "the service did not answer" : "");
+  const box = textBox(
+    isError ? "Error message" : "Output",
+    isError ? "the service did not answer" : "",
+  );
   slot.open({
     label: isError ? "Fail this call" : "Answer this call",
     fields: box,
@@ -78,7 +81,14 @@ function card(app, first, call) {
   const [line, stream] = [h("div.headline"), h("div.stream")];
   const actions = h("div.actions", release, others);
   const label = `Step ${call}: ${first.tool ?? "the model"}`;
-  const element = h("div.card", { role: "group", "aria-label": label }, line, stream, actions, slot.element);
+  const element = h(
+    "div.card",
+    { role: "group", "aria-label": label },
+    line,
+    stream,
+    actions,
+    slot.element,
+  );
   // If the call has gone before its tools are listed, there is nothing left to answer.
   if (first.by === "hand" && !first.tool) answerModel(app, slot, call, false).catch(() => {});
 
@@ -118,7 +128,8 @@ export function cards(app) {
   return {
     element,
     draw(screen, old) {
-      if (screen.run !== old.run) update({}); // The same step may now be another call.
+      if (screen.run !== old.run)
+        update({}); // The same step may now be another call.
       else if (screen.cards === old.cards && screen.more_cards === old.more_cards) return;
       update(screen.cards);
       setText(more, screen.more_cards ? `and ${count(screen.more_cards, "more call")}` : "");

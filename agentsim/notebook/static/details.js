@@ -32,7 +32,11 @@ function chatView(app, call) {
           index === seen.messages.length - 1,
         ),
       ),
-      fold(`${count(seen.tools.size, "tool")} on offer`, () => h("div.json", tree(seen.tools)), false),
+      fold(
+        `${count(seen.tools.size, "tool")} on offer`,
+        () => h("div.json", tree(seen.tools)),
+        false,
+      ),
     );
   }
   load(false).catch((error) => fill(element, problem(error)));
@@ -56,7 +60,12 @@ export function details(app) {
     const toMock = async () => (await app.act("mock_from_row", { row })) && app.openTab("Mocks");
     const save = () => download(app, "download_row", { row });
     const section = ([title, node]) =>
-      h("div.value", { role: "group", "aria-label": title }, h("div.heading", title), h("div.json", tree(node)));
+      h(
+        "div.value",
+        { role: "group", "aria-label": title },
+        h("div.heading", title),
+        h("div.json", tree(node)),
+      );
     target.awaitsOutput = found.awaits_output;
     fill(
       element,
@@ -75,7 +84,11 @@ export function details(app) {
       found.cut && cutNotice(more, () => choose({ row, more: true }), save),
       h("div.values", found.values.map(section)),
       found.model_step &&
-        fold(`What the model saw at step ${found.model_step}`, () => chatView(app, found.model_step), found.is_reply),
+        fold(
+          `What the model saw at step ${found.model_step}`,
+          () => chatView(app, found.model_step),
+          found.is_reply,
+        ),
     );
   }
 
@@ -95,7 +108,8 @@ export function details(app) {
   return {
     element,
     showRow: (row) => choose({ row, more: false }),
-    showChat: (call) => choose(null, h("b", `What the model sees at step ${call}`), chatView(app, call)),
+    showChat: (call) =>
+      choose(null, h("b", `What the model sees at step ${call}`), chatView(app, call)),
     draw(screen, old) {
       if (screen.run !== old.run) choose(null, h("div.empty", "Select a row of the timeline."));
     },

@@ -78,7 +78,10 @@ export function checkbox(label, onchange, attributes = {}) {
 /** Give a select these [value, label] pairs, and keep its choice if that is still among them. */
 export function setOptions(select, pairs) {
   const chosen = select.value;
-  fill(select, pairs.map(([value, label]) => h("option", { value }, label)));
+  fill(
+    select,
+    pairs.map(([value, label]) => h("option", { value }, label)),
+  );
   if (pairs.some(([value]) => String(value) === chosen)) select.value = chosen;
 }
 

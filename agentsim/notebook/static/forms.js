@@ -62,7 +62,13 @@ export function formSlot(app) {
     }
     const confirm = button(verb, accept, { kind: "main", title: "Ctrl+Enter" });
     const actions = h("div.actions", confirm, button("Cancel", close), extra);
-    const form = h("div.form", { role: "group", "aria-label": label, onkeydown }, fields, problem, actions);
+    const form = h(
+      "div.form",
+      { role: "group", "aria-label": label, onkeydown },
+      fields,
+      problem,
+      actions,
+    );
     opener = focus ? document.activeElement : null;
     fill(element, form);
     if (focus) {

@@ -27,7 +27,10 @@ export function header(app) {
   const slow = new Map();
   const moving = () => ["running", "playing"].includes(app.screen.status.name);
   const drawWaiting = () =>
-    show(waiting, [...slow.values()].some((movesRun) => !(movesRun && moving())));
+    show(
+      waiting,
+      [...slow.values()].some((movesRun) => !(movesRun && moving())),
+    );
   const opened = h("span.opened");
   const reason = h("div.reason", { role: "note", "aria-label": "Reason", hidden: true });
   const chooser = h("input", { type: "file", hidden: true, "aria-label": "Transcript file" });

@@ -1,24 +1,49 @@
 // For each tool: real or a named mock, whose answer wins, an editor, and a breakpoint.
 
-import { button, checkbox, enable, fill, h, keyedList, newId, select, setText, show } from "./dom.js";
+import {
+  button,
+  checkbox,
+  enable,
+  fill,
+  h,
+  keyedList,
+  newId,
+  select,
+  setText,
+  show,
+} from "./dom.js";
 import { formSlot, readingHint, textBox } from "./forms.js";
 
 async function edit(app, slot, tool) {
   const start = await app.ask("read_mock", { tool });
-  const name = h("input", { type: "text", value: start.name, maxlength: 40, "aria-label": "Mock name" });
-  const kinds = [["value", "returns a value"], ["error", "fails with an error"]];
+  const name = h("input", {
+    type: "text",
+    value: start.name,
+    maxlength: 40,
+    "aria-label": "Mock name",
+  });
+  const kinds = [
+    ["value", "returns a value"],
+    ["error", "fails with an error"],
+  ];
   const kind = select("Mock kind", kinds, () => hint.refresh());
   kind.value = start.is_error ? "error" : "value";
   const box = textBox("Mock result", start.text);
   const hint = readingHint(box, () => kind.value === "error");
-  const remove = async () => (await app.act("remove_mock", { tool, name: start.name })) && slot.close();
+  const remove = async () =>
+    (await app.act("remove_mock", { tool, name: start.name })) && slot.close();
   slot.open({
     label: `Mock editor for ${tool}`,
     fields: [h("div.actions", name, kind, h("span.muted", "A new name adds another mock.")), box],
     extra: [start.removable && button("Delete", remove), hint.element],
     verb: "Save mock",
     submit: () =>
-      app.ask("save_mock", { tool, name: name.value, text: box.value, is_error: kind.value === "error" }),
+      app.ask("save_mock", {
+        tool,
+        name: name.value,
+        text: box.value,
+        is_error: kind.value === "error",
+      }),
   });
 }
 
@@ -43,7 +68,11 @@ function toolRow(app, { key: tool }) {
 
   function update(row) {
     if (row.options !== shown.options || row.unmocked !== shown.unmocked) {
-      fill(choices, choice(null, row.unmocked), row.options.map((mock) => choice(mock, mock)));
+      fill(
+        choices,
+        choice(null, row.unmocked),
+        row.options.map((mock) => choice(mock, mock)),
+      );
     }
     choices.querySelectorAll("input")[row.options.indexOf(row.chosen) + 1].checked = true;
     name.title = row.about || tool;
@@ -74,7 +103,11 @@ export function mocks(app) {
     draw({ tools }, old) {
       if (tools === old.tools) return;
       // A row belongs to one tool, so those whose place another has taken are made anew.
-      update(Object.fromEntries(Object.entries(tools).filter(([i, row]) => old.tools?.[i]?.key === row.key)));
+      update(
+        Object.fromEntries(
+          Object.entries(tools).filter(([i, row]) => old.tools?.[i]?.key === row.key),
+        ),
+      );
       update(tools);
       show(empty, !list.firstChild);
       setText(badge, String(Object.values(tools).filter((row) => row.scope).length || ""));

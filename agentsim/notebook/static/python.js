@@ -23,6 +23,10 @@ export function python(app) {
     fill(element, h("div.actions", h("span.muted.facts", hint), cut ? save : copy), code);
   }
 
-  const refresh = refresher(() => app.ask("python"), draw, (error) => fill(element, problem(error)));
+  const refresh = refresher(
+    () => app.ask("python"),
+    draw,
+    (error) => fill(element, problem(error)),
+  );
   return { element, shown: (screen) => refresh(screen.toggled, screen.policy) };
 }

@@ -10,7 +10,11 @@ function meter(threshold, abort, reached) {
   const pips = Array.from({ length: abort }, (_, index) => {
     const number = index + 1;
     const level = number === abort ? "abort" : number >= threshold ? "warn" : "run";
-    return h("span.pip", { "data-level": level, "data-reached": number <= reached }, String(number));
+    return h(
+      "span.pip",
+      { "data-level": level, "data-reached": number <= reached },
+      String(number),
+    );
   });
   return h("span.meter", { "aria-hidden": "true" }, pips);
 }
@@ -56,7 +60,13 @@ export function guard(app) {
   const outcome = h("div.actions");
 
   function slider(label, dial, min) {
-    const input = h("input", { type: "range", min, max: 12, "aria-label": label, oninput: explain });
+    const input = h("input", {
+      type: "range",
+      min,
+      max: 12,
+      "aria-label": label,
+      oninput: explain,
+    });
     input.addEventListener("change", () => set(dial)(input.valueAsNumber));
     const number = h("b");
     return { input, number, element: h("label.slider", h("span", label), input, number) };
@@ -80,7 +90,12 @@ export function guard(app) {
   return {
     element: h(
       "div.guard",
-      h("div.actions", on.element, enforce.element, h("span.muted", "For the whole simulator, from the next call that is asked for.")),
+      h(
+        "div.actions",
+        on.element,
+        enforce.element,
+        h("span.muted", "For the whole simulator, from the next call that is asked for."),
+      ),
       Object.values(sliders).map(({ element }) => element),
       outcome,
     ),

@@ -10,7 +10,11 @@ export function tabs(app, parts) {
     const id = newId();
     const tab = { type: "button", role: "tab", "aria-controls": id, onclick: () => open(name) };
     buttons[name] = h("button.tab", tab, name, parts[name].badge);
-    bodies[name] = h("div.tabbody", { id, role: "tabpanel", "aria-label": name }, parts[name].element);
+    bodies[name] = h(
+      "div.tabbody",
+      { id, role: "tabpanel", "aria-label": name },
+      parts[name].element,
+    );
   }
 
   function open(wanted) {
@@ -51,7 +55,7 @@ export function refresher(request, draw, fail) {
     wanted = inputs;
     if (busy) return;
     busy = true;
-    for (let asked; asked !== wanted; ) {
+    for (let asked; asked !== wanted;) {
       asked = wanted;
       try {
         const answer = await request(...asked);

@@ -77,7 +77,12 @@ export function timeline(app) {
   }
   const kind = select("Show", SHOWS, filter);
   const tool = select("Only this tool", [], filter);
-  const search = h("input", { type: "search", placeholder: "Search", "aria-label": "Search", oninput: filter });
+  const search = h("input", {
+    type: "search",
+    placeholder: "Search",
+    "aria-label": "Search",
+    oninput: filter,
+  });
 
   return {
     element: h(

@@ -1,6 +1,17 @@
 // The buttons that move the run, the scrubber, the breakpoints, and their keys.
 
-import { button, checkbox, count, enable, fill, h, icon, select, setOptions, setText } from "./dom.js";
+import {
+  button,
+  checkbox,
+  count,
+  enable,
+  fill,
+  h,
+  icon,
+  select,
+  setOptions,
+  setText,
+} from "./dom.js";
 
 const SPEEDS = [0.5, 1, 2, 5, 20];
 
@@ -9,7 +20,9 @@ export function transport(app, composer) {
   const make = (name, key, hint, action, kind) => {
     const title = key ? `${hint} (${key})` : hint;
     const label = [icon(name.toLowerCase()), name];
-    return (keys[key] = button(label, action, { kind, title, "aria-keyshortcuts": key }));
+    const element = button(label, action, { kind, title, "aria-keyshortcuts": key });
+    if (key) keys[key] = element;
+    return element;
   };
   // With a message typed and no turn in progress, moving on starts by sending it.
   const advance = (command, args) => async () => {
@@ -55,7 +68,7 @@ export function transport(app, composer) {
   scrubber.addEventListener("change", async () => {
     if (travelling) return;
     travelling = true;
-    for (let sent; sent !== scrubber.value; ) {
+    for (let sent; sent !== scrubber.value;) {
       sent = scrubber.value;
       await app.act("go_to", { at: Number(sent) });
     }
@@ -77,13 +90,24 @@ export function transport(app, composer) {
   return {
     element: h(
       "div.transport",
-      h("div.buttons", { role: "group", "aria-label": "Run controls" }, back, step, run, play, stop, reset),
+      h(
+        "div.buttons",
+        { role: "group", "aria-label": "Run controls" },
+        back,
+        step,
+        run,
+        play,
+        stop,
+        reset,
+      ),
       speed,
       h("span.breaks", h("span.muted", "Pause on"), breaks.error.element, breaks.repeat.element),
       h("div.scrubber", scrubber, place),
     ),
     onKey(event) {
-      const typing = event.target.matches("textarea, select, input:is([type=text], [type=search], [type=number])");
+      const typing = event.target.matches(
+        "textarea, select, input:is([type=text], [type=search], [type=number])",
+      );
       if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
       const target = keys[event.key?.toUpperCase()];
       if (target) {
@@ -107,7 +131,10 @@ export function transport(app, composer) {
       }
       if (screen.speed !== old.speed) {
         const speeds = [...new Set([...SPEEDS, screen.speed])].sort((a, b) => a - b);
-        setOptions(speed, speeds.map((value) => [value, `${value} / s`]));
+        setOptions(
+          speed,
+          speeds.map((value) => [value, `${value} / s`]),
+        );
         speed.value = screen.speed;
       }
       if (screen.breaks !== old.breaks) {

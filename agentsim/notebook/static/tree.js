@@ -4,7 +4,8 @@ import { count, h } from "./dom.js";
 
 const OPEN_UP_TO = 12; // items
 
-const leftOut = (node, noun) => node.more && h("span.cut", ` … ${count(node.more, `more ${noun}`)}`);
+const leftOut = (node, noun) =>
+  node.more && h("span.cut", ` … ${count(node.more, `more ${noun}`)}`);
 
 export function fold(summary, build, open) {
   const element = h("details.fold", { open }, h("summary", summary));
@@ -23,7 +24,11 @@ export function tree(node, key, depth = 0) {
   const label = key !== undefined && h("span.key", `${key}: `);
   if (!node.items) {
     const quoted = node.type === "text" && (depth > 0 || node.text === "");
-    const text = h("span", { "data-type": depth ? node.type : undefined }, quoted ? `"${node.text}"` : node.text);
+    const text = h(
+      "span",
+      { "data-type": depth ? node.type : undefined },
+      quoted ? `"${node.text}"` : node.text,
+    );
     return h("div.leaf", label, text, leftOut(node, "character"));
   }
   const [open, close, noun] = node.type === "list" ? ["[", "]", "item"] : ["{", "}", "key"];

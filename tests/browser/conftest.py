@@ -1,0 +1,58 @@
+import pytest
+
+from tests.browser import harness
+from tests.browser.user import User
+
+SETUP = """
+import asyncio, threading
+from agentsim import *
+from agentsim.demos import SCENARIOS, support_agent
+
+def shop(**options):
+    sim = Simulator(support_agent(), **options)
+    sim.say("Where is my order A17?")
+    return sim
+
+def once(tool, **arguments):
+    sim = Simulator(Agent(ScriptedModel([call(tool.__name__, **arguments), "done"]), tools=[tool]))
+    sim.say("go")
+    return sim
+"""
+
+
+# Not for the session: while Playwright is open, its event loop runs on this thread.
+@pytest.fixture(scope="module")
+def chrome(chromium):
+    with harness.browser(chromium) as chrome:
+        yield chrome
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    with harness.serve("lab", tmp_path_factory.mktemp("lab")) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def tab(lab, chrome):
+    """One page for a module. Each test runs its second cell again, with code of its own."""
+    with lab.open(chrome, [SETUP, "", ""]) as tab:
+        tab.run_cell(0)
+        yield tab
+
+
+@pytest.fixture
+def show(tab):
+    """Gives the panel that some code displays."""
+
+    def show(code):
+        return User(tab.run_cell(1, code).locator(".as-panel"))
+
+    tab.errors.clear()
+    yield show
+    assert tab.our_errors == []
+
+
+@pytest.fixture
+def user(show):
+    return show("sim = shop()\nsim")
