@@ -5,6 +5,7 @@ Usage: python scripts/run_notebooks.py [NOTEBOOK ...]
 
 import argparse
 import base64
+import importlib
 import io
 import re
 import sys
@@ -25,6 +26,8 @@ _STYLER_ID = re.compile(r"(?<=T_)[0-9a-f]{5}(?![0-9a-z])")
 
 def execute(notebook: NotebookNode) -> NotebookNode:
     """Run All in a new kernel and an empty folder. A cell that raises stops it."""
+    # On a new machine this builds a cache, which the kernel would announce in a cell's output.
+    importlib.import_module("matplotlib.font_manager")
     with tempfile.TemporaryDirectory() as folder:
         client = NotebookClient(
             notebook,

@@ -12,6 +12,7 @@ import psutil
 import pytest
 import websocket
 
+from tests.browser.harness import free_port, launch
 from tests.kit import WAIT
 
 
@@ -140,3 +141,13 @@ def test_a_message_that_breaks_a_widget_brings_back_no_source_line(kernel, page)
     text = json.dumps([message["content"] for message in received])
     assert "A control failed: TraitError" in text
     assert ".py" not in text
+
+
+def test_a_token_in_voilas_own_configuration_still_guards_the_page(tmp_path):
+    pytest.importorskip("voila")
+    (tmp_path / "voila.json").write_text(json.dumps({"Voila": {"token": "class"}}))
+    command = [sys.executable, "-m", "agentsim", "playground", "--no-browser"]
+    settings = {"JUPYTER_CONFIG_DIR": str(tmp_path)}
+    with launch([*command, f"--port={free_port()}"], tmp_path, settings) as (url, _):
+        assert "kernelId" not in fetch(url, "/")[1]
+        assert "kernelId" in fetch(url, "/?token=class")[1]
