@@ -5,6 +5,7 @@ EXTRAS = test,mcp,openai,playground,adk,langchain,livekit,openai-agents,pydantic
 .PHONY: lab test lint bench
 
 lab: $(VENV)/.lab
+	$(VENV)/bin/jupyter trust notebooks/*.ipynb
 	$(VENV)/bin/jupyter lab notebooks/01-tour.ipynb
 
 test: $(VENV)/.test

@@ -22,14 +22,17 @@ from agentsim.mocks.catalog import ToolEntry
 
 
 class OwnAdapter(Adapter):
-    def __init__(self, agent: Agent) -> None:
+    """With `model`, that stands in for the agent's own."""
+
+    def __init__(self, agent: Agent, model: Model | None = None) -> None:
         self.agent, self.name = agent, agent.name
+        self._models = {} if model is None else {agent: model}
         self.lists_all_tools = not any(
             isinstance(item, Toolset) for member in self._survey()[1] for item in member.tools
         )
 
     def start(self) -> Conversation:
-        return _Dialogue(self.agent, {})
+        return _Dialogue(self.agent, {}, self._models)
 
     def tools(self) -> Sequence[ToolEntry]:
         return self._survey()[0]
@@ -79,8 +82,10 @@ async def run_batch(
 class _Dialogue(Conversation):
     """A history, and the agent that has it. A sub-agent's call has a dialogue of its own."""
 
-    def __init__(self, agent: Agent, toolboxes: dict[Agent, Toolbox]) -> None:
-        self._agent, self._toolboxes = agent, toolboxes
+    def __init__(
+        self, agent: Agent, toolboxes: dict[Agent, Toolbox], models: dict[Agent, Model]
+    ) -> None:
+        self._agent, self._toolboxes, self._models = agent, toolboxes, models
         self._history = History()
         self._replies: Counter[int] = Counter()
         self._handoffs: dict[str | None, Agent] = {}
@@ -96,16 +101,19 @@ class _Dialogue(Conversation):
             if agent not in self._toolboxes:
                 self._toolboxes[agent] = Toolbox(agent)
             listing = await self._toolboxes[agent].listing(gate.resources)
-            chat = history.chat(agent.instructions, listing.specs, self._replies[id(agent.model)])
-            reply = await gate.model(chat, model_call(agent.model, chat))
-            self._replies[id(agent.model)] += 1
+            model = self._models.get(agent, agent.model)
+            chat = history.chat(agent.instructions, listing.specs, self._replies[id(model)])
+            reply = await gate.model(chat, model_call(model, chat))
+            self._replies[id(model)] += 1
             history.add_reply(reply)
             if not reply.calls:
                 return reply.text or ""
             batch = [(call, self._target(call, listing, gate)) for call in reply.calls]
-            await run_batch(gate, history, batch)
-            if self._handoffs:
-                self._hand_over(reply.calls, gate)
+            try:
+                await run_batch(gate, history, batch)
+            finally:
+                if self._handoffs:  # The model was told so, even if the turn is then abandoned.
+                    self._hand_over(reply.calls, gate)
 
     def _hand_over(self, calls: Sequence[ToolCall], gate: Invocation) -> None:
         """Of several handoffs in one reply, the last counts."""
@@ -134,7 +142,9 @@ class _Dialogue(Conversation):
 
     async def _delegate(self, agent: Agent, gate: Invocation, arguments: dict[str, Any]) -> str:
         with gate.child(agent.name) as inner:
-            return await _Dialogue(agent, self._toolboxes).answer(arguments["request"], inner)
+            return await _Dialogue(agent, self._toolboxes, self._models).answer(
+                arguments["request"], inner
+            )
 
 
 def _no_such_tool(name: str, listing: Listing, _: Any) -> NoReturn:

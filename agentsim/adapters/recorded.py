@@ -109,9 +109,7 @@ class _Playback(Conversation):
     def _target(self, node: ToolNode, gate: Invocation) -> Target:
         if node.inside:
             return Target(partial(self._enter, node, gate), _any_arguments, delegates=True)
-        return Target(
-            None if node.output else _no_output, _any_arguments, delegates=not node.output
-        )
+        return Target(validate=_any_arguments)
 
     async def _enter(self, node: ToolNode, gate: Invocation, arguments: dict[str, Any]) -> str:
         inner = _Playback(self._adapter)
@@ -128,7 +126,3 @@ class _Playback(Conversation):
 
 def _any_arguments(arguments: Any) -> dict[str, Any]:
     return arguments if isinstance(arguments, dict) else {}
-
-
-async def _no_output(_: dict[str, Any]) -> None:
-    raise NoOutput

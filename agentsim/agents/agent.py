@@ -123,6 +123,6 @@ def check_unique(agent: Agent, tools: Iterable[tuple[Tool, str]]) -> None:
         if item.name in sources:
             raise UsageError(
                 f"The agent {agent.name!r} has two tools named {item.name!r}: one from "
-                f"{sources[item.name]} and one from {source}. Rename one: tool(f, name=...)."
+                f"{sources[item.name]} and one from {source}. Give one another name=."
             )
         sources[item.name] = source

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from agentsim.errors import ToolError, UsageError
@@ -40,7 +40,6 @@ def read_docstring(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
 class Signature:
     def __init__(self, name: str, function: Callable[..., Any], described: dict[str, str]) -> None:
         from pydantic import TypeAdapter
-        from pydantic.fields import FieldInfo
 
         self._name = name
         bound = function.keywords if isinstance(function, functools.partial) else {}
@@ -52,12 +51,6 @@ class Signature:
             for p in declared
             if p.kind is not p.VAR_POSITIONAL and p.name != self.context_name
         ]
-        # Pydantic would hand over a copy of a mutable default, not the function's own object.
-        self._defaults = {
-            p.name: p.default
-            for p in visible
-            if p.default is not p.empty and not isinstance(p.default, FieldInfo)
-        }
         try:
             self._adapter: TypeAdapter[Any] = TypeAdapter(_collector(function, visible))
             self.schema = _schema(self._adapter, described)
@@ -72,9 +65,6 @@ class Signature:
             valid: dict[str, Any] = self._adapter.validator.validate_python(arguments)
         except ValueError as error:
             raise ToolError(f"invalid arguments for {self._name}: {_problems(error)}") from error
-        for name, default in self._defaults.items():
-            if name not in arguments:
-                valid[name] = default
         return valid
 
 
@@ -89,9 +79,19 @@ def _collector(function: Callable[..., Any], parameters: list[inspect.Parameter]
     }
     namespace = getattr(_defining_function(function), "__globals__", {})
     hints = collect.__annotations__ = typing.get_type_hints(collect, namespace, include_extras=True)
-    resolved = [p.replace(annotation=hints.get(p.name, p.empty)) for p in parameters]
+    resolved = [
+        p.replace(annotation=hints.get(p.name, p.empty), default=_uncopied(p.default))
+        for p in parameters
+    ]
     collect.__signature__ = inspect.Signature(resolved)  # type: ignore[attr-defined]
     return collect
+
+
+def _uncopied(default: Any) -> Any:
+    """Pydantic would hand over a copy of a mutable default, not the function's own object."""
+    from pydantic import Field
+
+    return default if isinstance(default, Hashable) else Field(default_factory=lambda: default)
 
 
 def _schema(adapter: Any, described: dict[str, str]) -> dict[str, Any]:

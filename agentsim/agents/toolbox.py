@@ -77,6 +77,9 @@ def entries(agent: Agent, tools: Iterable[Tool]) -> tuple[list[ToolEntry], list[
     """Catalog entries for an agent's tools, and the other agents that they lead to."""
     tools = list(tools)
     return (
-        [ToolEntry(agent.name, tool.name, tool.description, agent) for tool in tools],
+        [
+            ToolEntry(agent.name, tool.name, tool.description, agent, None, tool.function)
+            for tool in tools
+        ],
         [tool.agent for tool in tools if isinstance(tool, AgentTool | Handoff)],
     )

@@ -26,6 +26,8 @@ class Tool:
     function: Callable[..., Any]
     name: str
     description: str
+    timeout: float | None
+    rerun: bool
     _given_schema: dict[str, Any] | None
 
     def __init__(
@@ -39,7 +41,10 @@ class Tool:
         rerun: bool = False,
     ) -> None:
         if isinstance(function, Tool):
+            if type(function) is not Tool:
+                raise UsageError(f"Give the options of {function.name!r} to as_tool() itself.")
             name, description = name or function.name, description or function.description
+            timeout, rerun = timeout or function.timeout, rerun or function.rerun
             parameters, function = parameters or function._given_schema, function.function
         if not callable(function):
             raise UsageError(f"A tool is a function or a Toolset, not {function!r:.80}.")
@@ -64,6 +69,11 @@ class Tool:
     def parameters(self) -> dict[str, Any]:
         """The JSON schema that the model sees."""
         return self._signature.schema if self._signature else self._given_schema or {}
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "__wrapped__":  # so that inspect.signature gives the function's
+            return self.function
+        raise AttributeError(f"A tool has no attribute {name!r}")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)

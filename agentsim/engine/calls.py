@@ -97,6 +97,8 @@ class Plan:
     """The recorded call that has the answer."""
     runs_body: bool = False
     released_by: object = None
+    used: tuple[object, ...] = ()
+    """The ready-made mocks that have counted this call."""
 
 
 class Stopwatch:
@@ -161,7 +163,7 @@ class Call:
     released: asyncio.Future[None] | None = None
     task: asyncio.Task[Any] | None = None
     watch: Stopwatch | None = None
-    cancelled_for: Literal["interrupt", "timeout"] | None = None
+    cancelled_for: Literal["interrupt", "timeout", "outer"] | None = None
 
     inner: "dict[int, Call] | None" = None
     """The pending and running calls inside it; None until a sub-agent starts."""
@@ -183,8 +185,15 @@ class Call:
 
     def cancel(self, reason: Literal["interrupt", "timeout"]) -> None:
         if self.state == "running" and self.cancelled_for is None and self.task is not None:
+            self.expect_cancellation()
             self.cancelled_for = reason
             self.task.cancel()
+
+    def expect_cancellation(self) -> None:
+        """Something round this call is being cancelled, so it must end even if its body resists."""
+        self.cancelled_for = "outer"
+        for call in (self.inner or {}).values():
+            call.expect_cancellation()
 
     def time_out(self) -> None:
         self.cancel("timeout")
@@ -219,7 +228,7 @@ class Call:
 
 
 class NoOutput(Exception):
-    """Raised by the body of a recorded call that the recording has no output for."""
+    """A replayed invocation ends here, cut short as its recording was."""
 
 
 class TurnAborted(Exception):

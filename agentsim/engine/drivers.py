@@ -6,7 +6,6 @@ from agentsim.engine.calls import Call, Plan
 from agentsim.engine.gate import Gate
 from agentsim.engine.planning import plan, runs_again
 from agentsim.engine.prefix import Prefix
-from agentsim.log.tree import ToolNode
 from agentsim.mocks.scopes import Caller
 
 
@@ -57,9 +56,11 @@ class CatchUp:
         self.halted = False
 
     def offer(self, call: Call) -> None:
-        node = call.original
+        node, prefix = call.original, self._prefix
         if node is not None and (
-            node is self._prefix.next_due() or self._prefix.enters(node, call.target.delegates)
+            node is prefix.next_due()
+            or prefix.enters(node, call.target.delegates)
+            or prefix.drops(node)
         ):
             self._release(call)
 
@@ -81,11 +82,9 @@ class CatchUp:
 
     def _release(self, call: Call) -> None:
         node, context = call.original, self._caller.context
-        answers = self._prefix.answers(node)
-        runs_body = isinstance(node, ToolNode) and (
-            self._prefix.enters(node, call.target.delegates) or runs_again(call, node)
-        )
-        if answers:
+        enters = self._prefix.enters(node, call.target.delegates)
+        if self._prefix.answers(node) or not enters:
+            runs_body = enters or runs_again(self._gate, call, node, self._caller)
             planned = Plan("replay", context, node=node, runs_body=runs_body)
         else:
             # The call goes on beyond the prefix; in a replay, its recording still has the output.

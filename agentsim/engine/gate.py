@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from agentsim.engine.calls import Call, Plan
-from agentsim.engine.prefix import Node, Prefix, Snapshot, Unlogged
+from agentsim.engine.prefix import Node, Prefix, Unlogged
 from agentsim.engine.replay import Replay
 from agentsim.engine.resources import Resources
 from agentsim.log.chat import Chat
@@ -65,7 +65,7 @@ class Gate:
     def __init__(self, settings: Settings, replay: Replay | None) -> None:
         self.settings = settings
         self.events: list[Event] = []
-        self.sink: Callable[[Sequence[Event]], None] | None = None
+        self.on_log: Callable[[], None] | None = None
         self.watcher = Watcher(settings.repeats)
         self.turn = 0
         self.last_step = 0
@@ -78,7 +78,7 @@ class Gate:
         """Set only while a fork is catching up."""
         self.unlogged = Unlogged()
         self.chats: dict[int, Chat] = {}
-        self.mock_uses: dict[tuple[int, str | None], tuple[object, int]] = {}
+        self._mock_uses: dict[tuple[int, str | None], tuple[object, int]] = {}
         self.state: dict[str, Any] = {}
         self.state_lock = asyncio.Lock()
         self.fault: BaseException | None = None
@@ -102,9 +102,9 @@ class Gate:
         for event in events:
             if event.state:
                 apply_changes(self.state, event.state)
-        if self.sink is not None:
+        if self.on_log is not None:
             try:
-                self.sink(events)
+                self.on_log()
             except Exception as error:
                 self.fail(error)
 
@@ -116,8 +116,12 @@ class Gate:
             self.fail(error)
             return ()
 
-    def snapshot(self) -> Snapshot:
-        return Snapshot(tuple(self.events), self.unlogged.copy(), self.last_step + 1)
+    def count_use(self, mock: object, tool: str | None, change: int = 1) -> int:
+        """Count a use of a ready-made mock. Returns how often it had answered this tool before."""
+        key = (id(mock), tool)
+        _, uses = self._mock_uses.get(key, (mock, 0))
+        self._mock_uses[key] = (mock, uses + change)  # Holding the mock keeps its id its own.
+        return uses
 
     def admit(self, call: Call) -> None:
         """Make `call` pending. A driver may release it before this returns."""

@@ -9,7 +9,7 @@ from time import time
 from typing import Any, NamedTuple
 
 from agentsim.engine import outcomes
-from agentsim.engine.calls import Call, Plan, Target, ToolResult, TurnAborted
+from agentsim.engine.calls import Call, NoOutput, Plan, Target, ToolResult, TurnAborted
 from agentsim.engine.gate import Gate
 from agentsim.engine.passage import answer_model, answer_tool, pass_through, share_loop
 from agentsim.engine.replay import Track
@@ -18,7 +18,7 @@ from agentsim.errors import DivergenceError, StateError, ToolError
 from agentsim.log.chat import Chat
 from agentsim.log.events import Event, Kind, freeze, origin
 from agentsim.log.replies import Reply, ToolCall
-from agentsim.log.tree import ToolNode, describe_reply
+from agentsim.log.tree import ModelNode, ToolNode, describe_reply
 from agentsim.log.values import canonical, parse_arguments
 from agentsim.mocks.catalog import ToolEntry
 
@@ -102,15 +102,15 @@ class Invocation:
             self._patient = False
         if self._aborted:
             raise TurnAborted
+        following = gate.replay is not None and gate.replay.following
+        recorded = self._recorded_model(agent, lane) if following else None
         original = self._tracks.original if gate.prefix else None
         node = original.take_model(agent, lane) if original else None
         call = Call(gate.number(node), agent, self._parent)
-        call.original, call.chat, call.lane = node, chat, lane
+        call.original, call.recorded, call.chat, call.lane = node, recorded, chat, lane
         call.after_error, self._after_error = self._after_error, False
         if run is not None:
             call.target = Target(lambda _: run())
-        if gate.replay is not None and gate.replay.following:
-            self._match_recorded_model(call)
         if chat.tools is not self._listed:
             self._listed = chat.tools
             gate.settings.catalog.add(ToolEntry(agent, t.name, t.description) for t in chat.tools)
@@ -303,13 +303,16 @@ class Invocation:
         gate.log(outcomes.announce(gate, call, freeze(draft)))
         return call
 
-    def _match_recorded_model(self, call: Call) -> None:
+    def _recorded_model(self, agent: str, lane: str | None) -> ModelNode | None:
         replay, track = self._gate.replay, self._tracks.recorded
         if replay is None or track is None:
-            return
-        call.recorded = track.take_model(replay.recorded_name(call.agent), call.lane)
-        if call.recorded is None and (track.first_left() or replay.more_turns):
-            self._leave_recording(call.step, f"a model call by {call.agent}")
+            return None
+        node = track.take_model(replay.recorded_name(agent), lane)
+        if node is None and (track.first_left() or replay.more_turns):
+            if not track.first_left() and track.cut_short:
+                raise NoOutput
+            self._leave_recording(self._gate.last_step + 1, f"a model call by {agent}")
+        return node
 
     def _leave_recording(self, step: int, got: str) -> None:
         """The agent has done something else. Stop first: nothing may go live unnoticed."""

@@ -15,7 +15,6 @@ from agentsim.log.events import Draft, Event, Kind, Source, freeze, origin
 from agentsim.log.replies import Reply, ToolCall
 from agentsim.log.tree import ModelNode, ToolNode, events_in
 from agentsim.log.values import NotPlainError, capture, copy_plain, parse_arguments
-from agentsim.mocks.ready_made import ReadyMade
 
 _GRAVITY = {"notice": 0, "warn": 1, "abort": 2, None: 0}
 _OTHER_LOOP = ' (For objects bound to another event loop, use Simulator(..., runner="nested").)'
@@ -49,6 +48,8 @@ def announce(gate: Gate, call: Call, request: Event) -> list[Event]:
     original = call.original
     if gate.prefix is not None and isinstance(original, ToolNode) and gate.prefix.answers(original):
         detections = original.detections  # The policy may have changed since.
+        if original.output and origin(original.output) == "guard" and call.recorded is None:
+            call.verdict = _gravest(detections)
     elif detections and call.recorded is None:  # In a replay, the guard only reports.
         call.verdict = _gravest([found for found in detections if gate.watcher.blocks(found)])
     if not detections:
@@ -95,7 +96,7 @@ def log_reply(
         events.append(of_reply(draft))
 
     announced: dict[str, Call] = {}
-    calls = []
+    calls, abort = [], None
     for index, requested in enumerate(reply.calls):
         original = restored.calls[index] if restored else None
         tool = Call(gate.number(original), call.agent, call.parent)
@@ -114,6 +115,10 @@ def log_reply(
             draft.arguments = tool.arguments
             request = of_reply(draft)
         events += announce(gate, tool, request)
+        if tool.verdict is not None and tool.verdict.repeat_level == "abort":
+            abort = tool.verdict
+        elif abort is not None:  # The turn ends there, so the rest of the batch does not run.
+            tool.verdict = abort
 
     gate.unlogged.unanswered.pop(call.step, None)
     if restored is not None and gate.prefix is not None:
@@ -156,8 +161,8 @@ def log_output(
 ) -> None:
     if result.value is not result.output:
         gate.unlogged.values[call.step] = _own_copy(result.value)
-    if plan is not None and isinstance(plan.value, ReadyMade):
-        gate.unlogged.mocks[call.step] = plan.value
+    if plan is not None and plan.used:
+        gate.unlogged.mocks[call.step] = plan.used
     if (error := result.error) is not None:
         gate.unlogged.errors[call.step] = error
     # A message that was written for the model needs no traceback, unless something caused it.
@@ -184,11 +189,14 @@ def log_recorded_output(gate: Gate, call: Call, node: ToolNode, entered: bool) -
             value = _own_copy(before.values[node.step])
         if (error := before.errors.get(node.step)) is not None:
             gate.unlogged.errors[call.step] = error
-        if (mock := before.mocks.get(node.step)) is not None:
-            gate.unlogged.mocks[call.step] = mock
-            count_use(gate, mock, call.tool)
+        if used := before.mocks.get(node.step):
+            gate.unlogged.mocks[call.step] = used
+            for mock in used:
+                gate.count_use(mock, call.tool)
     came_from = origin(recorded)
     source: Source = "guard" if came_from == "guard" else "replay"
+    if gate.prefix is not None and gate.prefix.keeps_sources:
+        source, came_from = recorded.source or source, recorded.recorded_source
     draft = draft_for(gate, call, "function_call_output")
     draft.output, draft.is_error = recorded.output, recorded.is_error
     draft.source, draft.recorded_source, draft.mock_scope = source, came_from, recorded.mock_scope
@@ -201,14 +209,6 @@ def log_recorded_output(gate: Gate, call: Call, node: ToolNode, entered: bool) -
     _log_with_repeats(gate, call, freeze(draft))
     data = recorded.data and capture(recorded.data)
     return ToolResult(value, recorded.output, source, recorded.is_error, error, data)
-
-
-def count_use(gate: Gate, mock: ReadyMade, tool: str | None) -> int:
-    """How often this mock has answered this tool before."""
-    key = (id(mock), tool)
-    _, uses = gate.mock_uses.get(key, (mock, 0))
-    gate.mock_uses[key] = (mock, uses + 1)  # Holding the mock keeps its id its own.
-    return uses
 
 
 def _log_with_repeats(gate: Gate, call: Call, output: Event) -> None:

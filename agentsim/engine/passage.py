@@ -15,7 +15,7 @@ from agentsim.log.events import Source
 from agentsim.log.replies import Reply, as_reply
 from agentsim.log.tree import ModelNode, ToolNode
 from agentsim.log.values import capture
-from agentsim.mocks.ready_made import ReadyMade, unwrap
+from agentsim.mocks.ready_made import ReadyMade
 from agentsim.mocks.state import ToolContext, changes_between
 
 T = TypeVar("T")
@@ -42,6 +42,8 @@ async def pass_through(
     context_for: ContextFor,
 ) -> T:
     call.task = task = asyncio.current_task()
+    assert task is not None
+    cancels_before = task.cancelling()
     try:
         while True:
             try:
@@ -52,16 +54,24 @@ async def pass_through(
                 assert call.plan is not None
                 return await answer(gate, call, call.plan, context_for)
             except asyncio.CancelledError:
-                if call.cancelled_for != "interrupt" or task is None or task.uncancel():
+                if call.cancelled_for != "interrupt":
                     if call.at_work:
                         outcomes.log_error(gate, call, "Cancelled before it ended.")
                     raise
                 call.cancelled_for = None
+                _uncancel(task, cancels_before)
                 outcomes.log_error(gate, call, "Interrupted. The call is pending again.")
             except _Retry:
                 gate.halt()
+            for mock in call.plan.used if call.plan else ():
+                gate.count_use(mock, call.tool, -1)
     finally:
         gate.retire(call)
+
+
+def _uncancel(task: asyncio.Task[Any], down_to: int) -> None:
+    while task.cancelling() > down_to:
+        task.uncancel()
 
 
 async def _work(
@@ -85,10 +95,13 @@ async def _work(
         duration = watch.pause()
     if call.cancelled_for == "timeout":
         call.cancelled_for = None
-        task.uncancel()
         error = TimeoutError(f"{call.tool} gave no result within {limit:g} seconds")
-    if task.cancelling() > cancels_before:  # even if the body swallowed it
+    elif call.cancelled_for or (
+        isinstance(error, asyncio.CancelledError) and task.cancelling() > cancels_before
+    ):
         raise asyncio.CancelledError
+    # The body shares this task, which a TaskGroup can leave marked as cancelled (before 3.13).
+    _uncancel(task, cancels_before)
     if isinstance(error, KeyboardInterrupt):
         outcomes.log_error(gate, call, "Interrupted. The call is pending again.")
         gate.fail(error)
@@ -121,6 +134,8 @@ async def answer_tool(gate: Gate, call: Call, plan: Plan, context_for: ContextFo
     if plan.source == "mock" or plan.runs_body:
         return await _run_tool(gate, call, plan, context_for(call, plan))
     if isinstance(plan.node, ToolNode):
+        if plan.node.output is None:
+            return _drop(gate, call)
         return outcomes.log_recorded_output(gate, call, plan.node, entered=False)
     if call.verdict is not None and plan.source == "guard":
         result = outcomes.from_guard(call.verdict)
@@ -137,8 +152,10 @@ async def _run_tool(gate: Gate, call: Call, plan: Plan, context: contextvars.Con
     state_name = call.target.context_name
     if plan.source == "mock":
         mock, delay = plan.value, 0.0
-        if isinstance(mock, ReadyMade):
-            mock, delay = unwrap(mock, outcomes.count_use(gate, mock, call.tool))
+        while isinstance(mock, ReadyMade):
+            plan.used += (mock,)
+            mock, seconds = mock.pick(gate.count_use(mock, call.tool))
+            delay += seconds
         state_name = mocking.context_name(mock)
         body = lambda arguments: mocking.play(mock, delay, arguments)  # noqa: E731
     assert body is not None
@@ -167,6 +184,12 @@ async def _call_with_arguments(
     return await body(arguments | extra if extra else arguments)
 
 
+def _drop(gate: Gate, call: Call) -> ToolResult:
+    """End a call with no output, as its recording has none."""
+    gate.unlogged.dropped.add(call.step)
+    return ToolResult(None, None, None)
+
+
 def _conclude(
     gate: Gate,
     call: Call,
@@ -177,8 +200,7 @@ def _conclude(
     changes: dict[str, Any] | None,
 ) -> ToolResult:
     if isinstance(error, NoOutput):
-        gate.unlogged.dropped.add(call.step)
-        return ToolResult(None, None, None)
+        return _drop(gate, call)
     if isinstance(node := plan.node, ToolNode) and node.output is not None:
         entered = call.inner is not None
         left_inside = entered and gate.replay is not None and not gate.replay.following

@@ -8,7 +8,7 @@ from agentsim.errors import ToolError
 from agentsim.log.events import origin
 from agentsim.log.tree import ToolNode
 from agentsim.log.values import capture, shorten
-from agentsim.mocks.scopes import Caller
+from agentsim.mocks.scopes import Caller, Found
 
 
 def plan(gate: Gate, call: Call, caller: Caller) -> Plan | str:
@@ -31,11 +31,7 @@ def _plan_tool(gate: Gate, call: Call, caller: Caller) -> Plan | str:
         return Plan("guard", context)
     # What the guard answered in the recording, it answers again: a mock comes after it.
     blocked = node and node.output and origin(node.output) == "guard" and not node.inside
-    found = (
-        None
-        if blocked
-        else caller.find(gate.settings.mocks, call.agent, target.owner, call.tool or "")
-    )
+    found = None if blocked else _find_mock(gate, call, caller)
     if found is None and replay is not None:
         if node is None and target.run is None:
             node = replay.recall(call.tool, call.arguments)
@@ -58,17 +54,37 @@ def _plan_tool(gate: Gate, call: Call, caller: Caller) -> Plan | str:
 
 def _plan_recorded(gate: Gate, call: Call, node: ToolNode, caller: Caller) -> Plan | None:
     assert gate.replay is not None
-    if node.output is None:
-        return None
-    if gate.replay.script.real_tools and (origin(node.output) == "real" or node.inside):
-        return None
+    script, output = gate.replay.script, node.output
     enters = call.target.delegates and bool(node.inside)
-    return Plan("replay", caller.context, node=node, runs_body=enters or runs_again(call, node))
+    if output is None:
+        # An agent resumes a call that the recording ends with. Any other has no output, as then.
+        resumes = script.has_agent and not gate.replay.more_turns
+        return None if enters or resumes else Plan("replay", caller.context, node=node)
+    if script.has_agent and node.inside and _was_cut_off(node):
+        return Plan("replay", caller.context, node=node)  # Its calls would go on live.
+    if script.real_tools and (origin(output) == "real" or node.inside):
+        return None
+    runs_body = enters or runs_again(gate, call, node, caller)
+    return Plan("replay", caller.context, node=node, runs_body=runs_body)
 
 
-def runs_again(call: Call, node: ToolNode) -> bool:
-    """Whether the tool asked to, and its body did run the first time."""
-    return call.target.rerun and node.output is not None and origin(node.output) == "real"
+def _was_cut_off(node: ToolNode) -> bool:
+    """Whether a sub-agent's call failed before the sub-agent had finished, as by a timeout."""
+    return node.output is not None and node.output.is_error and origin(node.output) != "guard"
+
+
+def runs_again(gate: Gate, call: Call, node: object, caller: Caller) -> bool:
+    """Whether the tool asked to, its body did run the first time, and it may run now."""
+    target, settings = call.target, gate.settings
+    if not (target.rerun and isinstance(node, ToolNode) and node.output):
+        return False
+    return origin(node.output) == "real" and (
+        target.delegates or (settings.allow_real and _find_mock(gate, call, caller) is None)
+    )
+
+
+def _find_mock(gate: Gate, call: Call, caller: Caller) -> Found | None:
+    return caller.find(gate.settings.mocks, call.agent, call.target.owner, call.tool or "")
 
 
 def validate(call: Call) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The part of a run that a fork goes through again, with no model and no tool."""
 
+import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,7 +9,16 @@ from typing import Any
 from agentsim.engine.replay import LANE
 from agentsim.errors import DivergenceError
 from agentsim.log.events import Event
-from agentsim.log.tree import Item, ModelNode, ToolNode, Tree, describe_call, describe_reply, walk
+from agentsim.log.tree import (
+    Item,
+    ModelNode,
+    ToolNode,
+    Tree,
+    Turn,
+    describe_call,
+    describe_reply,
+    walk,
+)
 
 Node = ModelNode | ToolNode
 
@@ -21,8 +31,8 @@ class Unlogged:
     """Results that were more than JSON data."""
     errors: dict[int, BaseException] = field(default_factory=dict)
     """What tools raised: a framework's handlers go by its type."""
-    mocks: dict[int, Any] = field(default_factory=dict)
-    """The ready-made mock that answered, whose uses are counted."""
+    mocks: dict[int, tuple[object, ...]] = field(default_factory=dict)
+    """The ready-made mocks that answered, whose uses are counted."""
     unanswered: dict[int, tuple[int, int | None, str, str | None]] = field(default_factory=dict)
     """The turn, parent, agent and lane of each model call that has no reply."""
     dropped: set[int] = field(default_factory=set)
@@ -37,6 +47,8 @@ class Snapshot:
     events: tuple[Event, ...]
     unlogged: Unlogged
     next_step: int
+    upcoming: tuple[Turn, ...]
+    """User messages that were still to come by themselves."""
 
 
 class Prefix:
@@ -45,16 +57,17 @@ class Prefix:
     A call depends only on earlier steps, so all of these come up again, and so does `at`.
     """
 
-    def __init__(self, snapshot: Snapshot, at: int) -> None:
-        self.at, self.unlogged = at, snapshot.unlogged
+    def __init__(self, snapshot: Snapshot, at: int, keeps_sources: bool = False) -> None:
+        self.at, self.unlogged, self.keeps_sources = at, snapshot.unlogged, keeps_sources
         self.fresh_from = min(at + 1, snapshot.next_step)
         self.tree = tree = Tree(snapshot.events)
         self._add_unanswered()
         self.turns = [t for t in tree.turns if t.message is None or t.message.step <= at]
-        cut = {
+        undone = self._out_of_order()
+        cut = undone | {
             node.step
             for node in tree.tools.values()
-            if node.inside and node.step < at and any(n.step >= at for n in _nodes(node.inside))
+            if node.inside and any(n.step >= at or n.step in undone for n in _nodes(node.inside))
         }
         answered: list[Node] = [node for node in tree.models.values() if node.step < at]
         answered += [
@@ -62,6 +75,19 @@ class Prefix:
         ]
         self._left = {node.step: node for node in answered}
         self._order = deque(sorted(answered, key=lambda node: node.ended))
+
+    def _out_of_order(self) -> set[int]:
+        """Earlier steps whose outcome builds on a later step's, through state or a mock's count.
+
+        They are left pending. They ended after `at` was asked for, so it does not depend on them.
+        """
+        linked = [
+            node
+            for node in self.tree.tools.values()
+            if node.output and (node.output.state or node.step in self.unlogged.mocks)
+        ]
+        first_later = min((node.ended for node in linked if node.step >= self.at), default=math.inf)
+        return {node.step for node in linked if node.step < self.at and node.ended > first_later}
 
     def _add_unanswered(self) -> None:
         """A model call with no reply has no event, but must keep its step and its place."""
@@ -84,12 +110,16 @@ class Prefix:
         if not isinstance(node, ToolNode) or node.step >= self.at:
             return False
         if not self.answers(node):
-            return bool(node.inside) or node.step in self.unlogged.dropped
+            return bool(node.inside)
         # A sub-agent that was cut off, as by a timeout, would wait for ever.
         return delegates and bool(node.inside) and all(map(self._ends, _nodes(node.inside)))
 
+    def drops(self, node: Node | None) -> bool:
+        """Whether the call ended with no output."""
+        return node is not None and node.step < self.at and node.step in self.unlogged.dropped
+
     def _ends(self, node: Node) -> bool:
-        return node.step in self._left or node.step in self.unlogged.dropped
+        return self.answers(node) or self.drops(node)
 
     def next_due(self) -> Node | None:
         """Outcomes are given in their recorded order, so that state ends up the same."""

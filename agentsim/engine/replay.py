@@ -47,6 +47,12 @@ class Track:
         waiting = self._tools.get((name, canonical(arguments)))
         return waiting.popleft() if waiting else None
 
+    @property
+    def cut_short(self) -> bool:
+        """Whether the recording stops here before a final reply, as after a model's failure."""
+        replies = [item for item in self.items if isinstance(item, ModelNode)]
+        return not replies or bool(replies[-1].calls)
+
     def first_left(self) -> ModelNode | None:
         heads = [waiting[0] for waiting in self._models.values() if waiting]
         return min(heads, key=lambda node: node.step, default=None)
@@ -75,6 +81,8 @@ class Script:
     tree: Tree
     live: bool
     """Whether a model can carry on where the recording does not."""
+    has_agent: bool = False
+    """Whether a real agent's loop asks for the calls, and not the recording itself."""
     real_tools: bool = False
     renamed: tuple[str, str] | None = None
     """The live agent's name, and the name that the recording has for it."""

@@ -27,9 +27,16 @@ class Job(Generic[T]):
         self.future.set_running_or_notify_cancel()
         self._loop, self._work = loop, work
         self._task: asyncio.Task[None] | None = None
-        loop.call_soon_threadsafe(self._start)
+
+    def start(self) -> None:
+        if self._loop.is_closed():
+            self._ended(None)
+            raise StateError("The event loop that this simulator was made on has closed.")
+        self._loop.call_soon_threadsafe(self._start)
 
     def _start(self) -> None:
+        if self.future.done():  # cancelled already
+            return
         self._task = self._loop.create_task(self._run())
         self._task.add_done_callback(self._ended)
 
@@ -47,7 +54,14 @@ class Job(Generic[T]):
             self.future.set_exception(asyncio.CancelledError())
 
     def cancel(self) -> None:
-        self._loop.call_soon_threadsafe(lambda: self._task and self._task.cancel())
+        if not self.future.done():
+            self._loop.call_soon_threadsafe(self._cancel)
+
+    def _cancel(self) -> None:
+        if self._task is None:
+            self._ended(None)
+        else:
+            self._task.cancel()
 
     def wait(self, timeout: float) -> bool:
         with contextlib.suppress(concurrent.futures.TimeoutError):
@@ -85,10 +99,9 @@ class Runner:
 
     def submit(self, work: Coroutine[Any, Any, T]) -> Job[T]:
         """Start `work` and return at once."""
-        if self.loop.is_closed():
-            work.close()
-            raise StateError("The event loop that this simulator was made on has closed.")
-        return Job(self.loop, work)
+        job = Job(self.loop, work)
+        job.start()
+        return job
 
     async def wait(self, work: Coroutine[Any, Any, T]) -> T:
         """Await `work` from any loop. Cancelling the wait cancels the work."""
@@ -120,8 +133,9 @@ class Runner:
                 "An async tool, model or mock cannot wait like this, as it would block the loop "
                 "that runs it. Await astep(), arun() or aclose(), or make the function sync."
             )
-        job = self.submit(work)
+        job = Job(self.loop, work)
         try:
+            job.start()  # The work may be well under way, and interrupted, before this returns.
             while not job.wait(_POLL):
                 pass
         except BaseException:
@@ -140,8 +154,9 @@ class NestedRunner(Runner):
         return await super().wait(work) if self.loop.is_running() else self.block(work)
 
     def block(self, work: Coroutine[Any, Any, T]) -> T:
-        job = self.submit(work)
+        job = Job(self.loop, work)
         with _interrupt_cancels(job):
+            job.start()
             while not job.future.done():
                 if running_loop() is self.loop:
                     self._drive(job)

@@ -9,17 +9,17 @@ from time import time
 from typing import Any, Literal
 
 from agentsim.engine.adapter import Adapter
-from agentsim.engine.calls import Call, PendingCall, Plan, TurnAborted
+from agentsim.engine.calls import Call, NoOutput, PendingCall, Plan, TurnAborted
 from agentsim.engine.drivers import CatchUp, Run, held
 from agentsim.engine.gate import Gate, Settings
 from agentsim.engine.invocation import Invocation, Tracks
 from agentsim.engine.outcomes import explain
 from agentsim.engine.planning import plan
-from agentsim.engine.prefix import Prefix
+from agentsim.engine.prefix import Prefix, Snapshot
 from agentsim.engine.replay import Replay, Script, Track
 from agentsim.errors import AgentSimError, DivergenceError, StateError, format_traceback
 from agentsim.log.events import USER, Event
-from agentsim.log.names import name_of
+from agentsim.log.names import name_of, names_tool
 from agentsim.log.replies import as_reply
 from agentsim.log.tree import Turn
 from agentsim.mocks.scopes import Caller
@@ -45,6 +45,8 @@ class Session:
         self._root: Invocation | None = None
         self._crash: BaseException | None = None
         self._abandoning = False
+        self._commands: list[object] = []
+        self._replaced = False
 
     @property
     def status(self) -> Status:
@@ -129,13 +131,15 @@ class Session:
                 gate.drivers.remove(run)
             self.hold_up = run.reason if gate.calls else None
 
-    async def interrupt(self, released_by: object = None) -> None:
-        """Make running calls pending again: those of one command, or if it has none, all."""
+    async def interrupt(self, command: object = None) -> None:
+        """Make running calls pending again: all, or those that no other `command` is waiting on."""
         gate = self.gate
-        running = [call for call in gate.calls.values() if call.at_work]
-        own = [c for c in running if c.plan is not None and c.plan.released_by is released_by]
-        if not own and not any(not driver.halted for driver in gate.drivers):
-            own = running
+        others = [] if command is None else [c for c in self._commands if c is not command]
+        own = [
+            c
+            for c in gate.calls.values()
+            if c.at_work and c.plan and c.plan.released_by not in others
+        ]
         for call in own:
             call.cancel("interrupt")
         await gate.until(lambda: not any(call.at_work for call in own), _CANCEL_GRACE)
@@ -168,10 +172,16 @@ class Session:
             self.upcoming.extend(later)
         await self.start(caller)
 
-    async def close(self) -> None:
+    def snapshot(self) -> Snapshot:
+        gate = self.gate
+        return Snapshot(
+            tuple(gate.events), gate.unlogged.copy(), gate.last_step + 1, tuple(self.upcoming)
+        )
+
+    async def close(self, replaced: bool = False) -> None:
         if self.closed:
             return
-        self.closed = True
+        self.closed, self._replaced = True, replaced
         self.gate.halt()
         try:
             await self._abandon_turn()
@@ -183,6 +193,7 @@ class Session:
     async def _command(self, token: object = None) -> AsyncIterator[None]:
         self.refuse_if_closed()
         self.hold_up = None
+        self._commands.append(token or self)
         try:
             yield
         except asyncio.CancelledError:
@@ -190,6 +201,7 @@ class Session:
                 await self.interrupt(token)
             raise
         finally:
+            self._commands.remove(token or self)
             self.gate.changed()
         self._raise_fault()
 
@@ -199,6 +211,8 @@ class Session:
             raise fault
 
     def refuse_if_closed(self) -> None:
+        if self._replaced:
+            raise StateError("The run was rewound or reset while this command waited. Try again.")
         if self.closed:
             raise StateError("This simulator is closed. Its log can still be read, and forked.")
 
@@ -238,7 +252,7 @@ class Session:
         elif isinstance(which, int):
             chosen = [call for call in pending if call.step == which]
         else:
-            chosen = [call for call in pending if call.tool == name_of(which)]
+            chosen = [call for call in pending if names_tool(name_of(which), call.agent, call.tool)]
         if not chosen:
             listed = ", ".join(repr(call.view()) for call in pending)
             raise StateError(f"{which!r:.200} is not pending. These are: {listed}")
@@ -249,8 +263,6 @@ class Session:
         catalog, keys = settings.catalog, caller.keys(settings.mocks)
         if not catalog.complete and not all(catalog.knows(key) for key, _ in keys):
             catalog.add(await self._adapter.find_tools(settings.resources))
-        elif not all(catalog.knows(key) for key, _ in keys):
-            catalog.add(self._adapter.tools())  # The agent may have been given more since.
         for key, agent in keys:
             catalog.check(key, agent, final=True)
         if not settings.allow_real:
@@ -308,7 +320,9 @@ class Session:
             except GeneratorExit:
                 raise
             except BaseException as error:
-                if not (self._abandoning or root._aborted or isinstance(error, TurnAborted)):
+                if not (
+                    self._abandoning or root._aborted or isinstance(error, TurnAborted | NoOutput)
+                ):
                     self._crashed(root, error)
             else:
                 replay, track = self.gate.replay, root._tracks.recorded
@@ -340,6 +354,8 @@ class Session:
             return
         self._abandoning = True
         try:
+            for call in self.gate.calls.values():
+                call.expect_cancellation()
             turn.cancel()
             await asyncio.wait([turn], timeout=_CANCEL_GRACE)
             # A framework may leave the tasks that it made for its calls behind.

@@ -50,9 +50,18 @@ def save(
     write_atomically(path, [header_line(metadata), *map(event_line, events)])
 
 
+def resolve(path: str | os.PathLike[str]) -> Path:
+    try:
+        target = Path(os.path.realpath(Path(path).expanduser()))
+        target.exists()
+    except (TypeError, ValueError, OSError) as error:
+        raise FormatError(f"Cannot write to {path!r:.200}: {error}.") from None
+    return target
+
+
 def write_atomically(path: str | os.PathLike[str], chunks: Iterable[bytes]) -> None:
     """Afterwards the file has all of the new content, or all of the old."""
-    target = Path(os.path.realpath(Path(path).expanduser()))
+    target = resolve(path)
     if target.exists() and not target.is_file():
         raise FormatError(f"Cannot write {path}: it is not a regular file.")
     draft = target.with_name(f".{secrets.token_hex(6)}.tmp")

@@ -21,6 +21,11 @@ def name_of(thing: object) -> str:
     raise UsageError(f"Expected a tool, an agent or a name, not {thing!r:.80}.")
 
 
+def names_tool(name: str, agent: str, tool: str | None) -> bool:
+    """Whether `name`, which is "tool" or "agent.tool", means this one."""
+    return tool is not None and name in (tool, f"{agent}.{tool}")
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that helps with a tool name that is not among `known`."""
     names = sorted(set(known))

@@ -1,5 +1,6 @@
 """What a model answers with."""
 
+import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,6 +23,17 @@ class Usage:
 
     input_tokens: int | None = None
     output_tokens: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("input_tokens", "output_tokens"):
+            if (count := getattr(self, name)) is not None:
+                if (
+                    not isinstance(count, numbers.Real)
+                    or not 0 <= float(count) < 2**53
+                    or count % 1
+                ):
+                    raise UsageError(f"{name} must be a whole number or None, not {count!r:.60}.")
+                object.__setattr__(self, name, int(float(count)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +65,8 @@ def as_reply(value: object) -> Reply:
             raise UsageError(f"A Reply's text must be text, not {type(reply.text).__name__}.")
         if not isinstance(reply.calls, list | tuple):
             raise UsageError("A Reply's calls must be a list of ToolCall.")
+        if not isinstance(reply.data, dict | None):
+            raise UsageError("A Reply's data must be a dict.")
         if not isinstance(reply.usage, Usage | None):
             raise UsageError("A Reply's usage must be a Usage(input_tokens, output_tokens).")
     else:

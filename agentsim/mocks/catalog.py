@@ -14,6 +14,7 @@ class ToolEntry:
 
     `owner` is that agent's object, which `mock_tools` matches an instance or class against.
     `unreachable` says why the tool's calls cannot be intercepted, if they cannot.
+    `function` is its body, so that `until=` can tell that from a predicate.
     """
 
     agent: str
@@ -21,6 +22,7 @@ class ToolEntry:
     description: str = ""
     owner: object = field(default=None, repr=False, compare=False)
     unreachable: str | None = None
+    function: object = field(default=None, repr=False, compare=False)
 
 
 def key_of(tool: object) -> str:
@@ -38,16 +40,16 @@ class Catalog:
 
     def __init__(
         self,
-        entries: Iterable[ToolEntry],
+        list_tools: Callable[[], Iterable[ToolEntry]],
         complete: bool,
         is_agent: Callable[[object, object], bool] = operator.is_,
     ) -> None:
-        self._is_agent = is_agent
+        self._list_tools, self._is_agent = list_tools, is_agent
         self.entries: tuple[ToolEntry, ...] = ()
         self.complete = complete
         self._by_key: dict[str, tuple[ToolEntry, ...]] = {}
         self._owners: dict[str, object] = {}
-        self.add(entries)
+        self.add(list_tools())
 
     def add(self, entries: Iterable[ToolEntry]) -> None:
         added = []
@@ -65,6 +67,8 @@ class Catalog:
             self.entries += tuple(added)
 
     def knows(self, key: str) -> bool:
+        if key not in self._by_key:
+            self.add(self._list_tools())  # The agent may have been given more since.
         return key in self._by_key
 
     def selects(self, selector: object, agent: str, owner: object) -> bool:
@@ -74,7 +78,7 @@ class Catalog:
         if owner is None:
             owner = self._owners.get(agent)
         if isinstance(selector, type):
-            return isinstance(owner, selector)
+            return owner is None or isinstance(owner, selector)
         if owner is None:  # A recorded agent has no object, only a name.
             return getattr(selector, "name", None) == agent
         return self._is_agent(owner, selector)
@@ -84,7 +88,7 @@ class Catalog:
 
     def check(self, key: str, selector: object = None, *, final: bool = False) -> None:
         """Raise if a mock of `key` could not apply. `final`: all tools have been looked for."""
-        matches = list(self._by_key.get(key, ()))
+        matches = list(self._by_key[key]) if self.knows(key) else []
         if selector is not None:
             elsewhere, matches = matches, self._selected(selector, matches)
             if not matches and not self._selected(selector, self.entries):

@@ -104,12 +104,3 @@ def one_of(**options: Any) -> ReadyMade:
     if not options:
         raise MockError("one_of() needs at least one named mock.")
     return OneOf(options)
-
-
-def unwrap(mock: Any, use: int) -> tuple[Any, float]:
-    """The plain mock that `mock` stands for on this use, and the seconds to wait first."""
-    total = 0.0
-    while isinstance(mock, ReadyMade):
-        mock, seconds = mock.pick(use)
-        total += seconds
-    return mock, total

@@ -1,6 +1,8 @@
 """The state that tools keep, and the changes to it that the log holds."""
 
 import inspect
+import re
+import typing
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,8 +24,8 @@ class ToolContext:
 def wants_context(parameter: inspect.Parameter) -> bool:
     annotation = parameter.annotation
     if isinstance(annotation, str):
-        return annotation.strip("'\"").rpartition(".")[2] == ToolContext.__name__
-    return annotation is ToolContext
+        return ToolContext.__name__ in re.findall(r"\w+", annotation)
+    return annotation is ToolContext or ToolContext in typing.get_args(annotation)
 
 
 def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:

@@ -93,6 +93,14 @@ class Mocks(MutableMapping[Any, Any]):
         chosen = self._chosen.get(key)
         self.choose(key, chosen if chosen in self.options(key) else None)
 
+    def _replace(self, mocks: Mapping[Any, Any]) -> None:
+        wanted = keyed(mocks)
+        for key in wanted:
+            self._catalog.check(key)
+        self.update(wanted)  # first, so that a run in progress finds no tool unmocked between
+        for key in self.keys() - wanted.keys():
+            del self[key]
+
     def _declare(self, mocks: Mapping[Any, Any]) -> None:
         """Take a cell's definitions in place of its earlier ones, and keep its toggles."""
         declared = {key: _named(mock, DECLARED) for key, mock in keyed(mocks).items()}

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from agentsim.errors import UsageError
 from agentsim.log.events import Level
+from agentsim.log.names import name_of
 from agentsim.repeats.rules import Cycle, NoProgress, Rule, SameError
 
 
@@ -21,7 +23,7 @@ class RepeatPolicy:
     soft_warnings: int = 4
     ignore: Sequence[str] = ("message",)
     enforce: bool = True
-    tools: "Mapping[str, RepeatPolicy | None]" = field(default_factory=dict, hash=False)
+    tools: "Mapping[Any, RepeatPolicy | None]" = field(default_factory=dict, hash=False)
     rules: Sequence[Rule] = (Cycle(), SameError(), NoProgress())
 
     def __post_init__(self) -> None:
@@ -30,8 +32,7 @@ class RepeatPolicy:
             if type(value) is not int or value < least:
                 raise UsageError(f"{name} must be a whole number from {least} up, not {value!r}.")
         if not isinstance(self.tools, Mapping) or not all(
-            isinstance(name, str) and isinstance(policy, RepeatPolicy | None)
-            for name, policy in self.tools.items()
+            isinstance(policy, RepeatPolicy | None) for policy in self.tools.values()
         ):
             raise UsageError("tools must map tool names to a RepeatPolicy, or to None to exempt.")
         rules = tuple(self.rules) if isinstance(self.rules, Iterable) else (self.rules,)
@@ -41,7 +42,7 @@ class RepeatPolicy:
         object.__setattr__(self, "rules", rules)
         ignore = (self.ignore,) if isinstance(self.ignore, str) else tuple(self.ignore)
         object.__setattr__(self, "ignore", ignore)
-        object.__setattr__(self, "tools", dict(self.tools))
+        object.__setattr__(self, "tools", {name_of(tool): own for tool, own in self.tools.items()})
 
     @property
     def abort_at(self) -> int:

@@ -28,6 +28,10 @@ class Cell(Controls):
         """This cell's mocks that are switched on."""
         return self._scope.mocks
 
+    @mocks.setter
+    def mocks(self, mocks: Mapping[Any, Any]) -> None:
+        self.mocks._replace(mocks)
+
     def cell(self, name: str | None = None, *, mocks: Mapping[Any, Any] | None = None) -> "Cell":
         """Another cell of the same simulator."""
         return Cell(self._lifetime, self._core.cells.make(name, mocks))

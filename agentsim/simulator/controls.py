@@ -123,7 +123,7 @@ class Controls(Readable):
 
     def say(self, text: str) -> None:
         """Add a user message. The first model call becomes pending."""
-        self._block(self._say(text, Caller(self._cell_mocks())))
+        self._block(self._say(text, self._caller()))
 
     def step(self, call: object = None, *, timeout: float | None = None) -> None:
         """Release a pending call (or its step, or its tool; by default the first).
@@ -131,7 +131,7 @@ class Controls(Readable):
         Returns when it has ended and what follows is pending, or when a call inside it is pending.
         Past `timeout` seconds it returns with the call still running.
         """
-        self._block(self._step(call, timeout, Caller(self._cell_mocks())))
+        self._block(self._step(call, timeout, self._caller()))
 
     def run(
         self, text: str | None = None, *, until: object = None, max_steps: int | None = 1000
@@ -141,7 +141,7 @@ class Controls(Readable):
         It pauses after `max_steps` calls, or before a call that meets `until`: "repeat", "error"
         (the call after a tool's failure), a tool or its name, or a predicate over a PendingCall.
         """
-        self._block(self._run(text, until, max_steps, Caller(self._cell_mocks())))
+        self._block(self._run(text, until, max_steps, self._caller()))
 
     def astep(self, call: object = None, *, timeout: float | None = None) -> Work:
         """`step`, awaitable."""
@@ -166,7 +166,7 @@ class Controls(Readable):
 
     def answer(self, value: Any, call: object = None) -> None:
         """Resolve a pending call by hand: a model's reply, a tool's output, or its exception."""
-        self._block(self._answer(value, call, Caller(self._cell_mocks())))
+        self._block(self._answer(value, call, self._caller()))
 
     def stop(self) -> None:
         """Pause every run in progress, and make the running calls pending again."""
@@ -193,7 +193,7 @@ class Controls(Readable):
         destination = Destination(at, before, branch, arguments, message, later_messages)
         core = self._core.twin()
         fork = self._around(core)
-        self._block(core.fork_from(self._core, destination, Caller()))
+        self._block(core.fork_from(self._core, destination, self._caller()))
         return fork
 
     def rewind(
@@ -208,17 +208,17 @@ class Controls(Readable):
     ) -> Self:
         """As `fork`, but this simulator goes back. The run that it leaves joins `branches`."""
         destination = Destination(at, before, branch, arguments, message, later_messages)
-        self._block(self._core.rewind(destination, Caller()))
+        self._block(self._core.rewind(destination, self._caller()))
         self._cursor.row = 0
         return self
 
     def edit(self, arguments: dict[str, Any], call: object = None) -> None:
         """Replace a pending tool call's arguments, as if the model had sent these."""
-        self._block(self._edit(arguments, call, Caller()))
+        self._block(self._edit(arguments, call, self._caller()))
 
     def reset(self) -> None:
         """Start again with an empty log. Mocks stay, and the run so far joins `branches`."""
-        self._block(self._core.rewind(None, Caller()))
+        self._block(self._core.rewind(None, self._caller()))
         self._cursor.row = 0
 
     # Closing
@@ -268,8 +268,11 @@ class Controls(Readable):
         if max_steps is not None and not (isinstance(max_steps, int) and max_steps >= 0):
             raise UsageError(f"max_steps must be a whole number or None, not {max_steps!r}.")
         self._core.session.refuse_if_closed()
-        condition = await as_condition(self._core, until)
         text = None if text is None else _checked_text(text)
+        if text is not None and not self._core.settings.catalog.complete:
+            await self._say(text, caller)  # Its first model call may show more tools.
+            text = None
+        condition = await as_condition(self._core, until)
         await self._core.session.run(text, caller, condition, max_steps)
 
     async def _answer(self, value: Any, call: object, caller: Caller) -> None:
@@ -286,9 +289,13 @@ class Controls(Readable):
             raise UsageError(f"arguments must be a dict, not {type(arguments).__name__}.")
         if not session.gate.quiet:
             raise StateError("Another call is running. Wait for it, or stop() it, and then edit.")
-        upcoming = session.upcoming.copy()
+        stopped_at = {step for step, other in session.gate.calls.items() if other.stopped_at}
         await self._core.rewind(Destination(arguments=arguments, edited_step=chosen.step), caller)
-        self._core.session.upcoming = upcoming
+        for step, again in self._core.session.gate.calls.items():
+            again.stopped_at = step in stopped_at
+
+    def _caller(self) -> Caller:
+        return Caller(self._cell_mocks())
 
     def _block(self, work: Work) -> None:
         before = self._before(work)

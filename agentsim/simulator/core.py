@@ -49,7 +49,7 @@ class Core:
         self.agent = agent
         """What the user gave, for an exported test to import."""
         self.adapter, self.runner, self.script, self.metadata = adapter, runner, script, metadata
-        catalog = Catalog(adapter.tools(), adapter.lists_all_tools, adapter.is_agent)
+        catalog = Catalog(adapter.tools, adapter.lists_all_tools, adapter.is_agent)
         listeners = Listeners()
         if not allow_real:
             catalog.check_all_reachable()
@@ -65,7 +65,11 @@ class Core:
 
     def keep_journal(self, path: str | os.PathLike[str]) -> None:
         self._journal = Journal(path, self.metadata)
-        self.session.gate.sink = self._journal.append
+        self._attach(self._journal)
+
+    def _attach(self, journal: Journal) -> None:
+        journal.follow(self.session.gate.events)
+        self.session.gate.on_log = journal.catch_up
 
     def twin(self) -> "Core":
         """The same agent and settings with an empty log, and copies of the simulator's mocks."""
@@ -107,15 +111,16 @@ class Core:
                 await new.close()
                 raise
             self.session = new
-            await old.close()
+            await old.close(replaced=True)
             if old.gate.events and len(old.gate.events) != self._unchanged_at:
-                self.branches += (Branch(old.gate.snapshot(), self.metadata),)
+                self.branches += (Branch(old.snapshot(), self.metadata),)
             edited = destination is not None and destination.edits
             self._unchanged_at = None if edited else len(new.gate.events)
             new.gate.changed()
             if self._journal is not None:
-                new.gate.sink = self._journal.append
-                self._journal.start_branch(new.gate.events)
+                old.gate.on_log = None
+                self._attach(self._journal)
+                self._journal.catch_up()
 
     async def close(self) -> None:
         async with self._moving:
@@ -140,14 +145,16 @@ class Core:
 
     def _source(self, destination: Destination) -> Snapshot:
         branch = destination.branch
-        return branch._snapshot if isinstance(branch, Branch) else self.session.gate.snapshot()
+        return branch._snapshot if isinstance(branch, Branch) else self.session.snapshot()
 
 
 async def _catch_up(
     session: Session, snapshot: Snapshot, destination: Destination, caller: Caller
 ) -> None:
     prefix: Prefix = destination.prefix_of(snapshot)
-    later = prefix.tree.turns[len(prefix.turns) :] if destination.later_messages else []
+    later = [*prefix.tree.turns[len(prefix.turns) :], *snapshot.upcoming]
+    if not destination.later_messages and prefix.at < snapshot.next_step:
+        later = []
     await session.catch_up(prefix, caller, [Turn(turn.message) for turn in later])
 
 

@@ -1,11 +1,11 @@
 """The simulator."""
 
-import copy
 import os
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 from agentsim.adapters.frameworks import adapt
+from agentsim.adapters.own import OwnAdapter
 from agentsim.adapters.recorded import RecordedAdapter, main_agent
 from agentsim.agents.agent import Agent, Model
 from agentsim.engine.adapter import Adapter
@@ -15,7 +15,7 @@ from agentsim.errors import UsageError
 from agentsim.log.tree import Tree
 from agentsim.log.values import capture
 from agentsim.mocks.scopes import Caller
-from agentsim.mocks.table import Mocks, keyed
+from agentsim.mocks.table import Mocks
 from agentsim.recording import Readable, events_of
 from agentsim.repeats.policy import DEFAULT_POLICY, RepeatPolicy, check_policy
 from agentsim.simulator.cell import Cell
@@ -98,11 +98,7 @@ class Simulator(Controls):
 
     @mocks.setter
     def mocks(self, mocks: Mapping[Any, Any]) -> None:
-        wanted = keyed(mocks)
-        for key in wanted:
-            self._core.settings.catalog.check(key)
-        self.mocks.clear()
-        self.mocks.update(wanted)
+        self.mocks._replace(mocks)
 
     def cell(self, name: str | None = None, *, mocks: Mapping[Any, Any] | None = None) -> Cell:
         """This simulator with mocks for one notebook cell. Display it to get the panel.
@@ -136,12 +132,9 @@ class Simulator(Controls):
 def _with_agent(
     tree: Tree, agent: object, model: Model | None, real_tools: bool
 ) -> tuple[Adapter, Script]:
-    if model is not None:
-        if not isinstance(agent, Agent):
-            raise UsageError("Give agent= or model=: another framework's agent has its own model.")
-        agent = copy.copy(agent)
-        agent.model = model
-    adapter = adapt(agent)
+    if model is not None and not isinstance(agent, Agent):
+        raise UsageError("Give agent= or model=: another framework's agent has its own model.")
+    adapter = OwnAdapter(agent, model) if isinstance(agent, Agent) else adapt(agent)
     # An agent acts only when it is spoken to, so what came before the first message is left out.
     opening = tree.turns[:1] if tree.turns and tree.turns[0].message is None else []
     tree.turns = tree.turns[len(opening) :]
@@ -149,4 +142,4 @@ def _with_agent(
         raise UsageError("The recording has no user message to give the agent. Leave out agent=.")
     names = {node.first.agent for node in tree.models.values()}
     renamed = None if adapter.name in names else (adapter.name, main_agent(tree))
-    return adapter, Script(tree, live=True, real_tools=real_tools, renamed=renamed)
+    return adapter, Script(tree, live=True, has_agent=True, real_tools=real_tools, renamed=renamed)

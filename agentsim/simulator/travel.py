@@ -8,7 +8,7 @@ from typing import Any
 from agentsim.engine.prefix import Prefix, Snapshot
 from agentsim.errors import UsageError
 from agentsim.log.events import Event, starts_turn
-from agentsim.log.names import name_of, suggest
+from agentsim.log.names import name_of, names_tool, suggest
 from agentsim.log.values import parse_arguments
 from agentsim.recording import Recording
 
@@ -67,13 +67,17 @@ class Destination:
                 raise UsageError(f"arguments= edits a tool call, and step {step} is none.")
             arguments = parse_arguments(self.arguments)
             events = _replaced(events, calls[0], arguments=arguments, reply_source="manual")
-        return Prefix(dataclasses.replace(snapshot, events=events), at)
+        return Prefix(
+            dataclasses.replace(snapshot, events=events),
+            at,
+            keeps_sources=self.edited_step is not None,
+        )
 
     def _step(self, snapshot: Snapshot) -> int:
         if self.before is not None:
             name = name_of(self.before)
             calls = [event for event in snapshot.events if event.kind == "function_call"]
-            steps = [call.step for call in calls if call.tool == name]
+            steps = [call.step for call in calls if names_tool(name, call.agent, call.tool)]
             if not steps:
                 called = [call.tool or "" for call in calls]
                 hint = f" {suggest(name, called)}" if called else ""

@@ -9,6 +9,7 @@ from typing import Any
 from agentsim.agents.agent import Agent, AgentTool
 from agentsim.agents.tools import Tool
 from agentsim.errors import UsageError, describe
+from agentsim.log.values import capture
 
 _ADVICE = (
     'Put the agent, or a function that makes it, in a module and give agent="module:name". '
@@ -80,7 +81,11 @@ def _tool(item: Any, imports: Imports, outer: tuple[object, ...]) -> str:
         usual = (
             item.agent.name if isinstance(item, AgentTool) else getattr(function, "__name__", None)
         )
-        given = {"name": item.name != usual and item.name, "timeout": item.timeout}
+        given = {
+            "name": item.name != usual and item.name,
+            "timeout": item.timeout,
+            "parameters": item._given_schema and capture(item._given_schema),
+        }
         options = {key: value for key, value in given.items() if value}
     spelled = [f"{key}={value!r}" for key, value in options.items()]
     if isinstance(item, AgentTool):

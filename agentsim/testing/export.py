@@ -19,7 +19,7 @@ _LONGEST_LITERAL = 2000
 _TEMPLATE = '''\
 """Plays a recorded model against today's tools, and fails if a tool's result has changed.
 
-No model is called. A result that was mocked or given by hand comes from MOCKS, or else from the
+No model is called. A result that was mocked or given by hand comes from MOCKS or from the
 recording; every other tool runs for real.
 """
 
@@ -100,7 +100,7 @@ def _mocks(events: Sequence[Event], imports: Imports) -> str:
             outputs[event.tool or ""].append(event)
     lines = []
     for tool, results in outputs.items():
-        if any(origin(result) == "real" or result.agent == USER for result in results):
+        if any(origin(result) != "mock" or result.state for result in results):
             continue
         literals = [_literal(result, imports) for result in results]
         if None in literals:

@@ -121,7 +121,8 @@ class RangeAssertions:
         calls = iter(self._matching(Pattern("function_call").matches))
         found: list[int] = []
         for name in map(name_of, names):
-            row = next((row for row in calls if self._events[row].tool == name), None)
+            wanted = Pattern("function_call", name=name)
+            row = next((row for row in calls if wanted.matches(self._events[row])), None)
             if row is None:
                 order = ", ".join(map(name_of, names))
                 after = f" after row {found[-1]}" if found else ""

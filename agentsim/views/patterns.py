@@ -5,7 +5,7 @@ from typing import Any
 
 from agentsim.errors import UsageError
 from agentsim.log.events import SYSTEM, USER, Event, Kind
-from agentsim.log.names import name_of
+from agentsim.log.names import name_of, names_tool
 from agentsim.log.values import as_text, capture, shorten
 
 ANY: Any = ...
@@ -38,7 +38,7 @@ def text_of(event: Event) -> str:
 
 
 _CONDITIONS: dict[str, Callable[[Event, Any], bool]] = {
-    "name": lambda event, name: event.tool == name,
+    "name": lambda event, name: names_tool(name, event.agent, event.tool),
     "agent": lambda event, agent: event.agent == agent,
     "to": lambda event, agent: event.to_agent == agent,
     "arguments": _has_arguments,

@@ -254,3 +254,29 @@ def test_an_object_of_another_loop_gets_advice(simulate):
     sim.run("go")
     loop.close()
     assert 'runner="nested"' in values(sim)[0]
+
+
+def test_cancelling_a_command_that_only_waits_leaves_anothers_call_alone(simulate):
+    latch = Latch()
+    sim = simulate(scripted(call("slow"), "done", tools=[latch.tool]))
+
+    async def main():
+        running = asyncio.create_task(sim.arun("go"))
+        await asyncio.to_thread(latch.started.wait, WAIT)
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(sim.astep(), 0.05)
+        latch.finish()
+        await running
+
+    asyncio.run(main())
+    assert (latch.cancelled, values(sim)) == (False, ["finished"])
+
+
+def test_a_handoff_in_an_abandoned_turn_still_happens(simulate):
+    broken = Agent(flaky_model([OSError()]), name="broken")
+    other = scripted(call("lookup"), "done", tools=[counted()[0]], name="other")
+    batch = [call("transfer_to_other"), call("broken", request="x")]
+    sim = simulate(scripted(batch, tools=[broken.as_tool()], handoffs=[other]))
+    sim.run("one")
+    sim.run("two")
+    assert (sim.status, sim.events[-1].agent) == ("idle", "other")

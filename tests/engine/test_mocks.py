@@ -17,7 +17,7 @@ from agentsim import (
     sequence,
     tool,
 )
-from tests.kit import counted, outputs, scripted, sources, values
+from tests.kit import WAIT, Latch, counted, outputs, scripted, sources, values
 
 
 def find_order(order_id: str, verbose: bool = False):
@@ -269,3 +269,33 @@ def test_a_mock_can_keep_state(simulate):
     sim = simulate(AGENT)
     sim.mocks[find_order] = mock
     assert [ask(sim), ask(sim), sim.state] == [1, 2, {"asked": 2}]
+
+
+def test_ready_made_mocks_nest_without_losing_a_result(simulate):
+    sim = simulate(AGENT, repeats=None)
+    sim.mocks[find_order] = sequence("x", flaky(sequence(*range(20)), error=OSError))
+    assert [ask(sim) for _ in range(20)].count("OSError") > 3
+    results = [value for value in values(sim) if value != "OSError"]
+    assert results == ["x", *range(len(results) - 1)]
+
+
+def test_an_interrupted_call_uses_up_no_result(simulate):
+    latch, sim = Latch(), simulate(AGENT)
+    sim.mocks[find_order] = sequence(latch.tool, "second")
+    sim.run("go", until=find_order)
+    sim.step(timeout=0)
+    assert latch.started.wait(WAIT)
+    sim.stop()
+    latch.finish()
+    sim.run()
+    assert values(sim) == ["finished"]
+
+
+def test_a_decorated_tool_can_be_its_own_mock(simulate):
+    @tool(timeout=60)
+    def real(order_id: str, context: ToolContext):
+        return [order_id, context.state]
+
+    sim = simulate(AGENT)
+    sim.mocks[find_order] = delayed(real, 0)
+    assert ask(sim) == ["A17", {}]

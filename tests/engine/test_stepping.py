@@ -3,6 +3,7 @@ import contextvars
 import json
 import threading
 
+import numpy
 import pytest
 
 import agentsim.errors
@@ -15,9 +16,11 @@ from agentsim import (
     Simulator,
     StateError,
     ToolCall,
+    Toolset,
     Usage,
     UsageError,
     call,
+    tool,
 )
 from tests.kit import WAIT, Latch, counted, kinds, outputs, scripted, sources, values, wait_until
 
@@ -315,3 +318,48 @@ def test_every_public_error_is_ours():
     errors = [c for c in classes if issubclass(c, Exception) and not issubclass(c, Warning)]
     assert len(errors) > 5
     assert all(issubclass(error, AgentSimError) for error in errors)
+
+
+def test_until_never_calls_a_tool_as_a_predicate(simulate):
+    runs = []
+
+    def renamed(x=None):
+        runs.append(x)
+
+    def late(x=None):
+        runs.append(x)
+
+    agent = scripted(call("other"), call("late"), "ok", tools=[tool(renamed, name="other")])
+    sim = simulate(agent)
+    sim.run("go", until=renamed)
+    assert (sim.pending[0].tool, runs) == ("other", [])
+    agent.tools.append(late)
+    sim.run(until=late)
+    sim.mocks[late] = "mocked"
+    sim.step("agent.late")
+    assert (runs, values(sim)) == ([None], [None, "mocked"])
+    sim.expect.called("agent.late")
+
+
+def test_a_mistaken_until_is_an_error_with_a_toolset_too(simulate):
+    lookup, runs = counted()
+
+    class Tools(Toolset):
+        async def get_tools(self):
+            return [lookup]
+
+    sim = simulate(scripted(call("lookup"), "ok", tools=[Tools()]))
+    with pytest.raises(UsageError, match="Did you mean 'lookup'"):
+        sim.run("go", until="lokup")
+    assert runs == []
+
+
+def test_a_reply_that_could_not_be_saved_is_refused():
+    assert type(Usage(numpy.int64(3), 1.0).input_tokens) is int
+    for mistake in (
+        lambda: Usage(1.5),
+        lambda: Usage("x"),
+        lambda: ScriptedModel([Reply(data=[1])]),
+    ):
+        with pytest.raises(UsageError):
+            mistake()

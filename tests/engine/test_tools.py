@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from pydantic import BaseModel, Field
 
-from agentsim import Agent, Tool, ToolCall, ToolError, UsageError, call, load, tool
+from agentsim import Agent, Tool, ToolCall, ToolContext, ToolError, UsageError, call, load, tool
 from tests.kit import Latch, counted, of_kind, outputs, scripted, values
 
 
@@ -287,3 +287,37 @@ def test_a_redefined_tool_is_used_from_the_next_model_call_and_keeps_its_mock(si
     sim.mocks[new] = "mocked"
     sim.run("three")
     assert values(sim) == ["old", "new", "mocked"]
+
+
+def test_a_tool_may_use_a_task_group_whose_child_fails(either_runner):
+    async def fail():
+        await asyncio.sleep(0)
+        raise ValueError
+
+    async def gather():
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(fail())
+        except ExceptionGroup:
+            return "fallback"
+
+    sim = either_runner(scripted(call("gather"), call("gather"), "ok", tools=[gather]))
+    sim.run("go")
+    assert (sim.status, values(sim)) == ("idle", ["fallback"] * 2)
+
+
+def test_an_alias_and_an_optional_context(simulate):
+    def fly(
+        from_: Annotated[str, Field(alias="from")] = "home", context: ToolContext | None = None
+    ):
+        return [from_, context.state]
+
+    assert list(Tool(fly).parameters["properties"]) == ["from"]
+    assert result_of(simulate, fly, ToolCall("fly", {"from": "away"})).output == ["away", {}]
+
+
+def test_a_tool_that_is_wrapped_again_keeps_its_options():
+    renamed = tool(tool(book, timeout=5, rerun=True), name="reserve")
+    assert (renamed.name, renamed.timeout, renamed.rerun) == ("reserve", 5, True)
+    with pytest.raises(UsageError, match="as_tool"):
+        tool(scripted().as_tool(), name="ask")

@@ -135,3 +135,12 @@ def test_other_policies(simulate, policy, status, ran, detections):
 def test_mistaken_policies(options):
     with pytest.raises(UsageError):
         RepeatPolicy(**options)
+
+
+def test_nothing_after_the_abort_runs(simulate):
+    pay, payments = counted("pay")
+    sim = simulate(scripted([*[call("lookup")] * 7, call("pay")], tools=[counted()[0], pay]))
+    sim.run("go")
+    fork = simulate.add(sim.fork(before=pay))
+    fork.run()
+    assert (sim.status, fork.status, payments) == ("aborted", "aborted", [])

@@ -6,7 +6,16 @@ import sys
 
 import pytest
 
-from agentsim import Agent, Simulator, ToolError, UsageError, call, export_test, sequence
+from agentsim import (
+    Agent,
+    Simulator,
+    ToolContext,
+    ToolError,
+    UsageError,
+    call,
+    export_test,
+    sequence,
+)
 from tests.kit import WAIT, counted, scripted
 
 HOSTILE = '"""\'\'\'\n{0}{name}\\\x00\u202e\ud800__import__("os").mkdir("pwned")#'
@@ -109,3 +118,16 @@ def test_it_was_closed():
     report = pytest_in(tmp_path).stdout
     assert "1 failed, 1 passed" in report
     assert "◂ reply           A reply to look for." in report.partition("agentsim timeline")[2]
+
+
+def test_what_a_literal_cannot_say_is_left_to_the_recording(shop, tmp_path):
+    def keep(context: ToolContext):
+        context.state["paid"] = True
+
+    shop.mocks["pay"] = keep
+    shop.rewind(before="pay").run(until=lambda call: call.tool == HOSTILE)
+    shop.answer("an answer to an unknown tool")
+    shop.run()
+    exported = runpy.run_path(str(export_test(shop, tmp_path / "test_shop.py")))
+    assert list(exported["MOCKS"]) == ["note"]
+    exported["test_shop"]()

@@ -174,3 +174,22 @@ def test_a_process_killed_while_appending_loses_no_finished_step(tmp_path, seed)
         saved = outputs(load(path))
     assert len(saved) >= int(reported[-1]) >= rounds
     assert [len(event.output) for event in saved] == [n * 7919 % 60_000 for n in range(len(saved))]
+
+
+def test_two_simulators_can_share_a_journal_and_it_survives_deletion(simulate, tmp_path):
+    path = tmp_path / "run.jsonl"
+    first, second = simulate(agent(), journal=path), simulate(agent(), journal=path)
+    first.run("first", max_steps=2)
+    second.run("second")
+    first.run()
+    assert [run.events for run in load_all(path)[-2:]] == [second.events, first.events]
+    first.rewind(at=2)
+    path.unlink()
+    first.run()
+    assert load(path).events == first.events
+
+
+@pytest.mark.parametrize("path", [None, 3, "a\0b"])
+def test_a_path_that_is_none(simulate, path):
+    with pytest.raises(FormatError, match="Cannot write"):
+        simulate(agent()).save(path)

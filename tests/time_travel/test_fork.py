@@ -230,3 +230,42 @@ def test_a_mistaken_destination_changes_nothing(two_turns, where, says):
         with pytest.raises(UsageError, match=says):
             travel(**where)
     assert (len(sim.events), sim.branches) == (8, ())
+
+
+def test_calls_stepped_out_of_order_are_not_applied_twice(simulate):
+    def add(item: str, context: ToolContext):
+        context.state.setdefault("cart", []).append(item)
+
+    sim = simulate(scripted([call("add", item="tea"), call("add", item="jam")], "ok", tools=[add]))
+    sim.run("go", until=add)
+    sim.step(3)
+    sim.run()
+    sim.rewind(at=3)
+    assert (sim.state, [c.step for c in sim.pending]) == ({}, [2, 3])
+    sim.run()
+    assert sim.state == {"cart": ["tea", "jam"]}
+
+
+def test_a_tool_does_not_run_again_while_it_is_mocked_or_real_tools_are_off(simulate):
+    connect, runs = counted("connect")
+    sim = simulate(scripted(call("connect"), "ok", tools=[tool(connect, rerun=True)]))
+    sim.run("go")
+    sim.cell("a", mocks={connect: 1}).fork().close()
+    sim.allow_real = False
+    sim.rewind()
+    assert len(runs) == 1
+
+
+def test_an_edit_leaves_the_past_and_the_breakpoint_as_they_were(two_turns):
+    sim, _ = two_turns
+    sim.run("C", until="find")
+    sim.edit({"order": "D"})
+    sim.run(until="find")
+    assert (sim.status, sources(sim)) == ("idle", ["real"] * 3)
+
+
+def test_a_fork_at_the_present_keeps_the_messages_still_to_come(two_turns):
+    sim, _ = two_turns
+    with sim.fork(at=2, later_messages=True) as first, first.fork() as second:
+        second.run()
+        assert second.diff(sim).empty

@@ -34,7 +34,7 @@ def test_a_fork_at_any_step_calls_nothing_and_runs_on_to_the_same_end(script, mo
                 fork.run()
                 assert fork.diff(sim).empty
                 assert fork.status == sim.status
-                assert order or fork.state == sim.state
+                assert fork.state == sim.state
 
 
 @settings(max_examples=60)

@@ -1,7 +1,17 @@
 import pytest
 
-from agentsim import Agent, DivergenceError, Simulator, StateError, UsageError, call, load
-from tests.kit import counted, of_kind, outputs, scripted, sources, values
+from agentsim import (
+    Agent,
+    DivergenceError,
+    Simulator,
+    StateError,
+    UsageError,
+    call,
+    load,
+    load_all,
+    mock_tools,
+)
+from tests.kit import Latch, counted, of_kind, outputs, scripted, sources, values
 
 
 def shop(result="pending", name="agent"):
@@ -159,8 +169,6 @@ def test_a_real_gpt_4o_run(simulate, shared):
 
 
 def test_every_real_trace_forks_in_the_middle_and_plays_on_unchanged(simulate, shared):
-    from agentsim import load_all
-
     files = [f for f in sorted((shared / "traces").glob("*/*")) if f.parent.name != "LICENSES"]
     assert len(files) > 30
     for file in files:
@@ -172,3 +180,45 @@ def test_every_real_trace_forks_in_the_middle_and_plays_on_unchanged(simulate, s
             with sim.fork(at=sim.events[int(share * (len(sim.events) - 1))].step) as fork:
                 fork.run(max_steps=None)
                 assert (fork.status, fork.diff(recording).empty) == ("idle", True), file
+
+
+def test_context_mocks_hold_however_the_recording_is_replayed(simulate, recording):
+    agent, finds, _ = shop()
+    for selector, options in [(agent, {"agent": agent, "model": shop()[0].model}), (Agent, {})]:
+        sim = simulate.replay(recording, **options)
+        with mock_tools(selector, {"find": "mocked"}):
+            sim.run()
+        assert (values(sim)[1], finds) == ("mocked", [])
+
+
+@pytest.mark.parametrize("real_tools", [False, True])
+def test_a_sub_agent_that_timed_out_does_not_go_on_live(simulate, real_tools):
+    def team(slow):
+        helper = scripted(call("slow"), "found", tools=[slow], name="helper")
+        return scripted(call("helper", request="x"), "done", tools=[helper.as_tool(timeout=0.3)])
+
+    original = simulate(team(Latch().tool))
+    original.run("go")
+    slow, runs = counted("slow")
+    sim = simulate.replay(original, agent=team(slow), real_tools=real_tools)
+    sim.run()
+    assert (sim.status, runs, sim.diff(original).empty) == ("idle", [], True)
+
+
+@pytest.mark.parametrize("real_tools", [False, True])
+def test_a_turn_that_was_abandoned_is_abandoned_again(simulate, real_tools):
+    def broken(chat):
+        raise OSError
+
+    lookup, runs = counted()
+    batch = [call("helper", request="x"), call("lookup")]
+    agent = scripted(batch, "done", tools=[Agent(broken, name="helper").as_tool(), lookup])
+    original = simulate(agent)
+    original.run("one", max_steps=1)
+    original.step(2)
+    original.step(4)
+    original.run("two")
+    sim = simulate.replay(original, agent=agent, real_tools=real_tools)
+    sim.run()
+    assert (sim.status, runs, sim.diff(original).empty) == ("idle", [], True)
+    assert (simulate.add(sim.fork()).diff(original).empty, runs) == (True, [])
