@@ -2,9 +2,9 @@
 
     python benchmarks/adapters.py [--rounds 100] [--repeats 7] [framework ...]
 
-A round is one scripted model call and one no-op async tool. Bare and simulated runs take turns,
-and the least process CPU time of each counts. Each framework has a process of its own, so that the
-others' objects do not weigh on its garbage collector.
+A round is one scripted model call and one no-op async tool. A bare run and a simulated one go at
+the same time, in two processes on one core, so that a noisy machine slows both alike. The times are
+the least process CPU time of each, and what is added is the median over the pairs.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import gc
 import itertools
 import multiprocessing
 import os
+import statistics
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -206,13 +207,32 @@ def bare_cpu_per_round(framework: str, rounds: int = 100, repeats: int = 3) -> f
     return min(_once(framework, rounds, _run_bare) for _ in range(repeats))
 
 
-def compare(framework: str, rounds: int = 100, repeats: int = 7) -> tuple[float, float]:
-    """Seconds of CPU per round, bare and simulated. The latter includes opening and closing."""
-    runs = (_run_bare, _run_simulated)
-    for run in runs:
-        _once(framework, 2, run)
-    pairs = [[_once(framework, rounds, run) for run in runs] for _ in range(repeats)]
-    return min(bare for bare, _ in pairs), min(simulated for _, simulated in pairs)
+def simulated_cpu_per_round(framework: str, rounds: int = 100, repeats: int = 3) -> float:
+    """The same in a simulator, with its opening and closing."""
+    _once(framework, 2, _run_simulated)
+    return min(_once(framework, rounds, _run_simulated) for _ in range(repeats))
+
+
+def _share_a_core() -> None:
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+
+def compare(framework: str, rounds: int = 100, repeats: int = 7) -> list[list[float]]:
+    """Seconds of CPU per round, bare and simulated, for each pair of simultaneous runs."""
+    spawn = multiprocessing.get_context("spawn")
+    with (
+        ProcessPoolExecutor(1, spawn, _share_a_core) as first,
+        ProcessPoolExecutor(1, spawn, _share_a_core) as second,
+    ):
+
+        def pair(length: int) -> list[float]:
+            bare = first.submit(_once, framework, length, _run_bare)
+            simulated = second.submit(_once, framework, length, _run_simulated)
+            return [bare.result(), simulated.result()]
+
+        pair(2)
+        return [pair(rounds) for _ in range(repeats)]
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -223,12 +243,16 @@ def main(arguments: list[str] | None = None) -> None:
     given = parser.parse_args(arguments)
     if unknown := set(given.frameworks) - set(FRAMEWORKS):
         parser.error(f"no such framework: {', '.join(unknown)}")
-    print(f"{'CPU ms per round':<16} {'bare':>8} {'simulated':>10} {'added':>8}")
+    print(f"{'CPU ms per round':<16} {'bare':>6} {'simulated':>10} {'added':>7}   range")
     for framework in given.frameworks or FRAMEWORKS:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            bare, ours = process.submit(compare, framework, given.rounds, given.repeats).result()
-        added = ours / bare - 1
-        print(f"{framework:<16} {bare * 1e3:8.2f} {ours * 1e3:10.2f} {added:8.1%}", flush=True)
+        pairs = compare(framework, given.rounds, given.repeats)
+        bare, ours = (min(times) * 1e3 for times in zip(*pairs, strict=True))
+        added = [simulated / alone - 1 for alone, simulated in pairs]
+        print(
+            f"{framework:<16} {bare:6.2f} {ours:10.2f} {statistics.median(added):7.1%}"
+            f"   {min(added):.1%} to {max(added):.1%}",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import threading
 
 from agentsim import Simulator, call, load
 from agentsim.engine.runners import loop_thread
+from tests.models.loopback import plain
 
 FIND = call("find_order", order_id="A17")
 
@@ -71,3 +72,11 @@ def outlast(seconds):
             del loop.time
 
     loop_thread().block(jump())
+
+
+def completion(**message):
+    """A whole Chat Completions response, for the loopback server."""
+    choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", **message}}
+    usage = {"prompt_tokens": 9, "completion_tokens": 4, "total_tokens": 13}
+    head = {"id": "reply", "object": "chat.completion", "created": 1, "model": "loopback"}
+    return plain(200, {**head, "choices": [choice], "usage": usage})

@@ -8,4 +8,5 @@ from tests.adapters.kit import KITS
 def test_the_benchmark_makes_its_rounds(framework):
     """It raises if a run, bare or simulated, has called the tool less often than it should."""
     pytest.importorskip(KITS[framework.replace("-", "_")])
-    assert all(seconds > 0 for seconds in adapters.compare(framework, rounds=5, repeats=1))
+    assert adapters.bare_cpu_per_round(framework, rounds=5, repeats=1) > 0
+    assert adapters.simulated_cpu_per_round(framework, rounds=5, repeats=1) > 0

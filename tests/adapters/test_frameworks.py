@@ -71,11 +71,11 @@ def test_a_long_run_keeps_one_copy_of_its_history():
         """A list that a weak reference can point to."""
 
     def read(items):
-        return (Said("user", str(item)) for item in items)
+        return (Said("user", str(item["n"])) for item in items)
 
     snapshots, copies = [], []
     for items in (range(400), range(402), range(404), range(1, 406)):
-        copies.append(weakref.ref(history := Copy(items)))
+        copies.append(weakref.ref(history := Copy({"n": n} for n in items)))
         snapshots.append(Snapshot(history, read))
         if len(snapshots) > 1:
             snapshots[-1].take_over(snapshots[-2])

@@ -7,9 +7,9 @@ import pytest
 from agentsim import Simulator
 from tests.adapters import test_conformance, test_mcp_tools
 from tests.adapters.kit import KITS, LACKING
-from tests.adapters.shop import results
+from tests.adapters.shop import completion, results
 from tests.conftest import ROOT
-from tests.models.loopback import Loopback, plain
+from tests.models.loopback import Loopback
 
 FRAMEWORKS = (ROOT / "docs/frameworks.md").read_text(encoding="utf-8")
 
@@ -43,11 +43,6 @@ def test_the_manual_lists_each_adapters_options():
         module, _, name = framework.adapter.rpartition(".")
         adapter = getattr(importlib.import_module(f"agentsim.adapters.{module}"), name)
         assert listed[framework.extra] == list(inspect.signature(adapter).parameters)[1:]
-
-
-def completion(**message):
-    choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", **message}}
-    return plain(200, {"choices": [choice], "usage": {"prompt_tokens": 9, "completion_tokens": 4}})
 
 
 def test_the_while_loop_over_the_openai_sdk(tmp_path, monkeypatch):

@@ -139,3 +139,15 @@ def test_reasoning_comes_back_from_a_file(tmp_path):
     with replayed(sim, agent, tmp_path) as replay:
         replay.run("Bye.")
     assert model.last_call.input[1]["encrypted_content"] == "key"
+
+
+def test_a_key_is_needed_only_to_ask_the_model(shop, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.delenv("OPENAI_ADMIN_KEY", raising=False)
+    with Simulator(Agent("support", tools=[function_tool(shop.find_order)])) as sim:
+        sim.say("Go.")
+        sim.answer(FIND)
+        sim.run()
+        assert (shop.ran, sim.status, "OPENAI_API_KEY" in sim.reason) == (["A17"], "failed", True)
+        sim.answer("Done.")
+        assert sim.status == "idle"

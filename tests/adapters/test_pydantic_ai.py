@@ -64,8 +64,11 @@ def test_a_delegate_made_inside_a_tool_is_followed(shop):
         return (await Agent(kit.model(Script(FIND, "Found.")), tools=shop.tools).run("Go.")).output
 
     with Simulator(kit.agent(Script(call("ask"), "Done."), [ask])) as sim:
-        sim.run("Go.", until="find_order")
+        sim.run("Go.", until=lambda call: call.tool == "find_order")
         assert ([call.depth for call in sim.pending], shop.ran) == ([1], [])
+        sim.mocks["find_order"] = "lost"
+        sim.run()
+        assert results(sim) == [("lost", "mock"), ("Found.", "real")]
 
 
 def test_an_unnamed_delegate_keeps_its_name_in_a_fork(shop):

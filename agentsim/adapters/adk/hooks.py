@@ -67,7 +67,7 @@ async def _run_agent(
     with outer.nested(agent, agent.name) if apart else nullcontext(outer) as link:
         async with aclosing(original(agent, *args, **options)) as events:
             async for event in events:
-                if event.content and event.content.role != "model":
+                if link.has_unclaimed and event.content and event.content.role != "model":
                     link.settle(Snapshot([event.content], entries))
                 yield event
 

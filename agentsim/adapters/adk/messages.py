@@ -95,7 +95,8 @@ def _response(reply: Reply) -> LlmResponse:
     return LlmResponse(
         content=types.Content(role="model", parts=parts),
         usage_metadata=types.GenerateContentResponseUsageMetadata(
-            prompt_token_count=usage.input_tokens, candidates_token_count=usage.output_tokens
+            prompt_token_count=usage.input_tokens or 0,
+            candidates_token_count=usage.output_tokens or 0,
         ),
     )
 

@@ -8,7 +8,7 @@ from agentsim.log.chat import Chat, History, Message, ToolSpec
 from agentsim.log.replies import Reply
 from agentsim.log.values import capture
 
-_KEPT_APART = 300
+_KEPT_APART = 20
 
 
 class Said(NamedTuple):
@@ -44,9 +44,15 @@ class Snapshot:
         yield from self._read(self._shared[0][: self._length])
 
     def take_over(self, earlier: "Snapshot") -> None:
-        """Frameworks copy the history for each call, and a long run cannot keep every copy."""
-        items, before, last = self._shared[0], earlier._shared[0], earlier._length - 1
-        if _KEPT_APART <= last < self._length and all(items[i] == before[i] for i in (0, last)):
+        """Some frameworks copy each message for each call, and a run cannot keep every copy."""
+        items, before, length = self._shared[0], earlier._shared[0], earlier._length
+        if not _KEPT_APART < length <= self._length or items[0] is before[0]:
+            return
+        if isinstance(items[0], dict):
+            continued = items[:length] == before[:length]
+        else:  # Comparing every object would cost more than the rest of the round.
+            continued = items[0] == before[0] and items[length - 1] == before[length - 1]
+        if continued:
             earlier._shared[0] = items
             self._shared = earlier._shared
 

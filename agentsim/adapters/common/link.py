@@ -57,6 +57,10 @@ class Link:
     def in_tool(self) -> bool:
         return _in_tool.get()
 
+    @property
+    def has_unclaimed(self) -> bool:
+        return bool(self._unclaimed)
+
     @contextmanager
     def bound(self) -> Iterator["Link"]:
         """Switch the framework's hooks on, for this context and the tasks that it starts."""
@@ -133,10 +137,12 @@ class Link:
     ) -> ToolResult:
         """`options` are those of a Target."""
         self._check_place()
-        calls = [waiting for waiting, _ in self._unclaimed]
-        named = [i for i, waiting in enumerate(calls) if waiting.name == call.name]
-        if named:
-            del self._unclaimed[next((i for i in named if calls[i].id == call.id), named[0])]
+        claimed = None
+        for index, (waiting, _) in enumerate(self._unclaimed):
+            if waiting.name == call.name and (claimed is None or waiting.id == call.id):
+                claimed = index
+        if claimed is not None:
+            del self._unclaimed[claimed]
         token = _in_tool.set(True)
         try:
             return await self.gate.tool(call, Target(lambda _: body(), owner=self.owner, **options))

@@ -9,11 +9,12 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from typing import Any
 
-from agents import AgentBase, FunctionTool, Handoff, ModelResponse, Usage
+from agents import AgentBase, FunctionTool, Handoff, Model, ModelResponse, MultiProvider, Usage
 from agents import run as runs
 from agents import tool as tools
 from agents.exceptions import ModelBehaviorError, ToolTimeoutError
 from agents.run_internal import run_loop, tool_execution
+from openai import OpenAIError
 from openai.types.responses import Response, ResponseCompletedEvent
 
 from agentsim.adapters.common.chats import Snapshot, spec
@@ -68,6 +69,27 @@ async def _note_input(link: Link, original: Any, **options: Any) -> Any:
     link.notes["history"] = options["input_items"]
     link.notes["input"] = filtered = await original(**options)
     return filtered
+
+
+class _Later(Model):
+    """A model that could not be made, as for want of a key. A replay or a person needs none."""
+
+    def __init__(self, make: Callable[[], Model]) -> None:
+        self._make = make
+
+    async def get_response(self, *args: Any, **options: Any) -> ModelResponse:
+        return await self._make().get_response(*args, **options)
+
+    def stream_response(self, *args: Any, **options: Any) -> AsyncIterator[Any]:
+        return self._make().stream_response(*args, **options)
+
+
+@intercept(MultiProvider, "get_model", _find)
+def _get_model(_: Link, original: Any, *args: Any, **options: Any) -> Any:
+    try:
+        return original(*args, **options)
+    except OpenAIError:
+        return _Later(partial(original, *args, **options))
 
 
 @intercept(run_loop, "get_response_with_retry", _find)
