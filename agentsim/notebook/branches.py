@@ -1,18 +1,21 @@
 """Where a run stands among its branches: what lies behind it, what ahead, and how two differ."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 
 from agentsim.engine.gate import Gate
 from agentsim.log.events import Event, origin, starts_turn
+from agentsim.log.values import as_text
 from agentsim.notebook.patches import Data
 from agentsim.notebook.trees import preview
-from agentsim.notebook.windows import timeline_row
+from agentsim.notebook.windows import shown_value, timeline_row
 from agentsim.recording import Recording
 from agentsim.views.diff import align
 
 _MOST_BRANCHES = 50
 _MOST_PAIRS = 200
 _CONTEXT = 2
+_LEAD_IN = 20  # characters
 
 
 def position(gate: Gate) -> int:
@@ -106,6 +109,19 @@ class Branches:
             self._known = [*others, new][-_MOST_BRANCHES:]
 
 
+def _sides(ours: Event | None, theirs: Event | None) -> Data:
+    """Two long values are shown from just before where they part."""
+    if ours is None or theirs is None:
+        return {"left": ours and timeline_row(ours), "right": theirs and timeline_row(theirs)}
+    left, right = timeline_row(ours), timeline_row(theirs)
+    a, b = as_text(shown_value(ours)), as_text(shown_value(theirs))
+    alike = bisect_left(range(min(len(a), len(b))), True, key=lambda n: a[: n + 1] != b[: n + 1])
+    if a != b and alike > 2 * _LEAD_IN:
+        for row, text in ((left, a), (right, b)):
+            row["text"] = "…" + preview(text[alike - _LEAD_IN :], 160)
+    return {"left": left, "right": right}
+
+
 def comparison(left: Sequence[Event], right: Sequence[Event]) -> Data:
     """The differences, each with a little of what is the same around it."""
     pairs = align(left, right)
@@ -117,8 +133,7 @@ def comparison(left: Sequence[Event], right: Sequence[Event]) -> Data:
         if index - before > 1:
             rows.append({"skipped": index - before - 1})
         change, ours, theirs = pairs[index]
-        sides = {"left": ours and timeline_row(ours), "right": theirs and timeline_row(theirs)}
-        rows.append({"change": change, "first": index == unlike[0], **sides})
+        rows.append({"change": change, "first": index == unlike[0], **_sides(ours, theirs)})
     return {
         "differences": len(unlike),
         "rows": rows,

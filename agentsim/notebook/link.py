@@ -48,6 +48,7 @@ class Link:
     def close(self) -> None:
         self._send = None
         self._desk.close()
+        self._on_loop(self._stop_timer)
 
     def whole(self) -> str:
         version, screen = self._shown
@@ -88,9 +89,16 @@ class Link:
         """Called for every change, on any thread."""
         if not self._stale:
             self._stale = True
-            with suppress(RuntimeError):  # the loop has closed
-                loop = self._runner.loop
-                loop.call_soon_threadsafe(self._start_timer, context=contextvars.Context())
+            self._on_loop(self._start_timer)
+
+    def _on_loop(self, callback: Callable[[], None]) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            self._runner.loop.call_soon_threadsafe(callback, context=contextvars.Context())
+
+    def _stop_timer(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
 
     def _start_timer(self) -> None:
         if self._timer is None and self._stale:
@@ -101,9 +109,8 @@ class Link:
             self._post(update)
 
     def _advance(self) -> Data:
-        if self._timer is not None:
-            self._timer.cancel()
-        self._timer, self._stale = None, False
+        self._stop_timer()
+        self._stale = False
         (version, old), new = self._shown, self._desk.screen.describe()
         if not (patch := changes(old, new)):
             return {}

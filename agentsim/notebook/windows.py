@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from agentsim.log.events import SYSTEM, USER, Event, origin
 from agentsim.log.values import as_text
@@ -88,14 +88,17 @@ class Window:
         self._start = max(0, start) if max(0, start) + self._size < len(self._kept) else None
 
 
-def timeline_row(event: Event) -> Data:
-    row: Data = {"step": event.step, **look(event)._asdict()}
+def shown_value(event: Event) -> Any:
     if event.kind == "function_call":
-        row["text"] = preview(event.arguments, 160) if event.arguments else ""
-    elif event.kind == "function_call_output":
-        row["text"] = preview(event.output, 160)
-    else:
-        row["text"] = preview(event.text or event.to_agent or "", 160)
+        return event.arguments or ""
+    if event.kind == "function_call_output":
+        return event.output
+    return event.text or event.to_agent or ""
+
+
+def timeline_row(event: Event) -> Data:
+    text = preview(shown_value(event), 160)
+    row: Data = {"step": event.step, "text": text, **look(event)._asdict()}
     if event.kind in ("function_call", "function_call_output"):
         row["tool"] = clip(event.tool or "", 80)
     if event.depth:

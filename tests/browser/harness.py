@@ -232,9 +232,18 @@ def launch(command, folder, environment=None):
     try:
         address = announced.get(timeout=PATIENCE * 2)
         assert address, f"The server ended before it listened:\n{''.join(log)}"
+        # Jupyter Server logs its address a moment before it binds the port.
+        while process.poll() is None and not _accepts(address[0]):
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(0.05)
         yield address
     finally:
         _end(process)
+
+
+def _accepts(url):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", int(url.rpartition(":")[2]))) == 0
 
 
 def _end(process):

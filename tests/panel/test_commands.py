@@ -193,6 +193,18 @@ def test_back_undoes_one_call_inside_a_sub_agent(connect):
         assert list(remote.screen["cards"]) == cards
 
 
+def test_the_diff_shows_long_values_where_they_part(shop):
+    shop.step()
+    for ending in ("red", "blue"):
+        shop.ask("go_to", at=2)
+        shop.ask("answer_tool", call=2, text="same " * 200 + ending, is_error=False)
+    found = shop.ask("compare", left=None, right=len(shop.cell.branches) - 1)
+    pair = found["rows"][-1]
+    assert (found["differences"], pair["first"]) == (1, True)
+    assert pair["left"]["text"] == "…same same same same blue"
+    assert pair["right"]["text"] == "…same same same same red"
+
+
 def test_a_reset_offers_the_message_again(shop):
     shop.ask("reset")
     assert (shop.screen["prompts"], shop.rows()) == (["Where is my order A17?"], [])

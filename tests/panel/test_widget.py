@@ -1,5 +1,6 @@
 """The widget, its static stand-in, and its lifetime."""
 
+import asyncio
 import contextvars
 import gc
 import json
@@ -46,11 +47,13 @@ def test_closing_lets_go_of_everything_but_the_simulator():
 def test_a_closed_panel_does_not_keep_a_dropped_simulator():
     sim = Simulator(support_agent())
     lifetime, widget = weakref.ref(sim._lifetime), panel(sim)
+    runner = sim._core.runner
     del sim
     gc.collect()
     assert lifetime() is not None
     widget.close()
     del widget
+    runner.block(asyncio.sleep(0))  # The loop has now done what closing gave it.
     gc.collect()
     assert lifetime() is None
 

@@ -4,7 +4,7 @@ import { h, newId, select, setOptions, setText, show } from "./dom.js";
 import { bringIntoView, pagedList } from "./pages.js";
 
 const SHOWS = [
-  ["all", "All events"],
+  ["all", "All rows"],
   ["messages", "Messages"],
   ["tools", "Tool calls"],
   ["mocked", "Mocked"],
