@@ -140,7 +140,7 @@ class Gate:
         call.state, call.plan, call.failure = "running", plan, None
         if call.released is not None and not call.released.done():
             call.released.set_result(None)
-        self.changed()
+        self._moved_on()
 
     def retire(self, call: Call) -> None:
         call.state = "done"
@@ -148,7 +148,16 @@ class Gate:
         if call.parent is not None and call.parent.inner is not None:
             call.parent.inner.pop(call.step, None)
             call.update_outer_watches()
-        self.changed()
+        self._moved_on()
+
+    def _moved_on(self) -> None:
+        """A driver waits for a pause, and there is none without a pending call, so let it sleep."""
+        if len(self._waiters) > len(self.drivers) or (
+            self.calls and any(call.state == "pending" for call in self.calls.values())
+        ):
+            self.changed()
+        elif self.settings.listeners.all:
+            self.settings.listeners()
 
     def halt(self) -> None:
         """Make every run in progress stop releasing calls."""

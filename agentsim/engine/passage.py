@@ -21,7 +21,7 @@ from agentsim.mocks.state import ToolContext, changes_between
 T = TypeVar("T")
 ContextFor = Callable[[Call, Plan], contextvars.Context]
 
-_TIME_SLICE = 0.002
+_TIME_SLICE = 0.02
 
 
 class _Retry(Exception):

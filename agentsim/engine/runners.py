@@ -84,6 +84,22 @@ async def ended(future: concurrent.futures.Future[Any]) -> None:
     await event.wait()
 
 
+async def _ended_awake(future: concurrent.futures.Future[Any]) -> None:
+    """As `ended`, but the loop keeps waking: one that sleeps may not notice an interrupt."""
+    loop = asyncio.get_running_loop()
+    alarm: asyncio.TimerHandle
+
+    def wake() -> None:
+        nonlocal alarm
+        alarm = loop.call_later(_POLL, wake)
+
+    alarm = loop.call_later(_POLL, wake)
+    try:
+        await ended(future)
+    finally:
+        alarm.cancel()
+
+
 def running_loop() -> asyncio.AbstractEventLoop | None:
     try:
         return asyncio.get_running_loop()
@@ -106,23 +122,12 @@ class Runner:
     async def wait(self, work: Coroutine[Any, Any, T]) -> T:
         """Await `work` from any loop. Cancelling the wait cancels the work."""
         job = self.submit(work)
-        loop = asyncio.get_running_loop()
-        alarm: asyncio.TimerHandle
-
-        def stay_awake() -> None:
-            """ipykernel acts on an interrupt only when its loop next wakes."""
-            nonlocal alarm
-            alarm = loop.call_later(_POLL, stay_awake)
-
-        alarm = loop.call_later(_POLL, stay_awake)
         try:
-            await ended(job.future)
+            await _ended_awake(job.future)
         except asyncio.CancelledError:
             job.cancel()
             await ended(job.future)
             raise
-        finally:
-            alarm.cancel()
         return job.future.result()
 
     def block(self, work: Coroutine[Any, Any, T]) -> T:
@@ -172,7 +177,7 @@ class NestedRunner(Runner):
     def _drive(self, job: Job[Any]) -> None:
         if running_loop() is not None:
             _allow_nesting(self.loop)
-        self.loop.run_until_complete(ended(job.future))
+        self.loop.run_until_complete(_ended_awake(job.future))
 
 
 def _allow_nesting(loop: asyncio.AbstractEventLoop) -> None:
