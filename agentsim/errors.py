@@ -4,6 +4,8 @@ import importlib
 import traceback
 from types import ModuleType
 
+_PLUMBING = ("agentsim.engine.", "agentsim.agents.", "agentsim.adapters.")
+
 
 class AgentSimError(Exception):
     """The base of every error of ours."""
@@ -60,7 +62,13 @@ def describe(error: BaseException) -> str:
 
 
 def format_traceback(error: BaseException) -> str:
-    return "".join(traceback.format_exception(error))
+    """The traceback from the first frame that is the user's concern."""
+    frames = error.__traceback__
+    while frames is not None and frames.tb_next is not None:
+        if not str(frames.tb_frame.f_globals.get("__name__")).startswith(_PLUMBING):
+            break
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames))
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -108,7 +108,7 @@ def timeline_and_pandas(events: int, repeats: int) -> tuple[float, float]:
     )
 
 
-def import_time(statement: str, repeats: int = 6) -> float:
+def import_time(statement: str, repeats: int = 4) -> float:
     """With bytecode cached, as after an install: the first run writes it."""
     script = f"import time; t = time.process_time(); {statement}; print(time.process_time() - t)"
     command = [sys.executable, "-c", script]
@@ -127,12 +127,14 @@ def show(label: str, figure: str) -> None:
 
 
 def main() -> None:
-    peers = {name: apart(bare_cpu_per_round, name, 1000, 2) for name in FRAMEWORKS}
+    peers = {name: apart(bare_cpu_per_round, name, 1000, 1) for name in FRAMEWORKS}
+    fastest = min(peers, key=peers.__getitem__)
+    peers[fastest] = min(peers[fastest], apart(bare_cpu_per_round, fastest, 1000, 3))
     for name, seconds in peers.items():
         show(f"Round at 1,000: {name}", f"{seconds * 1e3:.2f} ms")
     ours = apart(per_round, 1000, 20)
     show("Round at 1,000: agentsim", f"{ours * 1e3:.3f} ms, {min(peers.values()) / ours:.0f}x less")
-    late = apart(per_round, 100_000, 3)
+    late = apart(per_round, 100_000, 2)
     show("Round at 100,000", f"{late * 1e3:.3f} ms, {late / ours:.2f}x that at 1,000")
     show("Round with a sync tool", f"{apart(per_round, 1000, 10, sync_noop) * 1e3:.3f} ms")
     show("One step()", f"{apart(per_round, 1000, 10, noop, step_through) / 2 * 1e3:.3f} ms")

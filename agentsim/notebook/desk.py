@@ -3,10 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 
-from agentsim.adapters.recorded import RecordedAdapter
-from agentsim.engine.replay import Script
 from agentsim.errors import StateError
-from agentsim.log.tree import Tree
 from agentsim.mocks.scopes import Caller
 from agentsim.notebook.screen import Opened, Screen
 from agentsim.notebook.transfers import Upload
@@ -14,6 +11,7 @@ from agentsim.recording import Readable
 from agentsim.simulator.cell import Cell
 from agentsim.simulator.core import Core
 from agentsim.simulator.lifetime import Lifetime
+from agentsim.simulator.replays import plan_replay
 
 
 class Desk:
@@ -68,9 +66,7 @@ class Desk:
 
 async def _replay_cell(run: Readable, home: Core) -> Cell:
     """As `Simulator.replay`, which would block the loop. It shares the loop of the panel's cell."""
-    tree, instructions = Tree(run.events), run.metadata.get("instructions")
-    adapter = RecordedAdapter(tree, None, instructions if isinstance(instructions, str) else "")
-    script = Script(tree, live=False)
+    adapter, script = plan_replay(run)
     core = Core(adapter, home.runner, home.settings.repeats, False, run.metadata, script)
     cell = Cell(Lifetime(core), core.cells.make("transcript", None))
     await core.session.start(Caller())

@@ -5,23 +5,19 @@ from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 from agentsim.adapters.frameworks import adapt
-from agentsim.adapters.own import OwnAdapter
-from agentsim.adapters.recorded import RecordedAdapter, main_agent
 from agentsim.agents.agent import Agent, Model
-from agentsim.engine.adapter import Adapter
-from agentsim.engine.replay import Script
 from agentsim.engine.runners import make_runner
 from agentsim.errors import UsageError
-from agentsim.log.tree import Tree
 from agentsim.log.values import capture
 from agentsim.mocks.scopes import Caller
 from agentsim.mocks.table import Mocks
-from agentsim.recording import Readable, events_of
+from agentsim.recording import Readable
 from agentsim.repeats.policy import DEFAULT_POLICY, RepeatPolicy, check_policy
 from agentsim.simulator.cell import Cell
 from agentsim.simulator.controls import Controls
 from agentsim.simulator.core import Core
 from agentsim.simulator.lifetime import Lifetime
+from agentsim.simulator.replays import plan_replay
 
 RunnerName = Literal["thread", "nested"]
 Path = str | os.PathLike[str]
@@ -72,20 +68,8 @@ class Simulator(Controls):
         `divergences` lists the results that have drifted.
         """
         check_policy(repeats)
-        tree, metadata = Tree(events_of(recording)), capture(recording.metadata)
-        if model is not None and not callable(model):
-            raise UsageError(f"A model is a callable from chat to a reply, not {model!r:.80}.")
-        if agent is not None:
-            adapter, script = _with_agent(tree, agent, model, real_tools)
-        elif real_tools:
-            raise UsageError("real_tools=True needs agent=, whose tools are to run.")
-        else:
-            instructions = metadata.get("instructions")
-            adapter = RecordedAdapter(
-                tree, model, instructions if isinstance(instructions, str) else ""
-            )
-            script = Script(tree, live=model is not None)
-        sim = cls.__new__(cls)
+        adapter, script = plan_replay(recording, agent, model, real_tools)
+        metadata, sim = capture(recording.metadata), cls.__new__(cls)
         core = Core(adapter, make_runner(runner), repeats, allow_real, metadata, script, agent)
         sim._adopt(core, journal)
         sim._block(core.session.start(Caller()))
@@ -127,19 +111,3 @@ class Simulator(Controls):
         scope = self._core.cells.current()
         cell = self.cell() if scope is None else Cell(self._lifetime, scope)
         return cell._repr_mimebundle_(**options)
-
-
-def _with_agent(
-    tree: Tree, agent: object, model: Model | None, real_tools: bool
-) -> tuple[Adapter, Script]:
-    if model is not None and not isinstance(agent, Agent):
-        raise UsageError("Give agent= or model=: another framework's agent has its own model.")
-    adapter = OwnAdapter(agent, model) if isinstance(agent, Agent) else adapt(agent)
-    # An agent acts only when it is spoken to, so what came before the first message is left out.
-    opening = tree.turns[:1] if tree.turns and tree.turns[0].message is None else []
-    tree.turns = tree.turns[len(opening) :]
-    if not tree.turns and tree.models:
-        raise UsageError("The recording has no user message to give the agent. Leave out agent=.")
-    names = {node.first.agent for node in tree.models.values()}
-    renamed = None if adapter.name in names else (adapter.name, main_agent(tree))
-    return adapter, Script(tree, live=True, has_agent=True, real_tools=real_tools, renamed=renamed)

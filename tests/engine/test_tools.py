@@ -129,6 +129,7 @@ def test_a_tool_that_raises_keeps_its_traceback_for_the_user(either_runner, erro
     )
     assert (output.output, output.is_error, output.source) == (text, True, "real")
     assert "raise error" in output.traceback
+    assert "passage.py" not in output.traceback
 
 
 def test_exit_stop_iteration_and_tool_error(simulate):

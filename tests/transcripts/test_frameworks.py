@@ -30,7 +30,8 @@ def assert_is_the_weather_run(source, format_name):
 
 
 @pytest.fixture
-def tracing():
+def tracing(monkeypatch):
+    monkeypatch.delenv("OTEL_SDK_DISABLED", raising=False)  # These spans go only to memory.
     sdk = pytest.importorskip("opentelemetry.sdk.trace")
     from opentelemetry.sdk.trace.export import SimpleSpanProcessor
     from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
