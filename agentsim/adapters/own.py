@@ -72,7 +72,7 @@ async def run_batch(
     """Make a reply's calls, and add their outputs to `history` in the model's order."""
     results: list[ToolResult | None] = []
     try:
-        await gate.tools(batch, results)
+        await gate._tools_into(batch, results)
     finally:
         for (call, _), result in zip(batch, results, strict=True):
             if result is not None and result.source is not None:

@@ -58,7 +58,7 @@ class Driver(Protocol):
 
 class Busy(Protocol):
     @property
-    def busy(self) -> bool: ...
+    def _busy(self) -> bool: ...
 
 
 class Gate:
@@ -176,7 +176,7 @@ class Gate:
     @property
     def busy(self) -> bool:
         """Whether an agent's own code is between calls, so that more may be about to be pending."""
-        return any(invocation.busy for invocation in self.invocations.copy()) or any(
+        return any(invocation._busy for invocation in self.invocations.copy()) or any(
             call.at_work and call.inner is not None for call in self.calls.copy().values()
         )
 

@@ -78,7 +78,7 @@ class Invocation:
         return self._gate.settings.resources
 
     @property
-    def busy(self) -> bool:
+    def _busy(self) -> bool:
         """Whether the agent's own code is on its way to a call."""
         return not (self._open or self._branches) or (bool(self._announced) and self._patient)
 
@@ -152,10 +152,16 @@ class Invocation:
         self._aborted |= result.is_error and result.source == "guard"
         return result
 
-    async def tools(
+    async def tools(self, batch: Sequence[tuple[ToolCall, Target]]) -> list[ToolResult]:
+        """Make parallel calls, and return their results in the same order."""
+        results: list[ToolResult | None] = []
+        await self._tools_into(batch, results)
+        return [result for result in results if result is not None]
+
+    async def _tools_into(
         self, batch: Sequence[tuple[ToolCall, Target]], results: list[ToolResult | None]
     ) -> None:
-        """Make parallel calls. `results` is filled in place, so a cancellation loses none."""
+        """`results` is filled in place, so a cancellation loses none."""
         results[:] = [None] * len(batch)
 
         async def one(index: int) -> None:
