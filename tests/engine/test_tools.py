@@ -119,10 +119,10 @@ def test_an_unknown_tool_is_an_error_with_the_nearest_name(simulate):
 @pytest.mark.parametrize("kind", ["sync", "async"])
 def test_a_tool_that_raises_keeps_its_traceback_for_the_user(either_runner, error, text, kind):
     def sync():
-        raise error
+        raise error.with_traceback(None)
 
     async def asynchronous():
-        raise error
+        raise error.with_traceback(None)
 
     output = result_of(
         either_runner, tool(sync if kind == "sync" else asynchronous, name="f"), call("f")
