@@ -12,9 +12,13 @@ def main() -> None:
     if unknown := set(sys.argv[1:]) - set(NAMES):
         sys.exit(f"No benchmark is named {min(unknown)}. They are: {', '.join(NAMES)}.")
     print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")
+    failed = []
     for name in sys.argv[1:] or NAMES:
         print(f"\n== {name}", flush=True)
-        subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
+        if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"]).returncode:
+            failed.append(name)
+    if failed:
+        sys.exit(f"Failed: {', '.join(failed)}.")
 
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
 """What an adapter adds to its framework's own CPU time.
 
-    python benchmarks/adapters.py [--rounds 100] [--repeats 7] [framework ...]
+    python benchmarks/adapters.py [--rounds 100] [--pairs 7] [--repeats 3] [framework ...]
 
 A round is one scripted model call and one no-op async tool. A bare run and a simulated one go at
-the same time, in two processes on one core, so that a noisy machine slows both alike. The times are
-the least process CPU time of each, and what is added is the median over the pairs.
+the same time, in two processes on one core, so that a noisy machine slows both alike. One process
+can be a percent or two quicker than its twin for all of its life, so several pairs are started.
+The exit status is 1 if an adapter misses the target.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import itertools
 import multiprocessing
 import os
 import statistics
+import sys
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -22,6 +24,8 @@ from typing import Any, NamedTuple
 os.environ.update(
     OPENAI_AGENTS_DISABLE_TRACING="1", PYDANTIC_AI_NO_BANNER="1", LANGSMITH_TRACING="false"
 )
+
+TARGET = 0.10
 
 
 class Case(NamedTuple):
@@ -218,8 +222,8 @@ def _share_a_core() -> None:
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
 
-def compare(framework: str, rounds: int = 100, repeats: int = 7) -> list[list[float]]:
-    """Seconds of CPU per round, bare and simulated, for each pair of simultaneous runs."""
+def compare(framework: str, rounds: int = 100, repeats: int = 3) -> tuple[float, float]:
+    """Mean seconds of CPU per round, bare and simulated, in one fresh pair of processes."""
     spawn = multiprocessing.get_context("spawn")
     with (
         ProcessPoolExecutor(1, spawn, _share_a_core) as first,
@@ -232,27 +236,34 @@ def compare(framework: str, rounds: int = 100, repeats: int = 7) -> list[list[fl
             return [bare.result(), simulated.result()]
 
         pair(2)
-        return [pair(rounds) for _ in range(repeats)]
+        bare, simulated = zip(*(pair(rounds) for _ in range(repeats)), strict=True)
+        return statistics.mean(bare), statistics.mean(simulated)
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description="CPU time that each adapter adds.")
     parser.add_argument("frameworks", nargs="*", help=", ".join(FRAMEWORKS))
     parser.add_argument("--rounds", type=int, default=100)
-    parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--pairs", type=int, default=7, help="pairs of processes")
+    parser.add_argument("--repeats", type=int, default=3, help="runs in each process")
     given = parser.parse_args(arguments)
     if unknown := set(given.frameworks) - set(FRAMEWORKS):
         parser.error(f"no such framework: {', '.join(unknown)}")
     print(f"{'CPU ms per round':<16} {'bare':>6} {'simulated':>10} {'added':>7}   range")
+    missed = []
     for framework in given.frameworks or FRAMEWORKS:
-        pairs = compare(framework, given.rounds, given.repeats)
-        bare, ours = (min(times) * 1e3 for times in zip(*pairs, strict=True))
+        pairs = [compare(framework, given.rounds, given.repeats) for _ in range(given.pairs)]
+        bare, ours = (statistics.median(times) * 1e3 for times in zip(*pairs, strict=True))
         added = [simulated / alone - 1 for alone, simulated in pairs]
         print(
             f"{framework:<16} {bare:6.2f} {ours:10.2f} {statistics.median(added):7.1%}"
             f"   {min(added):.1%} to {max(added):.1%}",
             flush=True,
         )
+        if statistics.median(added) > TARGET:
+            missed.append(framework)
+    if missed:
+        sys.exit(f"More than {TARGET:.0%} is added to: {', '.join(missed)}.")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Which adapter an object needs. No framework is imported until one of its agents is passed."""
 
+import functools
 import inspect
 import re
 from importlib import metadata
@@ -111,14 +112,21 @@ def _check_options(title: str, options: dict[str, Any], known: list[str]) -> Non
 def _check_versions(framework: Framework) -> None:
     for distribution, (first, beyond) in framework.versions.items():
         try:
-            found = metadata.version(distribution)
+            found = _version(distribution)
         except metadata.PackageNotFoundError:
             continue  # The import that follows says what to install.
         if not _numbers(first) <= _numbers(found) < _numbers(beyond):
             raise UsageError(
                 f"{distribution} {found} is installed, and agentsim supports >={first},<{beyond}. "
                 f'In your copy of the agentsim repository, run: pip install ".[{framework.extra}]"'
+                ", and then restart Python."
             )
+
+
+@functools.cache
+def _version(distribution: str) -> str:
+    """Read once: the framework is imported already, so a later install changes nothing here."""
+    return metadata.version(distribution)
 
 
 def _numbers(version: str) -> list[int]:

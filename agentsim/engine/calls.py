@@ -42,6 +42,9 @@ class Target:
     context_name: str | None = None
 
 
+_NO_TARGET = Target()
+
+
 @dataclass(slots=True)
 class ToolResult:
     """How a tool call ended. `output` is the logged form of `value`; a failure's is its text.
@@ -133,26 +136,33 @@ class Stopwatch:
         return self._before
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Call:
-    """The gate's record of one open call. What is set here on the class is each call's default."""
+    """The gate's record of one open call."""
 
+    step: int
+    agent: str
+    parent: "Call | None"
+    depth: int
     state: State = "announced"
     tool: str | None = None
     call_id: str | None = None
     arguments: Any = None
     chat: Chat | None = None
+    ask: Callable[[], Awaitable[Any]] | None = None
+    """What runs the model, unless a person is the model."""
     lane: str | None = None
-    target = Target()
+    target: Target = _NO_TARGET
     validated: dict[str, Any] | None = None
 
     repeat: Event | None = None
     verdict: Event | None = None
     """The detection that keeps this call from running."""
-    after_error = False
-    stopped_at = False
+    after_error: bool = False
+    stopped_at: bool = False
     """A run has paused here once, so the next goes past."""
     failure: BaseException | None = None
-    streamed = ""
+    streamed: str = ""
 
     recorded: ModelNode | ToolNode | None = None
     """Its counterpart in the recording that is being replayed."""
@@ -168,12 +178,8 @@ class Call:
     inner: "dict[int, Call] | None" = None
     """The pending and running calls inside it; None until a sub-agent starts."""
     tracks: Any = None
-    sub_agents = 0
-    aborted_inside = False
-
-    def __init__(self, step: int, agent: str, parent: "Call | None") -> None:
-        self.step, self.agent, self.parent = step, agent, parent
-        self.depth: int = 0 if parent is None else parent.depth + 1
+    sub_agents: int = 0
+    aborted_inside: bool = False
 
     @property
     def at_work(self) -> bool:

@@ -24,7 +24,7 @@ class Run:
     def offer(self, call: Call) -> None:
         if self._cap is not None and self._released >= self._cap:
             self.halted, self.reason = True, f"Paused after max_steps={self._cap} calls."
-        elif not self._breaks_at(call):
+        elif self._until is None or not self._breaks_at(call, self._until):
             planned = plan(self._gate, call, self._caller)
             if isinstance(planned, str):
                 self.reason = held(call, planned)
@@ -33,11 +33,11 @@ class Run:
             self._released += 1
             self._gate.release(call, planned)
 
-    def _breaks_at(self, call: Call) -> bool:
-        if self._until is None or call.stopped_at:
+    def _breaks_at(self, call: Call, until: Callable[[Call], object]) -> bool:
+        if call.stopped_at:
             return False
         try:
-            if self._until(call):
+            if until(call):
                 call.stopped_at = self.halted = True
         except Exception as error:
             self._gate.fail(error)

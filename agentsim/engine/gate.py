@@ -83,7 +83,8 @@ class Gate:
         self.state_lock = asyncio.Lock()
         self.fault: BaseException | None = None
         """To be raised by the command in progress: a framework might swallow it."""
-        self.last_yield = 0.0
+        self.slice_ends = 0.0
+        self.slice_task: asyncio.Task[Any] | None = None
         self._waiters: list[asyncio.Future[None]] = []
 
     def number(self, original: Node | None = None) -> int:
@@ -152,9 +153,10 @@ class Gate:
 
     def _moved_on(self) -> None:
         """A driver waits for a pause, and there is none without a pending call, so let it sleep."""
-        if len(self._waiters) > len(self.drivers) or (
-            self.calls and any(call.state == "pending" for call in self.calls.values())
-        ):
+        paused = False
+        for call in self.calls.values():
+            paused = paused or call.state == "pending"
+        if paused or len(self._waiters) > len(self.drivers):
             self.changed()
         elif self.settings.listeners.all:
             self.settings.listeners()

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from agentsim.engine import outcomes
 from agentsim.engine.calls import Call, NoOutput, Plan, Target, ToolResult, TurnAborted
 from agentsim.engine.gate import Gate
-from agentsim.engine.passage import answer_model, answer_tool, pass_through, share_loop
+from agentsim.engine.passage import answer_model, answer_tool, hogs_loop, pass_through
 from agentsim.engine.replay import Track
 from agentsim.engine.resources import Resources
 from agentsim.errors import DivergenceError, StateError, ToolError
@@ -36,6 +36,8 @@ class Tracks(NamedTuple):
 
 _position: contextvars.ContextVar["tuple[Invocation, Call | None] | None"]
 _position = contextvars.ContextVar("agentsim_position", default=None)
+locate = _position.get
+"""The invocation that the running code belongs to, and the call whose body it is, if any."""
 
 
 def call_in_progress(gate: Gate) -> bool:
@@ -58,6 +60,7 @@ class Invocation:
     ) -> None:
         self.agent = agent
         self._gate, self._parent, self._tracks, self._base = gate, parent, tracks, base
+        self._depth = 0 if parent is None else parent.depth + 1
         self._announced: dict[int, Call] = {}
         self._open = 0
         self._branches = 0
@@ -96,7 +99,8 @@ class Invocation:
         `lane` tells apart parts of one agent that call its model in parallel.
         """
         gate, agent = self._gate, agent or self.agent
-        await share_loop(gate)
+        if hogs_loop(gate):
+            await asyncio.sleep(0)
         if self._announced:  # The framework has passed over these, unless they are another lane's.
             self._announced = {step: c for step, c in self._announced.items() if c.lane != lane}
             self._patient = False
@@ -106,11 +110,9 @@ class Invocation:
         recorded = self._recorded_model(agent, lane) if following else None
         original = self._tracks.original if gate.prefix else None
         node = original.take_model(agent, lane) if original else None
-        call = Call(gate.number(node), agent, self._parent)
+        call = Call(gate.number(node), agent, self._parent, self._depth)
         call.original, call.recorded, call.chat, call.lane = node, recorded, chat, lane
-        call.after_error, self._after_error = self._after_error, False
-        if run is not None:
-            call.target = Target(lambda _: run())
+        call.ask, call.after_error, self._after_error = run, self._after_error, False
         if chat.tools is not self._listed:
             self._listed = chat.tools
             gate.settings.catalog.add(ToolEntry(agent, t.name, t.description) for t in chat.tools)
@@ -140,7 +142,8 @@ class Invocation:
         self, request: ToolCall, target: Target, *, agent: str | None = None
     ) -> ToolResult:
         """Get a tool call's result. A failure is a result too: this raises only when cancelled."""
-        await share_loop(self._gate)
+        if hogs_loop(self._gate):
+            await asyncio.sleep(0)
         call = self._claim(request, agent or self.agent)
         call.target = target
         self._open += 1
@@ -253,10 +256,12 @@ class Invocation:
 
     def _context_for(self, call: Call, plan: Plan) -> contextvars.Context:
         """The releaser's context, with whatever the agent's framework has set on top."""
-        context, base = plan.context.copy(), self._base
-        for variable, value in contextvars.copy_context().items():
-            if variable is not _position and base.get(variable, _UNSET) is not value:
-                context.run(variable.set, value)
+        context = current = contextvars.copy_context()
+        if plan.context is not self._base:  # Otherwise the current context grew from it.
+            context = plan.context.copy()
+            for variable, value in current.items():
+                if self._base.get(variable, _UNSET) is not value:
+                    context.run(variable.set, value)
         context.run(_position.set, (self, call))
         return context
 
@@ -298,7 +303,7 @@ class Invocation:
             t.take_tool(request.name, arguments) if t else None for t in self._tracks
         )
         original = original if gate.prefix else None
-        call = Call(gate.number(original), agent, self._parent)
+        call = Call(gate.number(original), agent, self._parent, self._depth)
         call.tool, call.arguments, call.original = request.name, arguments, original
         call.recorded = recorded if gate.replay and gate.replay.following else None
         call.call_id = request.id or f"call_{call.step}"
@@ -341,7 +346,7 @@ class Invocation:
             event,
             step=gate.last_step + 1,
             turn=gate.turn,
-            depth=parent.depth + 1 if parent else 0,
+            depth=self._depth,
             parent=parent.step if parent else None,
         )
         gate.log([placed])

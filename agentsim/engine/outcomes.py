@@ -68,8 +68,7 @@ def log_reply(
     """Log a model's reply. Returns it as logged, with an id on each call, and those calls."""
     node = plan.node if isinstance(plan.node, ModelNode) else None
     restored = node if node is call.original else None
-    if node is None and reply.data:
-        reply = dataclasses.replace(reply, data=capture(reply.data))
+    data = capture(reply.data) if node is None and reply.data else reply.data
     recorded = call.recorded if isinstance(call.recorded, ModelNode) else None
     if recorded is not None and recorded is not node and gate.replay is not None:
         recorded = recorded if gate.replay.same_reply(call.step, recorded, reply) else None
@@ -82,9 +81,7 @@ def log_reply(
         draft.reply_source = restored.first.reply_source if restored else plan.source
         if not events:
             draft.duration = node.first.duration if node else duration
-            draft.data = (
-                reply.data if call.lane is None else {**(reply.data or {}), LANE: call.lane}
-            )
+            draft.data = data if call.lane is None else {**(data or {}), LANE: call.lane}
             if usage is not None:
                 draft.input_tokens, draft.output_tokens = usage.input_tokens, usage.output_tokens
         return freeze(draft)
@@ -99,7 +96,7 @@ def log_reply(
     calls, abort = [], None
     for index, requested in enumerate(reply.calls):
         original = restored.calls[index] if restored else None
-        tool = Call(gate.number(original), call.agent, call.parent)
+        tool = Call(gate.number(original), call.agent, call.parent, call.depth)
         tool.tool, tool.lane = requested.name, call.lane
         tool.arguments = requested.arguments if node else parse_arguments(requested.arguments)
         tool.original, tool.recorded = original, recorded.calls[index] if recorded else None
@@ -124,7 +121,7 @@ def log_reply(
     if restored is not None and gate.prefix is not None:
         gate.prefix.settle(restored)
     gate.log(events)
-    return Reply(text, calls, usage, reply.data), list(announced.values())
+    return Reply(text, calls, usage, data), list(announced.values())
 
 
 def succeeded(value: Any, source: Source) -> ToolResult:

@@ -28,11 +28,14 @@ class _Retry(Exception):
     """The call has no outcome, and is pending again."""
 
 
-async def share_loop(gate: Gate) -> None:
+def hogs_loop(gate: Gate) -> bool:
     """A run in which nothing waits must still let other simulators, and interrupts, through."""
-    if perf_counter() - gate.last_yield > _TIME_SLICE:
-        await asyncio.sleep(0)
-        gate.last_yield = perf_counter()
+    if (now := perf_counter()) < gate.slice_ends:
+        return False
+    # If another task began this slice, the loop has had a turn since.
+    began_slice, gate.slice_task = gate.slice_task, asyncio.current_task()
+    gate.slice_ends = now + _TIME_SLICE
+    return began_slice is gate.slice_task
 
 
 async def pass_through(
@@ -93,6 +96,7 @@ async def _work(
         error = raised
     finally:
         duration = watch.pause()
+        call.watch = None  # It refers to the call: a cycle would keep all of a round's objects.
     if call.cancelled_for == "timeout":
         call.cancelled_for = None
         error = TimeoutError(f"{call.tool} gave no result within {limit:g} seconds")
@@ -100,8 +104,9 @@ async def _work(
         isinstance(error, asyncio.CancelledError) and task.cancelling() > cancels_before
     ):
         raise asyncio.CancelledError
-    # The body shares this task, which a TaskGroup can leave marked as cancelled (before 3.13).
-    _uncancel(task, cancels_before)
+    if task.cancelling():
+        # The body shares this task, which a TaskGroup can leave marked as cancelled (before 3.13).
+        _uncancel(task, cancels_before)
     if isinstance(error, KeyboardInterrupt):
         outcomes.log_error(gate, call, "Interrupted. The call is pending again.")
         gate.fail(error)
@@ -126,13 +131,19 @@ async def answer_model(
 
 
 async def _ask_model(call: Call) -> Reply:
-    assert call.target.run is not None
-    return as_reply(await call.target.run({}))
+    assert call.ask is not None
+    return as_reply(await call.ask())
 
 
-async def answer_tool(gate: Gate, call: Call, plan: Plan, context_for: ContextFor) -> ToolResult:
+def answer_tool(
+    gate: Gate, call: Call, plan: Plan, context_for: ContextFor
+) -> Coroutine[Any, Any, ToolResult]:
     if plan.source == "mock" or plan.runs_body:
-        return await _run_tool(gate, call, plan, context_for(call, plan))
+        return _run_tool(gate, call, plan, context_for(call, plan))
+    return _answer_at_once(gate, call, plan)
+
+
+async def _answer_at_once(gate: Gate, call: Call, plan: Plan) -> ToolResult:
     if isinstance(plan.node, ToolNode):
         if plan.node.output is None:
             return _drop(gate, call)

@@ -19,7 +19,7 @@ def plan(gate: Gate, call: Call, caller: Caller) -> Plan | str:
         return Plan("replay", caller.context, node=call.recorded)
     if gate.replay is not None and gate.replay.script.real_tools:
         return "the recording has no reply for it"
-    if call.target.run is None:
+    if call.ask is None:
         return "you are the model, so answer it by hand"
     return Plan("real", caller.context, runs_body=True)
 

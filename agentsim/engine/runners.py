@@ -15,7 +15,7 @@ from agentsim.errors import StateError, UsageError
 
 T = TypeVar("T")
 
-_POLL = 0.1  # A wait without a timeout can miss an interrupt.
+_POLL = 0.25  # A wait without a timeout can miss an interrupt.
 _CANCEL_GRACE = 5.0
 
 
@@ -27,6 +27,10 @@ class Job(Generic[T]):
         self.future.set_running_or_notify_cancel()
         self._loop, self._work = loop, work
         self._task: asyncio.Task[None] | None = None
+        # A wait keeps waking, which holds the loop up, and a bare lock does so least.
+        self._under_way = under_way = threading.Lock()
+        under_way.acquire()
+        self.future.add_done_callback(lambda _: under_way.release())
 
     def start(self) -> None:
         if self._loop.is_closed():
@@ -64,9 +68,8 @@ class Job(Generic[T]):
             self._task.cancel()
 
     def wait(self, timeout: float) -> bool:
-        with contextlib.suppress(concurrent.futures.TimeoutError):
-            self.future.exception(timeout)
-        return self.future.done()
+        """Whether the work has ended. For one waiter at a time."""
+        return self.future.done() or self._under_way.acquire(timeout=timeout)
 
 
 async def ended(future: concurrent.futures.Future[Any]) -> None:
@@ -240,8 +243,9 @@ def loop_thread() -> Runner:
 def _start_loop_thread() -> Runner:
     # Jupyter sets a selector policy on Windows, whose loops cannot start processes.
     loop = getattr(asyncio, "ProactorEventLoop", asyncio.SelectorEventLoop)()
-    # nest_asyncio.apply() swaps in the Python Task, which current_task() misses on 3.14.
-    loop.set_task_factory(lambda loop, work, **options: _asyncio.Task(work, loop=loop, **options))
+    if sys.version_info >= (3, 14):
+        # nest_asyncio.apply() swaps in the Python Task, which current_task() now misses.
+        loop.set_task_factory(lambda loop, work, **more: _asyncio.Task(work, loop=loop, **more))
     # A framework's sync code may hold a pool thread while it is paused. Threads start on demand.
     loop.set_default_executor(concurrent.futures.ThreadPoolExecutor(4096, "agentsim-pool"))
 

@@ -26,14 +26,12 @@ class Usage:
 
     def __post_init__(self) -> None:
         for name in ("input_tokens", "output_tokens"):
-            if (count := getattr(self, name)) is not None:
-                if (
-                    not isinstance(count, numbers.Real)
-                    or not 0 <= float(count) < 2**53
-                    or count % 1
-                ):
-                    raise UsageError(f"{name} must be a whole number or None, not {count!r:.60}.")
-                object.__setattr__(self, name, int(float(count)))
+            count = getattr(self, name)
+            if count is None or (type(count) is int and 0 <= count < 2**53):
+                continue
+            if not isinstance(count, numbers.Real) or not 0 <= float(count) < 2**53 or count % 1:
+                raise UsageError(f"{name} must be a whole number or None, not {count!r:.60}.")
+            object.__setattr__(self, name, int(float(count)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,22 +51,22 @@ def call(name: str, /, **arguments: Any) -> ToolCall:
 
 def as_reply(value: object) -> Reply:
     """Any of the forms that a model may return, as a checked Reply."""
-    if isinstance(value, ToolCall):
+    if isinstance(value, Reply):
+        reply = value
+        if not (reply.text is None or isinstance(reply.text, str)):
+            raise UsageError(f"A Reply's text must be text, not {type(reply.text).__name__}.")
+        if not isinstance(reply.calls, (list, tuple)):
+            raise UsageError("A Reply's calls must be a list of ToolCall.")
+        if not (reply.data is None or isinstance(reply.data, dict)):
+            raise UsageError("A Reply's data must be a dict.")
+        if not (reply.usage is None or isinstance(reply.usage, Usage)):
+            raise UsageError("A Reply's usage must be a Usage(input_tokens, output_tokens).")
+    elif isinstance(value, ToolCall):
         reply = Reply(None, (value,))
     elif isinstance(value, str):
         return Reply(value)
-    elif isinstance(value, list | tuple):
+    elif isinstance(value, (list, tuple)):
         reply = Reply(None, value)
-    elif isinstance(value, Reply):
-        reply = value
-        if not isinstance(reply.text, str | None):
-            raise UsageError(f"A Reply's text must be text, not {type(reply.text).__name__}.")
-        if not isinstance(reply.calls, list | tuple):
-            raise UsageError("A Reply's calls must be a list of ToolCall.")
-        if not isinstance(reply.data, dict | None):
-            raise UsageError("A Reply's data must be a dict.")
-        if not isinstance(reply.usage, Usage | None):
-            raise UsageError("A Reply's usage must be a Usage(input_tokens, output_tokens).")
     else:
         raise UsageError(
             "A model's reply is text, a ToolCall, a list of ToolCall or a Reply, "

@@ -50,6 +50,8 @@ class Caller:
 
     def find(self, shared: Mocks, agent: str, owner: object, tool: str) -> Found | None:
         """The first match: this context's blocks, then the cell's mocks, then the simulator's."""
+        if not (self.blocks or shared._on or self.cell is not None):
+            return None
         selects = shared._catalog.selects
         scopes = [(b.mocks, "context") for b in self.blocks if selects(b.agent, agent, owner)]
         if self.cell is not None:

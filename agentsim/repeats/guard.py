@@ -6,6 +6,7 @@ from typing import Any
 from agentsim.log.values import canonical
 
 CONSECUTIVE = "consecutive"
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 def call_key(tool: str, arguments: Any, ignore: Sequence[str]) -> tuple[str, str]:
@@ -14,6 +15,8 @@ def call_key(tool: str, arguments: Any, ignore: Sequence[str]) -> tuple[str, str
         return tool, f"text:{arguments}"
     if not arguments.keys().isdisjoint(ignore):
         arguments = {k: v for k, v in arguments.items() if k not in ignore} or arguments
+    if _SCALARS.issuperset(map(type, arguments.values())):  # as most are, and this is quicker
+        return tool, repr(sorted(arguments.items()))
     return tool, canonical(arguments)
 
 

@@ -2,12 +2,12 @@ import subprocess
 import sys
 import tomllib
 import weakref
-from importlib import metadata
 from pathlib import Path
 
 import pytest
 
 from agentsim import Agent, ScriptedModel, Simulator, UsageError, adapt
+from agentsim.adapters import frameworks
 from agentsim.adapters.common.chats import Said, Snapshot
 from agentsim.adapters.common.hooks import intercept
 from agentsim.adapters.frameworks import FRAMEWORKS
@@ -46,7 +46,7 @@ def test_an_unknown_option_is_told_the_known_ones():
 @pytest.mark.parametrize("version", ["0.27.9", "0.29.0rc1"])
 def test_an_unsupported_version(monkeypatch, version):
     agent = pytest.importorskip("agents").Agent("support")
-    monkeypatch.setattr(metadata, "version", lambda _: version)
+    monkeypatch.setattr(frameworks, "_version", lambda _: version)
     with pytest.raises(UsageError, match=r"supports >=0\.28,<0\.29"):
         Simulator(agent)
 

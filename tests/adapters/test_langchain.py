@@ -12,7 +12,7 @@ from langchain.agents import AgentState
 from langchain.agents.middleware import wrap_tool_call
 from langchain.tools import ToolRuntime, tool
 from langchain_core.language_models import GenericFakeChatModel
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.messages import AIMessage, RemoveMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
@@ -223,3 +223,32 @@ def test_a_tool_that_a_node_runs_past_the_gate_is_noticed(shop):
     with Simulator(graph_of(Script(COUNT, "Done."), [count], run_tools)) as sim:
         sim.run("Go.")
         assert "count_stock without calling a tool" in errors(sim)[0]
+
+
+@pytest.mark.parametrize("mocked", [False, True])
+def test_a_fork_finds_the_messages_that_a_replayed_command_removes(shop, mocked):
+    def forget(runtime: ToolRuntime) -> Command:
+        """Drop the first call and its output."""
+        dropped = [RemoveMessage(message.id) for message in runtime.state["messages"][1:3]]
+        done = ToolMessage("Forgotten.", tool_call_id=runtime.tool_call_id)
+        return Command(update={"messages": [*dropped, done]})
+
+    script = Script(FIND, call("forget"), "Done.")
+    with Simulator(kit.agent(script, [*shop.tools, forget])) as sim:
+        if mocked:
+            sim.mocks["find_order"] = "lost"
+        sim.run("Go.", until=lambda pending: pending.step == 5)
+        with sim.fork() as fork:
+            assert fork.diff(sim).empty
+            assert fork.pending[0].chat.messages == sim.pending[0].chat.messages
+            assert [m["role"] for m in fork.pending[0].chat.messages][-2:] == ["assistant", "tool"]
+
+
+def test_an_interrupt_with_no_checkpointer_is_reported():
+    def confirm() -> str:
+        """Ask the user."""
+        return interrupt("Sure?")
+
+    with Simulator(kit.agent(Script(call("confirm")), [confirm])) as sim:
+        sim.run("Go.")
+        assert "no checkpointer" in errors(sim)[-1]

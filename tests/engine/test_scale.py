@@ -1,9 +1,11 @@
 """A late round does the work of an early one: counted in calls and bytes, not in seconds."""
 
+import gc
 import sys
 import tracemalloc
 
 from agentsim import Agent, call
+from agentsim.engine.calls import Call
 from tests.kit import counted
 
 
@@ -49,3 +51,20 @@ def test_the_10000th_round_costs_what_the_100th_does(simulate):
     assert early_lines > 500
     assert late_lines <= early_lines * 1.2
     assert late_bytes <= early_bytes * 1.5  # One copy of the log would be 160,000 bytes.
+
+
+def test_a_finished_call_is_freed_without_the_cycle_collector(simulate):
+    async def lookup(n: int):
+        return n
+
+    sim = simulate(Agent(model, tools=[lookup]))
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(type(thing) is Call for thing in gc.get_objects())
+        sim.run("go", max_steps=200)
+        after = sum(type(thing) is Call for thing in gc.get_objects())
+    finally:
+        gc.enable()
+    assert len(sim.events) > 200
+    assert after - before < 5

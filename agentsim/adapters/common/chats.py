@@ -46,7 +46,7 @@ class Snapshot:
     def take_over(self, earlier: "Snapshot") -> None:
         """Some frameworks copy each message for each call, and a run cannot keep every copy."""
         items, before, length = self._shared[0], earlier._shared[0], earlier._length
-        if not _KEPT_APART < length <= self._length or items[0] is before[0]:
+        if not _KEPT_APART < length <= self._length or items[length - 1] is before[length - 1]:
             return
         if isinstance(items[0], dict):
             continued = items[:length] == before[:length]

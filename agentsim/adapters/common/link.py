@@ -9,8 +9,7 @@ from typing import Any, TypeVar
 from agentsim.adapters.common.chats import FrameworkChat, Output, Snapshot, Transcript
 from agentsim.adapters.common.threads import Bridge
 from agentsim.engine.calls import Target, ToolResult
-from agentsim.engine.invocation import Invocation
-from agentsim.engine.runners import running_loop
+from agentsim.engine.invocation import Invocation, locate
 from agentsim.errors import StateError, ToolError
 from agentsim.log.chat import ToolSpec
 from agentsim.log.replies import Reply, ToolCall
@@ -18,18 +17,20 @@ from agentsim.log.replies import Reply, ToolCall
 T = TypeVar("T")
 
 _link: contextvars.ContextVar["Link | None"] = contextvars.ContextVar("agentsim_link", default=None)
-_in_tool = contextvars.ContextVar("agentsim_in_tool", default=False)
 
 
-def finder(framework: str) -> Callable[[], "Link | None"]:
+def finder(framework: str, *, in_tools: bool = True) -> Callable[[], "Link | None"]:
     """What tells a framework's hooks whether the running code belongs to a simulator."""
 
     def find() -> Link | None:
         link = _link.get()
-        if link is None or link.framework != framework:
+        if link is None or link.framework != framework or (position := locate()) is None:
             return None
-        # A tool may run a simulator of its own, which inherits the context.
-        return link if Invocation.current() is link.gate else None
+        invocation, call = position
+        if invocation is not link.gate:  # A tool may run a simulator of its own.
+            return None
+        # Whatever a model does inside is one call.
+        return link if call is None or (in_tools and call.tool is not None) else None
 
     return find
 
@@ -55,7 +56,13 @@ class Link:
 
     @property
     def in_tool(self) -> bool:
-        return _in_tool.get()
+        position = locate()
+        return position is not None and position[1] is not None
+
+    @property
+    def awaits_run(self) -> bool:
+        """Whether the next run to begin is the turn's own."""
+        return self.is_root and not self._started
 
     @property
     def has_unclaimed(self) -> bool:
@@ -64,21 +71,18 @@ class Link:
     @contextmanager
     def bound(self) -> Iterator["Link"]:
         """Switch the framework's hooks on, for this context and the tasks that it starts."""
-        outer = _link.get(), _in_tool.get()
+        outer = _link.get()
         _link.set(self)
-        _in_tool.set(False)
         try:
             yield self
         finally:
             self.bridge.close()
-            # Not reset(): a generator may be closed from another context.
-            _link.set(outer[0])
-            _in_tool.set(outer[1])
+            _link.set(outer)  # Not reset(): a generator may be closed from another context.
 
     @contextmanager
     def run_of(self, agent: object, name: str) -> Iterator["Link"]:
         """The link for a run that begins here: the turn's own, or else one below or beside it."""
-        if self.is_root and not self._started:
+        if self.awaits_run:
             self._started, self.owner = True, agent
             yield self
         else:
@@ -122,19 +126,19 @@ class Link:
         responses: list[T] = []
 
         async def run() -> Reply:
-            _link.set(None)  # Whatever the model does inside is one call. The context is a copy.
             response = await ask()
             reply = read(response)
             responses[:] = [response]
             return reply
 
         reply = await self.gate.model(chat, run, lane=lane)
-        self._unclaimed += [(call, lane) for call in reply.calls]
+        for call in reply.calls:
+            self._unclaimed.append((call, lane))
         return reply, responses.pop() if responses else None
 
-    async def tool(
+    def tool(
         self, call: ToolCall, body: Callable[[], Awaitable[Any]], **options: Any
-    ) -> ToolResult:
+    ) -> Awaitable[ToolResult]:
         """`options` are those of a Target."""
         self._check_place()
         claimed = None
@@ -143,14 +147,10 @@ class Link:
                 claimed = index
         if claimed is not None:
             del self._unclaimed[claimed]
-        token = _in_tool.set(True)
-        try:
-            return await self.gate.tool(call, Target(lambda _: body(), owner=self.owner, **options))
-        finally:
-            _in_tool.reset(token)
+        return self.gate.tool(call, Target(lambda _: body(), owner=self.owner, **options))
 
     def expects(self, call_id: str | None) -> bool:
-        return any(call.id == call_id for call, _ in self._unclaimed)
+        return call_id in [call.id for call, _ in self._unclaimed]
 
     def settle(self, transcript: Transcript) -> None:
         """Log the outputs of calls that the framework answered before they came to a hook."""
@@ -203,7 +203,7 @@ class Link:
     def _check_place(self) -> None:
         if self.bridge.closed:
             raise StateError("An agent went on after the simulated turn or call that started it.")
-        if running_loop() is not self.bridge.loop:
+        if asyncio.get_running_loop() is not self.bridge.loop:
             raise StateError(
                 "An agent was started on another event loop, where it cannot be paused. "
                 "Await it in an async tool."

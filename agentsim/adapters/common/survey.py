@@ -4,7 +4,6 @@ import contextlib
 import functools
 import sys
 import types
-from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -12,6 +11,8 @@ _MAX_DEPTH = 8
 _MAX_ITEMS = 200
 _LEAVES = (str, bytes, int, float, type, types.ModuleType, type(None))
 _NOT_SEARCHED = sys.stdlib_module_names - {"types", "__main__"}
+# No agent of a user's is among the globals of these.
+_LIBRARIES = {"langchain", "langchain_core", "langgraph", "livekit", "pydantic", "pydantic_ai"}
 
 
 def referred_to(roots: Iterable[object], kinds: tuple[type, ...]) -> Iterator[tuple[str, Any]]:
@@ -19,17 +20,19 @@ def referred_to(roots: Iterable[object], kinds: tuple[type, ...]) -> Iterator[tu
 
     This only lets a mock be checked before the run. The hooks see an agent that it misses.
     """
-    queue = deque(("", root, 0) for root in roots)
+    level, wanted = [("", root) for root in roots], frozenset(kinds)
     seen: dict[int, object] = {}
-    while queue:
-        name, thing, depth = queue.popleft()
-        if issubclass(type(thing), _LEAVES) or id(thing) in seen:
-            continue
-        seen[id(thing)] = thing
-        if any(kind in type(thing).__mro__ for kind in kinds):
-            yield name, thing
-        elif depth < _MAX_DEPTH:
-            queue += ((key, value, depth + 1) for key, value in _parts(thing))
+    for depth in range(_MAX_DEPTH + 1):
+        below: list[tuple[str, object]] = []
+        for name, thing in level:
+            if issubclass(type(thing), _LEAVES) or id(thing) in seen:
+                continue
+            seen[id(thing)] = thing
+            if not wanted.isdisjoint(type(thing).__mro__):
+                yield name, thing
+            elif depth < _MAX_DEPTH:
+                below += _parts(thing)
+        level = below
 
 
 def _parts(thing: Any) -> list[tuple[str, object]]:
@@ -58,6 +61,8 @@ def variables(function: types.FunctionType) -> list[tuple[str, object]]:
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # not assigned yet
             found.append((name, cell.cell_contents))
+    if str(function.__globals__.get("__name__")).partition(".")[0] in _LIBRARIES:
+        return found
     codes, scope = [function.__code__], function.__globals__
     for code in codes:  # which grows by the functions defined inside
         codes += [const for const in code.co_consts if isinstance(const, types.CodeType)]

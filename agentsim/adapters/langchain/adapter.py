@@ -1,7 +1,6 @@
 """A compiled LangChain agent or LangGraph graph in a simulator."""
 
 import copy
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from inspect import isfunction
 from typing import Any
@@ -18,7 +17,7 @@ from langgraph.types import Command
 import agentsim.adapters.langchain.tools  # noqa: F401 (for its hooks)
 from agentsim.adapters.common.link import Link
 from agentsim.adapters.common.survey import referred_to, variables
-from agentsim.adapters.langchain.hooks import FRAMEWORK
+from agentsim.adapters.langchain.hooks import FRAMEWORK, settle
 from agentsim.adapters.langchain.messages import declared
 from agentsim.engine.adapter import Adapter, Conversation
 from agentsim.engine.functions import in_thread
@@ -116,7 +115,7 @@ class _Talk(Conversation):
         self._state = copy.deepcopy(adapter.state)
         self._config = adapter.config
         self._interrupted = False
-        self._ids: Counter[str] = Counter()
+        self._ids: dict[str, int] = {}
         if self._graph.checkpointer:  # The user's own must not see a simulated thread.
             self._graph = self._graph.copy({"checkpointer": InMemorySaver()})
             configurable = {"thread_id": "agentsim", **adapter.config.get("configurable", {})}
@@ -130,8 +129,8 @@ class _Talk(Conversation):
 
     def message_id(self, place: str) -> str:
         """The same in a fork, since a replayed Command names messages by their ids."""
-        self._ids[place] += 1
-        return f"agentsim{place}#{self._ids[place]}"
+        count = self._ids[place] = self._ids.get(place, 0) + 1
+        return f"agentsim{place}#{count}"
 
     async def turn(self, text: str, gate: Invocation) -> None:
         with Link(FRAMEWORK, gate, self).bound() as link:
@@ -140,11 +139,14 @@ class _Talk(Conversation):
             except GraphRecursionError as error:
                 link.capped(error, 'adapt(graph, config={"recursion_limit": ...})')
                 return
+            finally:
+                self._state |= link.notes.get("state", {})
+            settle(link)
         if self._graph.checkpointer:
             self._interrupted = bool((await self._graph.aget_state(self._config)).next)
         if self._interrupted:
             gate.error("The graph is at an interrupt. Your next message is its resume value.")
-        elif self._state.pop("__interrupt__", None):
+        elif link.notes.get("interrupted"):
             gate.error("The graph is at an interrupt, and has no checkpointer to resume from.")
 
     def _input(self, text: str) -> Any:
@@ -160,17 +162,9 @@ class _Talk(Conversation):
         return state | {"messages": [*history, HumanMessage(text, id=self.message_id("/user"))]}
 
     async def _run(self, given: Any) -> None:
-        options = {"context": self._adapter.context, "stream_mode": "values"}
-
-        def run_sync() -> None:
-            for state in self._graph.stream(given, self._config, **options):
-                self._keep(state)
-
+        options = {"context": self._adapter.context, "stream_mode": []}
         if self._adapter.sync_only:
-            await in_thread(run_sync)
+            await in_thread(lambda: list(self._graph.stream(given, self._config, **options)))
         else:
-            async for state in self._graph.astream(given, self._config, **options):
-                self._keep(state)
-
-    def _keep(self, state: dict[str, Any]) -> None:
-        self._state = self._state | state
+            async for _ in self._graph.astream(given, self._config, **options):
+                pass

@@ -4,7 +4,7 @@ The hooks sit inside the user's middleware and nodes, whatever shape the graph h
 twin, for code that LangGraph runs in a worker thread.
 """
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import aclosing, contextmanager
 from functools import partial
 from typing import Any
@@ -14,6 +14,8 @@ from langchain_core.outputs import ChatResult
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
+from langgraph.pregel._io import read_channels
+from langgraph.pregel._loop import PregelLoop
 
 from agentsim.adapters.common.chats import Snapshot
 from agentsim.adapters.common.hooks import intercept
@@ -23,12 +25,8 @@ from agentsim.engine.functions import in_thread
 
 FRAMEWORK = "langchain"
 find = finder(FRAMEWORK)
-
-
-def outside_tools() -> Link | None:
-    """A model or a tool that a tool's body calls is a part of that body."""
-    link = find()
-    return None if link is None or link.in_tool else link
+# A model or a tool that a tool's body calls is a part of that body.
+outside_tools = finder(FRAMEWORK, in_tools=False)
 
 
 def _lane(link: Link) -> str:
@@ -55,22 +53,38 @@ def _untimed(graph: Any) -> Any:
     return graph.copy({"nodes": nodes, "step_timeout": None})
 
 
-def _settle(link: Link, chunk: Any) -> None:
-    state = chunk[-1] if isinstance(chunk, tuple) else chunk
+@intercept(PregelLoop, "_suppress_interrupt", find)
+def _note_ending(link: Link, original: Any, loop: PregelLoop, *exception: Any) -> Any:
+    """The state is read once, however the run ends. To stream it would cost a read at each step."""
+    link.notes["interrupted"] = interrupted = original(loop, *exception)
+    link.notes["state"] = read_channels(loop.channels, loop.stream_keys)
+    return interrupted
+
+
+def settle(link: Link) -> None:
+    """Log what the graph's own code answered after its last model call."""
+    state = link.notes.get("state")
     if isinstance(state, dict) and isinstance(messages := state.get("messages"), list):
         link.settle(Snapshot(messages, entries))
 
 
 @intercept(Pregel, "astream", find)
-async def _astream(
+def _astream(
     outer: Link, original: Any, graph: Any, *args: Any, **options: Any
 ) -> AsyncIterator[Any]:
-    chunk = None
+    chunks: AsyncGenerator[Any] = original(_untimed(graph), *args, **options)
+    if outer.awaits_run:  # The turn's own, which the conversation sees to its end.
+        with _run_of(outer, graph, ""):
+            return chunks
+    return _inner_run(outer, graph, chunks)
+
+
+async def _inner_run(outer: Link, graph: Any, chunks: AsyncGenerator[Any]) -> AsyncIterator[Any]:
     with _run_of(outer, graph, _lane(outer)) as link:
-        async with aclosing(original(_untimed(graph), *args, **options)) as chunks:
+        async with aclosing(chunks):
             async for chunk in chunks:
                 yield chunk
-        _settle(link, chunk)
+        settle(link)
 
 
 @intercept(Pregel, "stream", find)
@@ -80,7 +94,7 @@ def _stream(outer: Link, original: Any, graph: Any, *args: Any, **options: Any) 
     async def run(lane: str) -> None:
         with _run_of(outer, graph, lane) as link:
             await in_thread(lambda: chunks.extend(original(_untimed(graph), *args, **options)))
-            _settle(link, chunks[-1] if chunks else None)
+            settle(link)
 
     try:
         outer.bridge.block(run(_lane(outer)))
@@ -91,11 +105,10 @@ def _stream(outer: Link, original: Any, graph: Any, *args: Any, **options: Any) 
 
 
 @intercept(BaseChatModel, "_agenerate_with_cache", outside_tools)
-async def _agenerate(
+def _agenerate(
     link: Link, original: Any, model: Any, messages: Any, *args: Any, **options: Any
-) -> ChatResult:
-    ask = partial(original, model, messages, *args, **options)
-    return await _ask(link, ask, messages, options)
+) -> Awaitable[ChatResult]:
+    return _ask(link, partial(original, model, messages, *args, **options), messages, options)
 
 
 @intercept(BaseChatModel, "_generate_with_cache", outside_tools)
@@ -115,7 +128,9 @@ def _never_stream(*_: Any, **__: Any) -> bool:
 async def _ask(
     link: Link, ask: Callable[[], Awaitable[ChatResult]], messages: Any, options: dict[str, Any]
 ) -> ChatResult:
-    specs = [spec for tool in options.get("tools") or () if (spec := declared(tool))]
-    chat, lane = link.chat(Snapshot(messages, entries), specs), _lane(link)
+    notes, tools = link.notes, list(options.get("tools") or ())
+    if tools != notes.get("tools"):
+        notes["tools"], notes["specs"] = tools, [spec for t in tools if (spec := declared(t))]
+    chat, lane = link.chat(Snapshot(messages, entries), notes["specs"]), _lane(link)
     reply, result = await link.model(chat, ask, read, lane)
     return write(reply, result, link.talk.message_id(lane))

@@ -56,12 +56,12 @@ def read(result: ChatResult) -> Reply:
     tokens = Usage(usage["input_tokens"], usage["output_tokens"]) if usage else None
     # The id too: a Command in the log may refer to this message by it.
     kept: dict[str, Any] = {"id": message.id}
-    if not isinstance(message.content, str):
-        kept["content"] = message.content
+    if not isinstance(text := message.content, str):
+        kept["content"], text = text, str(message.text)
     for name in ("additional_kwargs", "response_metadata"):
         if value := getattr(message, name):
             kept[name] = value
-    return Reply(str(message.text) or None, _calls(message), tokens, {_KEY: kept})
+    return Reply(text or None, _calls(message), tokens, {_KEY: kept})
 
 
 def write(reply: Reply, result: ChatResult | None, spare_id: str) -> ChatResult:
@@ -70,7 +70,8 @@ def write(reply: Reply, result: ChatResult | None, spare_id: str) -> ChatResult:
         message = result.generations[0].message
         if not isinstance(message, AIMessage):
             return result
-        if [call.id for call in _calls(message)] == [call.id for call in reply.calls]:
+        asked = [*message.tool_calls, *message.invalid_tool_calls]
+        if [call["id"] for call in asked] == [call.id for call in reply.calls]:
             return result
     fields = {"content": reply.text or "", "id": spare_id}
     fields |= capture((reply.data or {}).get(_KEY, {}))

@@ -46,11 +46,11 @@ def _ainvoke(_: Link, __: Any, *args: Any, **options: Any) -> Any:
 
 
 @intercept(BaseTool, "arun", outside_tools)
-async def _arun(
+def _arun(
     link: Link, original: Any, tool: BaseTool, tool_input: Any, *args: Any, **options: Any
 ) -> Any:
     run = partial(original, tool, tool_input, *args, **options)
-    return await _call(link, run, tool, tool_input, options.get("tool_call_id"))
+    return _call(link, run, tool, tool_input, options.get("tool_call_id"))
 
 
 @intercept(BaseTool, "run", outside_tools)
@@ -65,6 +65,7 @@ async def _call(
     link: Link, run: Callable[[], Awaitable[Any]], tool: BaseTool, given: Any, call_id: str | None
 ) -> Any:
     message_id = link.talk.message_id(f"{link.notes['lane']}/{tool.name}/{call_id}")
+    made: list[ToolMessage] = []
 
     async def body() -> Any:
         values: list[Any] = []
@@ -76,9 +77,10 @@ async def _call(
         value = values[0] if values and values[0] is not returned else own and own[0].content
         failed = bool(own) and own[0].status == "error"
         if isinstance(returned, ToolMessage) and returned.artifact is None and not failed:
+            made[:] = [returned]
             return value
         for message in own:
-            message.id = message.id or message_id
+            _name(message, message_id)
         return logged_as(
             _Whole(returned), value if own else None, {"whole": encode(returned)}, failed
         )
@@ -87,12 +89,19 @@ async def _call(
     if not link.expects(call_id):
         arguments = tool._filter_injected_args(arguments)
     result = await link.tool(ToolCall(tool.name, arguments, call_id), body)
-    returned = _returned(link, result, tool, call_id)
+    is_as_made = made and result.source == "real" and not result.is_error
+    returned = made[0] if is_as_made else _returned(link, result, tool, call_id)
     if isinstance(returned, ToolMessage):
-        returned.id = returned.id or message_id
+        _name(returned, message_id)
     elif isinstance(returned, Command) and returned.graph and isinstance(returned.goto, str):
         link.gate.handoff(returned.goto)
     return returned
+
+
+def _name(message: ToolMessage, message_id: str) -> None:
+    """A message that is given no id gets a random one, which would differ in a fork."""
+    if not message.id or "id" not in message.model_fields_set:
+        message.id = message_id
 
 
 def _returned(link: Link, result: ToolResult, tool: BaseTool, call_id: str | None) -> Any:

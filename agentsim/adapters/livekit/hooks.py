@@ -8,7 +8,6 @@ import inspect
 from collections.abc import AsyncIterable, AsyncIterator
 from typing import Any
 
-from livekit.agents import llm
 from livekit.agents.voice import agent_activity
 
 from agentsim.adapters.common.chats import Snapshot
@@ -22,7 +21,7 @@ from agentsim.engine.calls import TurnAborted
 def _infer(session: Session, original: Any, *, node: Any, **options: Any) -> Any:
     agent = agent_activity._AgentActivityContextVar.get().agent
 
-    async def gated(chat_ctx: Any, tools: Any, settings: Any) -> AsyncIterator[llm.ChatChunk]:
+    async def gated(chat_ctx: Any, tools: Any, settings: Any) -> AsyncIterator[Any]:
         if (link := await session.link_for(agent)) is None:
             return
         chat = link.chat(Snapshot(list(chat_ctx.items), entries), session.specs(tools))
@@ -31,7 +30,7 @@ def _infer(session: Session, original: Any, *, node: Any, **options: Any) -> Any
             answer = node(chat_ctx, tools, settings)
             answer = await answer if inspect.isawaitable(answer) else answer
             if not isinstance(answer, AsyncIterable):
-                return [answer]
+                return [] if answer is None else [answer]
             chunks = []
             async for chunk in answer:
                 chunks.append(chunk)
@@ -42,7 +41,7 @@ def _infer(session: Session, original: Any, *, node: Any, **options: Any) -> Any
         link.settle(chat.transcript)
         session.note_cap(link)
         with contextlib.suppress(TurnAborted):
-            reply, _ = await link.model(chat, ask, read)
-            yield write(reply)
+            for chunk in write(*await link.model(chat, ask, read)):
+                yield chunk
 
     return original(node=gated, **options)

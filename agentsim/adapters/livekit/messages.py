@@ -47,21 +47,36 @@ def text_of(chunk: Any) -> str:
 
 
 def read(chunks: list[Any]) -> Reply:
-    whole = [chunk for chunk in chunks if isinstance(chunk, llm.ChatChunk)]
-    deltas = [chunk.delta for chunk in whole if chunk.delta]
-    calls = [call for delta in deltas for call in delta.tool_calls]
-    usage = next((chunk.usage for chunk in reversed(whole) if chunk.usage), None)
-    extra = {key: value for delta in deltas for key, value in (delta.extra or {}).items()}
+    text, usage, extra = "", None, {}
+    for chunk in chunks:
+        text += text_of(chunk)
+        if isinstance(chunk, llm.ChatChunk):
+            usage = chunk.usage or usage
+            if chunk.delta and chunk.delta.extra:
+                extra.update(chunk.delta.extra)
+    calls = _calls(chunks)
     extras = [call.extra for call in calls]
     return Reply(
-        "".join(map(text_of, chunks)) or None,
+        text or None,
         [ToolCall(call.name, call.arguments, call.call_id) for call in calls],
         Usage(usage.prompt_tokens, usage.completion_tokens) if usage else None,
         {_KEY: {"extra": extra, "calls": extras}} if extra or any(extras) else None,
     )
 
 
-def write(reply: Reply) -> llm.ChatChunk:
+def _calls(chunks: list[Any]) -> list[llm.FunctionToolCall]:
+    return [
+        call
+        for chunk in chunks
+        if isinstance(chunk, llm.ChatChunk) and chunk.delta
+        for call in chunk.delta.tool_calls
+    ]
+
+
+def write(reply: Reply, chunks: list[Any] | None) -> list[Any]:
+    """The chunks for `reply`, whose calls may have been given ids, or been edited."""
+    if chunks and [call.call_id for call in _calls(chunks)] == [call.id for call in reply.calls]:
+        return chunks
     kept = (reply.data or {}).get(_KEY, {})
     calls = [
         llm.FunctionToolCall(
@@ -72,4 +87,4 @@ def write(reply: Reply) -> llm.ChatChunk:
     delta = llm.ChoiceDelta(
         role="assistant", content=reply.text, tool_calls=calls, extra=kept.get("extra")
     )
-    return llm.ChatChunk(id="agentsim", delta=delta)
+    return [llm.ChatChunk(id="agentsim", delta=delta)]

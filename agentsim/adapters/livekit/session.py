@@ -23,7 +23,7 @@ NEEDS_TEXT_LLM = (
 switches: contextvars.ContextVar[list[Agent] | None]
 switches = contextvars.ContextVar("agentsim_switches", default=None)
 """The agents that the running tool has given to `update_agent`."""
-task_started: contextvars.ContextVar[asyncio.Future[Agent] | None]
+task_started: contextvars.ContextVar[asyncio.Future[Agent | None] | None]
 task_started = contextvars.ContextVar("agentsim_task_started", default=None)
 """Resolved when the running tool awaits an AgentTask."""
 
@@ -48,7 +48,8 @@ class Session(AgentSession[Any]):
         self._ready = asyncio.Event()
         self._copies: dict[int, tuple[Agent, Agent]] = {}
         self._originals: dict[int, Agent] = {}
-        self._specs: dict[Any, ToolSpec] = {}
+        self._offered: list[Any] = []
+        self._specs: list[ToolSpec] = []
 
     def begin_turn(self, link: Link) -> None:
         self.link = link
@@ -102,11 +103,10 @@ class Session(AgentSession[Any]):
         return agent
 
     def specs(self, tools: Sequence[Any]) -> list[ToolSpec]:
-        functions = [t for t in tools if isinstance(t, llm.FunctionTool | llm.RawFunctionTool)]
-        for tool in functions:
-            if tool not in self._specs:
-                self._specs[tool] = declared(tool)
-        return [self._specs[tool] for tool in functions]
+        if tools != self._offered:
+            functions = [t for t in tools if isinstance(t, llm.FunctionTool | llm.RawFunctionTool)]
+            self._offered, self._specs = list(tools), [declared(tool) for tool in functions]
+        return self._specs
 
     def note_cap(self, link: Link) -> None:
         speech, cap = agent_activity._SpeechHandleContextVar.get(None), self.options.max_tool_steps

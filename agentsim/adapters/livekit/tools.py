@@ -39,16 +39,24 @@ class _Body:
 
     def __init__(self, start: Callable[[], Coroutine[Any, Any, Any]]) -> None:
         self.switched: list[Agent] = []
-        self.awaits: asyncio.Future[Agent] = asyncio.get_running_loop().create_future()
+        self.awaits: asyncio.Future[Agent | None] = asyncio.get_running_loop().create_future()
+        """The AgentTask that the body awaits, or None once it has ended without one."""
         context = contextvars.copy_context()
         context.run(switches.set, self.switched)
         context.run(task_started.set, self.awaits)
-        self.task = asyncio.create_task(start(), context=context)
+        self.task = asyncio.create_task(self._run(start), context=context)
         _pass_through_activity_task_info(self.task)
+
+    async def _run(self, start: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
+        try:
+            return await start()
+        finally:
+            if not self.awaits.done():
+                self.awaits.set_result(None)
 
     async def outcome(self, agent: Agent, executor: _ToolExecutor, call_id: str) -> Any:
         try:
-            await asyncio.wait([self.task, self.awaits], return_when=asyncio.FIRST_COMPLETED)
+            started = await self.awaits
         except asyncio.CancelledError:
             running = executor._running_tasks.get(call_id)
             tasks = [self.task, *([running.exe_task] if running else [])]
@@ -56,8 +64,8 @@ class _Body:
                 task.cancel()
             await asyncio.wait(tasks)
             raise
-        if not self.task.done():
-            return logged_as(None, f"Started the task {self.awaits.result().id}.", _AGAIN)
+        if started is not None and not self.task.done():
+            return logged_as(None, f"Started the task {started.id}.", _AGAIN)
         if isinstance(agent, AgentTask) and agent.done() and not self.task.exception():
             return logged_as(None, self.task.result(), _AGAIN)
         if isinstance(self.task.exception(), llm.StopResponse):
@@ -65,7 +73,7 @@ class _Body:
         value = self.task.result()
         if isinstance(value, llm.ToolResult):
             return logged_as(value, value.output, {"no_reply": not value.reply_required})
-        items = list(value) if isinstance(value, list | tuple) else [value]
+        items = list(value) if isinstance(value, (list, tuple)) else [value]
         others = [item for item in items if not isinstance(item, Agent)]
         if len(others) == len(items) and not self.switched:
             return _plain(value)
