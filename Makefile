@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-EXTRAS = test,mcp,openai,playground,adk,langchain,livekit,openai-agents,pydantic-ai
+EXTRAS = test,test-mcp,mcp,openai,playground,adk,langchain,livekit,openai-agents,pydantic-ai
 
 .PHONY: lab test lint bench
 

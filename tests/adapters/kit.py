@@ -21,13 +21,13 @@ KITS = {
     "langchain": "langchain",
     "livekit": "livekit.agents",
 }
-# Where a test does not apply. For MCP, two frameworks need a further package.
+# Where a test does not apply. Our own MCP client has its tests in tests/toolsets.
 LACKING = {
     "test_a_sub_agent": ["livekit"],
     "test_an_abort_in_a_sub_agent": ["livekit"],
     "test_a_handoff": ["pydantic_ai"],
     "test_the_cap": ["own"],
-    "test_mcp_tools": ["own", "pydantic_ai", "langchain"],
+    "test_mcp_tools": ["own"],
 }
 
 

@@ -1,5 +1,6 @@
 """Each framework's own MCP client, on a real server that two simulators share."""
 
+import asyncio
 import re
 import sys
 from pathlib import Path
@@ -37,7 +38,28 @@ def livekit(kit, script):
     return kit.agent(script, [MCPToolset(id="stock", mcp_server=server)])
 
 
-AGENTS = {"openai_agents": openai_agents, "adk": adk, "livekit": livekit}
+def transport():
+    pytest.importorskip("fastmcp")
+    from fastmcp.client.transports import StdioTransport
+
+    return StdioTransport(**SERVER)
+
+
+def pydantic_ai(kit, script):
+    where = transport()
+    from pydantic_ai.mcp import MCPToolset
+
+    return kit.agent(script, toolsets=[MCPToolset(where, init_timeout=90)])
+
+
+def langchain(kit, script):
+    where = transport()
+    from langchain.mcp import MCPAdapter
+
+    return kit.agent(script, asyncio.run(MCPAdapter(where).list_tools()))
+
+
+AGENTS = {make.__name__: make for make in (openai_agents, adk, livekit, pydantic_ai, langchain)}
 
 
 def test_mcp_tools(kit):

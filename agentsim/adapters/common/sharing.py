@@ -8,6 +8,10 @@ from agentsim.engine.resources import Resources
 _holders: Counter[int] = Counter()
 
 
+def is_held(shared: object) -> bool:
+    return id(shared) in _holders
+
+
 def hold(resources: Resources, shared: object, close: Callable[[], Awaitable[object]]) -> None:
     if shared in resources:
         return

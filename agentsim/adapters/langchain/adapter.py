@@ -15,6 +15,7 @@ from langgraph.pregel import Pregel
 from langgraph.types import Command
 
 import agentsim.adapters.langchain.tools  # noqa: F401 (for its hooks)
+from agentsim.adapters.common.fastmcp import connections_held_by
 from agentsim.adapters.common.link import Link
 from agentsim.adapters.common.survey import referred_to, variables
 from agentsim.adapters.langchain.hooks import FRAMEWORK, settle
@@ -133,7 +134,7 @@ class _Talk(Conversation):
         return f"agentsim{place}#{count}"
 
     async def turn(self, text: str, gate: Invocation) -> None:
-        with Link(FRAMEWORK, gate, self).bound() as link:
+        with Link(FRAMEWORK, gate, self).bound() as link, connections_held_by(gate.resources):
             try:
                 await self._run(self._input(text))
             except GraphRecursionError as error:

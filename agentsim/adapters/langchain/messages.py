@@ -22,6 +22,7 @@ from agentsim.log.values import capture
 
 _KEY = "langchain"
 _TAG = "__langchain__"
+_TEXT_BLOCK = {"type", "text", "id"}
 
 
 def entries(messages: Sequence[Any]) -> Iterator[Entry]:
@@ -107,6 +108,17 @@ def tool_messages(returned: Any) -> Iterator[ToolMessage]:
     elif isinstance(returned, list | tuple):
         for item in returned:
             yield from tool_messages(item)
+
+
+def text_in_blocks(content: Any) -> str | None:
+    """An MCP server's text. LangChain puts it in blocks with random ids, so no two are equal."""
+    if type(content) is not list or not content:
+        return None
+    if all(
+        isinstance(b, dict) and b.keys() == _TEXT_BLOCK and b["type"] == "text" for b in content
+    ):
+        return "\n".join(str(block["text"]) for block in content)
+    return None
 
 
 def encode(value: Any) -> Any:

@@ -14,7 +14,7 @@ from langgraph.types import Command
 from agentsim.adapters.common.hooks import allow_as_key, intercept
 from agentsim.adapters.common.link import Link, logged_as
 from agentsim.adapters.langchain.hooks import outside_tools
-from agentsim.adapters.langchain.messages import decode, encode, tool_messages
+from agentsim.adapters.langchain.messages import decode, encode, text_in_blocks, tool_messages
 from agentsim.engine.calls import ToolResult
 from agentsim.engine.functions import in_thread
 from agentsim.log.replies import ToolCall
@@ -76,7 +76,9 @@ async def _call(
             return returned
         value = values[0] if values and values[0] is not returned else own and own[0].content
         failed = bool(own) and own[0].status == "error"
-        if isinstance(returned, ToolMessage) and returned.artifact is None and not failed:
+        if (text := text_in_blocks(value)) is not None:
+            value = text
+        elif isinstance(returned, ToolMessage) and returned.artifact is None and not failed:
             made[:] = [returned]
             return value
         for message in own:

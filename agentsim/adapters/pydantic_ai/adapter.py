@@ -9,6 +9,7 @@ from pydantic_ai.exceptions import UsageLimitExceeded
 from pydantic_ai.models.test import TestModel
 from pydantic_ai.toolsets import AbstractToolset, CombinedToolset, FunctionToolset
 
+from agentsim.adapters.common.fastmcp import connections_held_by
 from agentsim.adapters.common.link import Link
 from agentsim.adapters.common.survey import referred_to
 from agentsim.adapters.pydantic_ai.hooks import FRAMEWORK
@@ -65,8 +66,9 @@ class PydanticAIAdapter(Adapter):
         found = []
         for member, name, toolsets in self._members():
             context = RunContext(deps=self.options["deps"], model=TestModel(), usage=RunUsage())
-            async with await CombinedToolset(toolsets).for_run(context) as opened:
-                tools = await (await opened.for_run_step(context)).get_tools(context)
+            with connections_held_by(resources):
+                async with await CombinedToolset(toolsets).for_run(context) as opened:
+                    tools = await (await opened.for_run_step(context)).get_tools(context)
             found += [
                 ToolEntry(name, tool, listed.tool_def.description or "", member)
                 for tool, listed in tools.items()
@@ -107,7 +109,7 @@ class _Talk(Conversation):
 
     async def turn(self, text: str, gate: Invocation) -> None:
         agent, options = self._adapter.agent, self._adapter.options
-        with Link(FRAMEWORK, gate, self).bound() as link:
+        with Link(FRAMEWORK, gate, self).bound() as link, connections_held_by(gate.resources):
             try:
                 result = await agent.run(
                     text, message_history=self._messages, infer_name=False, **options
