@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from agentsim.agents.agent import Agent, AgentTool, Handoff, Model, own_tools
 from agentsim.agents.models import HumanModel, ScriptedModel
-from agentsim.agents.toolbox import Listing, Toolbox, entries
+from agentsim.agents.toolbox import Listing, Survey, Toolbox
 from agentsim.agents.toolsets import Toolset
 from agentsim.engine.adapter import Adapter, Conversation
 from agentsim.engine.calls import Target, ToolResult
@@ -28,31 +28,28 @@ class OwnAdapter(Adapter):
         self.agent, self.name = agent, agent.name
         self._models = {} if model is None else {agent: model}
         self.lists_all_tools = not any(
-            isinstance(item, Toolset) for member in self._survey()[1] for item in member.tools
+            isinstance(item, Toolset) for member in self._survey().agents for item in member.tools
         )
 
     def start(self) -> Conversation:
         return _Dialogue(self.agent, {}, self._models)
 
     def tools(self) -> Sequence[ToolEntry]:
-        return self._survey()[0]
+        return self._survey().entries
 
     async def find_tools(self, resources: Resources) -> Sequence[ToolEntry]:
-        found, agents = [], [self.agent]
-        for agent in agents:  # which grows as more are met
+        survey = Survey(self.agent)
+        for agent in survey.agents:
             listing = await Toolbox(agent).listing(resources)
-            new, others = entries(agent, (tool for tool, _ in listing.tools.values()))
-            found += new
-            agents += [other for other in dict.fromkeys(others) if other not in agents]
-        return found
+            survey.add(agent, [tool for tool, _ in listing.tools.values()])
+        return survey.entries
 
-    def _survey(self) -> tuple[list[ToolEntry], list[Agent]]:
-        found, agents = [], [self.agent]
-        for agent in agents:
-            new, others = entries(agent, (tool for tool, _ in own_tools(agent)))
-            found += new
-            agents += [other for other in dict.fromkeys(others) if other not in agents]
-        return found, agents
+    def _survey(self) -> Survey:
+        """What is known with no toolset opened."""
+        survey = Survey(self.agent)
+        for agent in survey.agents:
+            survey.add(agent, [tool for tool, _ in own_tools(agent)])
+        return survey
 
 
 def model_call(model: Model | None, chat: Chat) -> Callable[[], Awaitable[Any]] | None:

@@ -73,13 +73,17 @@ def _as_tool(item: Any, toolset: Toolset) -> Tool:
     return made
 
 
-def entries(agent: Agent, tools: Iterable[Tool]) -> tuple[list[ToolEntry], list[Agent]]:
-    """Catalog entries for an agent's tools, and the other agents that they lead to."""
-    tools = list(tools)
-    return (
-        [
-            ToolEntry(agent.name, tool.name, tool.description, agent, None, tool.function)
-            for tool in tools
-        ],
-        [tool.agent for tool in tools if isinstance(tool, AgentTool | Handoff)],
-    )
+class Survey:
+    """Catalog entries for the tools of an agent, and of the agents that they lead to."""
+
+    def __init__(self, root: Agent) -> None:
+        self.entries: list[ToolEntry] = []
+        self.agents = [root]
+        """It grows as tools are added, so one loop over it meets every agent."""
+
+    def add(self, agent: Agent, tools: Iterable[Tool]) -> None:
+        for tool in tools:
+            entry = ToolEntry(agent.name, tool.name, tool.description, agent, None, tool.function)
+            self.entries.append(entry)
+            if isinstance(tool, AgentTool | Handoff) and tool.agent not in self.agents:
+                self.agents.append(tool.agent)

@@ -21,6 +21,8 @@ def plan(gate: Gate, call: Call, caller: Caller) -> Plan | str:
         return "the recording has no reply for it"
     if call.ask is None:
         return "you are the model, so answer it by hand"
+    if not gate.settings.allow_real and (gap := gate.settings.catalog.gap()):
+        return gap  # The tool has turned up during the run, and asking the model might run it.
     return Plan("real", caller.context, runs_body=True)
 
 

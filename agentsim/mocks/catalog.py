@@ -105,10 +105,13 @@ class Catalog:
             if entry.unreachable:
                 raise MockError(f"Cannot mock {key!r}: {entry.unreachable}.")
 
-    def check_all_reachable(self) -> None:
-        """What `allow_real=False` promises."""
+    def gap(self) -> str | None:
+        """Why the promise of `allow_real=False` cannot be kept, if it cannot."""
         for entry in self.entries:
             if entry.unreachable:
-                raise MockError(
-                    f"allow_real=False cannot hold back {entry.name!r}: {entry.unreachable}."
-                )
+                return f"allow_real=False cannot hold back {entry.name!r}: {entry.unreachable}"
+        return None
+
+    def check_all_reachable(self) -> None:
+        if gap := self.gap():
+            raise MockError(f"{gap}.")

@@ -6,6 +6,7 @@ A module in `kits` has:
 - `as_tool(agent)`: a tool named after it, whose argument is named `REQUEST`
 - `tool(function)`: the framework's own tool object
 - `handing_over(script, agent)` and `handoff_call(name)`: an agent that can hand over, and how
+- `late_hosted(script)`: an agent whose model is offered the hosted tool `HOSTED` only as it runs
 - `bare(agent, text)`: a run with no simulator, giving the last reply
 - `capped(rounds)` and `LENIENT`: options for `adapt`
 """
@@ -26,6 +27,7 @@ LACKING = {
     "test_a_sub_agent": ["livekit"],
     "test_an_abort_in_a_sub_agent": ["livekit"],
     "test_a_handoff": ["pydantic_ai"],
+    "test_a_late_hosted_tool": ["own"],
     "test_the_cap": ["own"],
     "test_mcp_tools": ["own"],
 }

@@ -9,7 +9,7 @@ import pytest
 from agentsim import MockError, Simulator, ToolCall, adapt, call, mock_tools
 from agentsim.engine.runners import loop_thread
 from tests.adapters.kit import Script
-from tests.adapters.shop import FIND, errors, outputs, replayed, results
+from tests.adapters.shop import FIND, errors, outputs, replayed, results, unreachable
 
 
 def lenient(kit, agent):
@@ -77,6 +77,18 @@ def test_allow_real_off(kit, shop):
     with Simulator(kit.agent(Script(FIND, "Done."), shop.tools), allow_real=False) as sim:
         sim.run("Where is A17?")
         assert ([call.tool for call in sim.pending], shop.ran) == (["find_order"], [])
+
+
+def test_a_late_hosted_tool(kit):
+    script = Script("Found on the web.")
+    with Simulator(kit.late_hosted(script), allow_real=False) as sim:
+        assert unreachable(sim) == []
+        with pytest.raises(MockError, match=kit.HOSTED):
+            sim.run("Search.")
+        assert (unreachable(sim), script.heard) == ([kit.HOSTED], [])
+        sim.allow_real = True
+        sim.run()
+        assert sim.events[-1].text == "Found on the web."
 
 
 def test_answers_by_hand(kit, shop):

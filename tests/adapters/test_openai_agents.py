@@ -151,3 +151,20 @@ def test_a_key_is_needed_only_to_ask_the_model(shop, monkeypatch):
         assert (shop.ran, sim.status, "OPENAI_API_KEY" in sim.reason) == (["A17"], "failed", True)
         sim.answer("Done.")
         assert sim.status == "idle"
+
+
+def test_a_run_stops_at_the_hosted_tool_of_an_agent_that_a_handoff_builds():
+    inner = Script("Found on the web.")
+
+    async def build(context, arguments):
+        return kit.agent(inner, [WebSearchTool()], "research")
+
+    later = handoff(Agent("research"))
+    later.on_invoke_handoff = build
+    agent = kit.agent(Script(call("transfer_to_research")), handoffs=[later])
+    with Simulator(agent, allow_real=False) as sim:
+        sim.run("Search.")
+        assert (sim.status, inner.heard) == ("paused", [])
+        assert "cannot hold back 'web_search'" in sim.reason
+        with pytest.raises(MockError, match="web_search"):
+            sim.step()

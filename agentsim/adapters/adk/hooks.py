@@ -22,7 +22,7 @@ from google.adk.tools.transfer_to_agent_tool import transfer_to_agent
 from google.adk.utils._sync_runner import use_sync_callable_runner
 from google.adk.workflow import _node_runner
 
-from agentsim.adapters.adk.messages import entries, gate_id, read, specs, write
+from agentsim.adapters.adk.messages import entries, gate_id, hosted_names, read, specs, write
 from agentsim.adapters.common.chats import Snapshot
 from agentsim.adapters.common.hooks import intercept
 from agentsim.adapters.common.link import Link, finder, logged_as
@@ -92,6 +92,8 @@ def _call_model(
     async def responses() -> AsyncGenerator[LlmResponse]:
         link.acting(context.agent, context.agent.name)
         transcript = Snapshot(request.contents, entries, request.config.system_instruction)
+        for name in hosted_names(request):
+            link.offers_hosted(name)
         chat = link.chat(transcript, specs(request))
 
         async def ask() -> list[LlmResponse]:

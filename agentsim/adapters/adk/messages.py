@@ -52,6 +52,16 @@ def specs(request: LlmRequest) -> list[ToolSpec]:
     ]
 
 
+def hosted_names(request: LlmRequest) -> list[str]:
+    return [
+        name
+        for tool in request.config.tools or ()
+        if isinstance(tool, types.Tool)
+        for name in sorted(tool.model_fields_set - {"function_declarations"})
+        if getattr(tool, name) is not None
+    ]
+
+
 def _schema(schema: types.Schema | None) -> Any:
     return schema and schema.json_schema.model_dump(mode="json", exclude_none=True, by_alias=True)
 

@@ -13,8 +13,10 @@ from agentsim.engine.invocation import Invocation, locate
 from agentsim.errors import StateError, ToolError
 from agentsim.log.chat import ToolSpec
 from agentsim.log.replies import Reply, ToolCall
+from agentsim.mocks.catalog import ToolEntry
 
 T = TypeVar("T")
+HOSTED = "the model's provider runs it"
 
 _link: contextvars.ContextVar["Link | None"] = contextvars.ContextVar("agentsim_link", default=None)
 
@@ -102,6 +104,14 @@ class Link:
         self.owner = agent
         if name != self.gate.agent:
             self.gate.handoff(name)
+
+    @property
+    def allow_real(self) -> bool:
+        return self.gate._gate.settings.allow_real
+
+    def offers_hosted(self, name: str, why: str = HOSTED) -> None:
+        """The next model call comes with a tool that cannot be held, which no survey may find."""
+        self.gate._gate.settings.catalog.add([ToolEntry(self.gate.agent, name, unreachable=why)])
 
     def chat(self, transcript: Snapshot, tools: Sequence[ToolSpec]) -> FrameworkChat:
         if self._transcript is not None:

@@ -14,6 +14,8 @@ from agentsim.errors import StateError
 T = TypeVar("T")
 
 _bridges: "weakref.WeakSet[Bridge]" = weakref.WeakSet()
+# Work is either submitted before a bridge closes, and so cancelled, or else finds it closed.
+_lock = threading.RLock()
 
 
 class Bridge:
@@ -22,6 +24,8 @@ class Bridge:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop, self.closed = loop, False
         self._waiting: set[concurrent.futures.Future[Any]] = set()
+        with _lock:
+            _bridges.add(self)
 
     def block(self, work: Coroutine[Any, Any, T]) -> T:
         if running_loop() is self.loop:
@@ -41,21 +45,23 @@ class Bridge:
         return await asyncio.wrap_future(self._submit(work))
 
     def close(self) -> None:
-        self.closed = True
-        for future in self._waiting.copy():
+        with _lock:
+            self.closed, waiting = True, self._waiting.copy()
+        for future in waiting:
             future.cancel()
 
     def _submit(self, work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
-        _bridges.add(self)
-        future = asyncio.run_coroutine_threadsafe(work, self.loop)
-        self._waiting.add(future)
+        with _lock:
+            future = asyncio.run_coroutine_threadsafe(work, self.loop)
+            self._waiting.add(future)
         future.add_done_callback(self._waiting.discard)
         return future
 
 
 def _release_threads() -> None:
-    for bridge in list(_bridges):
-        bridge.close()
+    with _lock:
+        for bridge in list(_bridges):
+            bridge.close()
 
 
 # Python joins pool threads before `atexit` runs, so one that is paused would hang the exit.

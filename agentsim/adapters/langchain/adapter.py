@@ -16,10 +16,10 @@ from langgraph.types import Command
 
 import agentsim.adapters.langchain.tools  # noqa: F401 (for its hooks)
 from agentsim.adapters.common.fastmcp import connections_held_by
-from agentsim.adapters.common.link import Link
+from agentsim.adapters.common.link import HOSTED, Link
 from agentsim.adapters.common.survey import referred_to, variables
 from agentsim.adapters.langchain.hooks import FRAMEWORK, settle
-from agentsim.adapters.langchain.messages import declared
+from agentsim.adapters.langchain.messages import declared, hosted_name
 from agentsim.engine.adapter import Adapter, Conversation
 from agentsim.engine.functions import in_thread
 from agentsim.engine.invocation import Invocation
@@ -93,10 +93,9 @@ def _entries(graph: Any, name: str, parts: list[Any]) -> Iterator[ToolEntry]:
         if isinstance(model, RunnableBinding) and "ls_structured_output_format" not in model.kwargs:
             offered += [tool for tool in model.kwargs.get("tools") or () if isinstance(tool, dict)]
     for tool in offered:
-        if (spec := declared(tool)) is None and "function_declarations" not in tool:
-            label = tool.get("name") or tool.get("type") or next(iter(tool), "")
-            yield ToolEntry(name, label, "", graph, "the model's provider runs it")
-        elif spec is not None and not tools:
+        if label := hosted_name(tool):
+            yield ToolEntry(name, label, "", graph, HOSTED)
+        elif (spec := declared(tool)) is not None and not tools:
             why = "the graph's own code answers it, with no LangChain tool that could be held"
             yield ToolEntry(name, spec.name, spec.description, graph, why)
 

@@ -20,7 +20,7 @@ from langgraph.pregel._loop import PregelLoop
 from agentsim.adapters.common.chats import Snapshot
 from agentsim.adapters.common.hooks import intercept
 from agentsim.adapters.common.link import Link, finder
-from agentsim.adapters.langchain.messages import declared, entries, read, write
+from agentsim.adapters.langchain.messages import declared, entries, hosted_name, read, write
 from agentsim.engine.functions import in_thread
 
 FRAMEWORK = "langchain"
@@ -131,6 +131,8 @@ async def _ask(
     notes, tools = link.notes, list(options.get("tools") or ())
     if tools != notes.get("tools"):
         notes["tools"], notes["specs"] = tools, [spec for t in tools if (spec := declared(t))]
+        for name in filter(None, map(hosted_name, tools)):
+            link.offers_hosted(name)
     chat, lane = link.chat(Snapshot(messages, entries), notes["specs"]), _lane(link)
     reply, result = await link.model(chat, ask, read, lane)
     return write(reply, result, link.talk.message_id(lane))

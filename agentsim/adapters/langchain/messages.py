@@ -22,6 +22,8 @@ from agentsim.log.values import capture
 
 _KEY = "langchain"
 _TAG = "__langchain__"
+# Gemini's and Bedrock's forms of the user's own tools.
+_NOT_HOSTED = {"function_declarations", "functionDeclarations", "toolSpec", "cachePoint"}
 _TEXT_BLOCK = {"type", "text", "id"}
 
 
@@ -47,6 +49,13 @@ def declared(tool: Any) -> ToolSpec | None:
     if "name" in inner and (schema is not None or tool.get("type") == "function"):
         return spec(inner["name"], inner.get("description"), schema)
     return None
+
+
+def hosted_name(tool: Any) -> str | None:
+    """The name of a bound tool that the model's provider runs."""
+    if not isinstance(tool, dict) or declared(tool) or not _NOT_HOSTED.isdisjoint(tool):
+        return None
+    return str(tool.get("name") or tool.get("type") or next(iter(tool), ""))
 
 
 def read(result: ChatResult) -> Reply:

@@ -11,7 +11,7 @@ from livekit.agents.utils.misc import camel_to_snake_case
 import agentsim.adapters.livekit.hooks
 import agentsim.adapters.livekit.tools  # noqa: F401 (both for their hooks)
 from agentsim.adapters.common.chats import Snapshot
-from agentsim.adapters.common.link import Link
+from agentsim.adapters.common.link import HOSTED, Link
 from agentsim.adapters.common.survey import referred_to, variables
 from agentsim.adapters.livekit.copies import Borrowed, borrow
 from agentsim.adapters.livekit.messages import entries
@@ -89,7 +89,7 @@ def _entries(member: Any, tools: Sequence[Any]) -> Iterator[ToolEntry]:
         if isinstance(tool, models.FunctionTool | models.RawFunctionTool):
             yield ToolEntry(name, tool.id, getattr(tool.info, "description", None) or "", owner)
         else:
-            yield ToolEntry(name, tool.id, "", owner, "the model's provider runs it")
+            yield ToolEntry(name, tool.id, "", owner, HOSTED)
 
 
 class _Talk(Conversation):

@@ -24,7 +24,7 @@ def _infer(session: Session, original: Any, *, node: Any, **options: Any) -> Any
     async def gated(chat_ctx: Any, tools: Any, settings: Any) -> AsyncIterator[Any]:
         if (link := await session.link_for(agent)) is None:
             return
-        chat = link.chat(Snapshot(list(chat_ctx.items), entries), session.specs(tools))
+        chat = link.chat(Snapshot(list(chat_ctx.items), entries), session.specs(tools, link))
 
         async def ask() -> list[Any]:
             answer = node(chat_ctx, tools, settings)

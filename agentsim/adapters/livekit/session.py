@@ -102,10 +102,14 @@ class Session(AgentSession[Any]):
         self._originals[id(agent)] = original
         return agent
 
-    def specs(self, tools: Sequence[Any]) -> list[ToolSpec]:
+    def specs(self, tools: Sequence[Any], link: Link) -> list[ToolSpec]:
         if tools != self._offered:
-            functions = [t for t in tools if isinstance(t, llm.FunctionTool | llm.RawFunctionTool)]
-            self._offered, self._specs = list(tools), [declared(tool) for tool in functions]
+            self._offered, self._specs = list(tools), []
+            for tool in tools:
+                if isinstance(tool, llm.FunctionTool | llm.RawFunctionTool):
+                    self._specs.append(declared(tool))
+                else:
+                    link.offers_hosted(tool.id)
         return self._specs
 
     def note_cap(self, link: Link) -> None:

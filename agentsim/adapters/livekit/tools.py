@@ -99,7 +99,7 @@ async def _execute(session: Session, original: Any, executor: _ToolExecutor, **o
         raise llm.StopResponse from None  # LiveKit would log it as the tool's failure.
     if result.data == _AGAIN and not isinstance(result.value, _Handover):
         # No log can hold an agent or a task under way, so only the body can bring one back.
-        if ran or link.gate._gate.settings.allow_real:
+        if ran or link.allow_real:
             return await (ran[0].task if ran else start())
         link.gate.error(f"{call.name} has to run again to change agents, but allow_real is off.")
     if isinstance(result.value, _Handover):

@@ -9,14 +9,12 @@ from agents.run import DEFAULT_MAX_TURNS
 
 from agentsim.adapters.common.link import Link
 from agentsim.adapters.common.survey import referred_to
-from agentsim.adapters.openai_agents.hooks import FRAMEWORK
+from agentsim.adapters.openai_agents.hooks import FRAMEWORK, UNREACHABLE
 from agentsim.adapters.openai_agents.servers import keep_connected
 from agentsim.engine.adapter import Adapter, Conversation
 from agentsim.engine.invocation import Invocation
 from agentsim.engine.resources import Resources
 from agentsim.mocks.catalog import ToolEntry
-
-_UNREACHABLE = "it is no function tool, so the model's provider or the SDK runs it directly"
 
 
 class OpenAIAgentsAdapter(Adapter):
@@ -82,7 +80,7 @@ class OpenAIAgentsAdapter(Adapter):
 def _entry(agent: Agent[Any], tool: Any) -> ToolEntry:
     if isinstance(tool, FunctionTool):
         return ToolEntry(agent.name, tool.name, tool.description, agent)
-    return ToolEntry(agent.name, tool.name, "", agent, _UNREACHABLE)
+    return ToolEntry(agent.name, tool.name, "", agent, UNREACHABLE)
 
 
 class _Talk(Conversation):

@@ -29,6 +29,7 @@ from agentsim.log.values import as_text
 FRAMEWORK = "openai_agents"
 _find = finder(FRAMEWORK)
 allow_as_key(FunctionTool)
+UNREACHABLE = "it is no function tool, so the model's provider or the SDK runs it directly"
 
 
 @intercept(runs.AgentRunner, "run", _find)
@@ -123,11 +124,12 @@ async def _stream(link: Link, original: Any, **options: Any) -> AsyncIterator[An
 
 async def _ask(link: Link, ask: Callable[[], Awaitable[ModelResponse]]) -> ModelResponse:
     notes = link.notes
-    specs = [
-        spec(tool.name, tool.description, tool.params_json_schema)
-        for tool in notes.get("tools", ())
-        if isinstance(tool, FunctionTool)
-    ]
+    specs = []
+    for tool in notes.get("tools", ()):
+        if isinstance(tool, FunctionTool):
+            specs.append(spec(tool.name, tool.description, tool.params_json_schema))
+        else:
+            link.offers_hosted(tool.name, UNREACHABLE)
     specs += [spec(h.tool_name, h.tool_description, h.input_json_schema) for h in notes["handoffs"]]
     transcript = Snapshot(notes["input"].input, entries, notes["input"].instructions)
     return write(*await link.model(link.chat(transcript, specs), ask, read))

@@ -10,9 +10,10 @@ from pydantic_ai.models.test import TestModel
 from pydantic_ai.toolsets import AbstractToolset, CombinedToolset, FunctionToolset
 
 from agentsim.adapters.common.fastmcp import connections_held_by
-from agentsim.adapters.common.link import Link
+from agentsim.adapters.common.link import HOSTED, Link
 from agentsim.adapters.common.survey import referred_to
 from agentsim.adapters.pydantic_ai.hooks import FRAMEWORK
+from agentsim.adapters.pydantic_ai.messages import hosted_names
 from agentsim.engine.adapter import Adapter, Conversation
 from agentsim.engine.invocation import Invocation
 from agentsim.engine.resources import Resources
@@ -56,10 +57,8 @@ class PydanticAIAdapter(Adapter):
                         ToolEntry(name, tool.name, tool.description or "", member)
                         for tool in toolset.tools.values()
                     ]
-            for native in member.root_capability.get_native_tools():
-                label = getattr(native, "kind", None) or getattr(native, "__name__", "native")
-                if label != "tool_search":  # Every agent has it, and it only lists other tools.
-                    found.append(ToolEntry(name, label, "", member, "the model's provider runs it"))
+            for label in hosted_names(member.root_capability.get_native_tools()):
+                found.append(ToolEntry(name, label, "", member, HOSTED))
         return found
 
     async def find_tools(self, resources: Resources) -> Sequence[ToolEntry]:

@@ -20,7 +20,7 @@ from pydantic_ai.toolsets import AbstractToolset, FunctionToolset, ToolsetTool, 
 from agentsim.adapters.common.chats import Snapshot, spec
 from agentsim.adapters.common.hooks import allow_as_key, intercept
 from agentsim.adapters.common.link import Link, finder, logged_as
-from agentsim.adapters.pydantic_ai.messages import entries, read, write
+from agentsim.adapters.pydantic_ai.messages import entries, hosted_names, read, write
 from agentsim.log.replies import ToolCall
 
 FRAMEWORK = "pydantic_ai"
@@ -105,6 +105,8 @@ class _GatedModel(WrapperModel):
             spec(tool.name, tool.description, tool.parameters_json_schema)
             for tool in parameters.function_tools
         ]
+        for name in hosted_names(parameters.native_tools):
+            self._link.offers_hosted(name)
         chat = self._link.chat(Snapshot(messages, entries), tools)
         return write(*await self._link.model(chat, ask, read))
 

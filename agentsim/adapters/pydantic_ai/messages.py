@@ -36,6 +36,12 @@ def entries(messages: Sequence[Any]) -> Iterator[Entry]:
                 yield Said("user" if isinstance(part, UserPromptPart) else "system", str(content))
 
 
+def hosted_names(native_tools: Sequence[Any]) -> list[str]:
+    names = [getattr(t, "kind", None) or getattr(t, "__name__", "native") for t in native_tools]
+    # Every agent has this one, and it only lists other tools.
+    return [str(name) for name in names if name != "tool_search"]
+
+
 def read(response: ModelResponse) -> Reply:
     usage, data = response.usage, None
     if not all(_is_plain(part) for part in response.parts):

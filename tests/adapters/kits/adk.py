@@ -10,6 +10,7 @@ from google.genai import types
 
 from agentsim import call
 
+HOSTED = "google_search"
 LENIENT = {}
 REQUEST = "request"
 tool = FunctionTool
@@ -47,6 +48,13 @@ def handing_over(script, other):
 
 def handoff_call(name):
     return call("transfer_to_agent", agent_name=name)
+
+
+def late_hosted(script):
+    def add_search(callback_context, llm_request):
+        llm_request.config.tools = [types.Tool(google_search=types.GoogleSearch())]
+
+    return agent(script, before_model_callback=add_search)
 
 
 def bare(agent, text):

@@ -2,6 +2,7 @@ import asyncio
 from typing import Any
 
 from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_model_call
 from langchain.tools import ToolRuntime
 from langchain_core import tools as langchain_tools
 from langchain_core.language_models import BaseChatModel
@@ -13,6 +14,7 @@ from langgraph.types import Command
 
 from agentsim import call
 
+HOSTED = "web_search"
 LENIENT = {}
 REQUEST = "request"
 tool = langchain_tools.tool
@@ -72,6 +74,14 @@ def handing_over(script, other):
 
 def handoff_call(name):
     return call(f"transfer_to_{name}")
+
+
+def late_hosted(script):
+    @wrap_model_call
+    async def add_search(request, handler):
+        return await handler(request.override(tools=[*request.tools, {"type": HOSTED}]))
+
+    return agent(script, middleware=[add_search])
 
 
 def bare(agent, text):

@@ -7,6 +7,7 @@ from livekit.agents import DEFAULT_API_CONNECT_OPTIONS, Agent, AgentSession, fun
 
 from agentsim import call
 
+HOSTED = "web_search"
 LENIENT = {"max_tool_steps": 20}
 
 
@@ -73,6 +74,14 @@ def handing_over(script, other):
 
 def handoff_call(name):
     return call(f"transfer_to_{name}")
+
+
+def late_hosted(script):
+    class Searching(Agent):
+        async def on_enter(self):
+            await self.update_tools([llm.ProviderTool(id=HOSTED)])
+
+    return Searching(instructions="Help.", llm=Scripted(script))
 
 
 def bare(agent, text):

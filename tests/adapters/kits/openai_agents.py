@@ -1,10 +1,11 @@
 import asyncio
 
-from agents import Agent, FunctionTool, RunConfig, Runner, Usage, function_tool
+from agents import Agent, FunctionTool, RunConfig, Runner, Usage, WebSearchTool, function_tool
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 
 from agentsim import call
 
+HOSTED = "web_search"
 LENIENT = {"run_config": RunConfig(tool_not_found_behavior="return_error_to_model")}
 REQUEST = "input"
 tool = function_tool
@@ -46,6 +47,14 @@ def handing_over(script, other):
 
 def handoff_call(name):
     return call(f"transfer_to_{name}")
+
+
+def late_hosted(script):
+    class Searching(Agent):
+        async def get_all_tools(self, *args, **options):
+            return await Agent.get_all_tools(self.clone(tools=[WebSearchTool()]), *args, **options)
+
+    return Searching("support", model=model(script))
 
 
 def bare(agent, text):

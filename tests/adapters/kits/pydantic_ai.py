@@ -1,4 +1,5 @@
 import asyncio
+from dataclasses import replace
 
 from pydantic_ai import (
     Agent,
@@ -8,9 +9,12 @@ from pydantic_ai import (
     Tool,
     ToolCallPart,
     UsageLimits,
+    WebSearchTool,
 )
+from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.models.function import FunctionModel
 
+HOSTED = "web_search"
 LENIENT = {}
 REQUEST = "request"
 tool = Tool
@@ -37,6 +41,15 @@ def as_tool(agent):
         return (await agent.run(request)).output
 
     return Tool(ask, name=agent.name)
+
+
+def late_hosted(script):
+    class AddSearch(AbstractCapability):
+        async def before_model_request(self, ctx, request):
+            parameters = replace(request.model_request_parameters, native_tools=[WebSearchTool()])
+            return replace(request, model_request_parameters=parameters)
+
+    return agent(script, capabilities=[AddSearch()])
 
 
 def bare(agent, text):
