@@ -30,6 +30,15 @@ def chromium():
     return path
 
 
+@pytest.fixture
+def kernel(tmp_path, monkeypatch):
+    from tests.real_kernel import started_in
+
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    with started_in(tmp_path) as kernel:
+        yield kernel
+
+
 def fail_on_skip(report):
     if report.skipped and os.environ.get("AGENTSIM_NO_SKIPS"):
         report.outcome = "failed"

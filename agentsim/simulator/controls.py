@@ -10,6 +10,7 @@ from agentsim.engine.replay import Divergence
 from agentsim.engine.session import Status
 from agentsim.errors import StateError, UsageError
 from agentsim.log.events import Event
+from agentsim.log.names import suggest
 from agentsim.log.values import capture, shorten
 from agentsim.mocks.catalog import ToolEntry
 from agentsim.mocks.scopes import Caller
@@ -117,6 +118,7 @@ class Controls(Readable):
     def repeats(self, policy: RepeatPolicy | None) -> None:
         check_policy(policy)
         self._core.settings.repeats = policy
+        self._warn_of_unknown_tools()
         self._core.settings.listeners()
 
     # Stepping
@@ -293,6 +295,15 @@ class Controls(Readable):
         await self._core.rewind(Destination(arguments=arguments, edited_step=chosen.step), caller)
         for step, again in self._core.session.gate.calls.items():
             again.stopped_at = step in stopped_at
+
+    def _warn_of_unknown_tools(self) -> None:
+        """No error, as one policy may serve several agents."""
+        policy, catalog = self.repeats, self._core.settings.catalog
+        names = {entry.name for entry in catalog.entries}
+        for name in policy.tools if policy and catalog.complete else ():
+            if name not in names:
+                hint = suggest(name, names)
+                logger.warning("The repeat policy names %r, which is no tool here. %s", name, hint)
 
     def _caller(self) -> Caller:
         return Caller(self._cell_mocks())

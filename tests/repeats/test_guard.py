@@ -4,7 +4,16 @@ import itertools
 
 import pytest
 
-from agentsim import Agent, RepeatPolicy, Reply, ToolCall, UsageError, call
+from agentsim import (
+    Agent,
+    RepeatPolicy,
+    Reply,
+    ScriptedModel,
+    Simulator,
+    ToolCall,
+    UsageError,
+    call,
+)
 from tests.kit import counted, of_kind, scripted, sources
 
 
@@ -144,3 +153,16 @@ def test_nothing_after_the_abort_runs(simulate):
     fork = simulate.add(sim.fork(before=pay))
     fork.run()
     assert (sim.status, fork.status, payments) == ("aborted", "aborted", [])
+
+
+def test_a_policy_for_a_mistyped_tool_logs_a_warning(caplog):
+    def status():
+        return "busy"
+
+    agent = Agent(ScriptedModel([]), tools=[status])
+    with Simulator(agent, repeats=RepeatPolicy(tools={status: None})) as sim:
+        assert caplog.messages == []
+        sim.repeats = RepeatPolicy(tools={"staus": None})
+    Simulator(agent, repeats=sim.repeats).close()
+    warning = "The repeat policy names 'staus', which is no tool here. Did you mean 'status'?"
+    assert caplog.messages == [warning] * 2

@@ -4,7 +4,6 @@ Its connections belong to the loop that made them, and a notebook's loop stands 
 waits for the simulator. So nothing here may wait for another loop.
 """
 
-import asyncio
 import contextvars
 import functools
 import sys
@@ -13,9 +12,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from agentsim.adapters.common.hooks import intercept
-from agentsim.adapters.common.sharing import hold, is_held
+from agentsim.adapters.common.sharing import hold, is_elsewhere, is_held, open_elsewhere
 from agentsim.engine.resources import Resources
-from agentsim.errors import ToolsetError
 
 _holder: contextvars.ContextVar[Resources | None]
 _holder = contextvars.ContextVar("agentsim_fastmcp_holder", default=None)
@@ -45,46 +43,37 @@ def _install_hooks() -> None:
     intercept(Client, "_await_with_session_monitoring", _holder.get)(_request)
 
 
-def _is_elsewhere(task: asyncio.Task[Any] | None) -> bool:
-    return task is not None and task.get_loop() is not asyncio.get_running_loop()
-
-
 def _connect(resources: Resources, original: Any, transport: Any, **options: Any) -> Any:
     task = transport._connect_task
-    if _is_elsewhere(task) and task.get_loop().is_running() and not transport._active_sessions:
+    if is_elsewhere(task) and task.get_loop().is_running() and not transport._active_sessions:
         # FastMCP replaces an idle connection of another loop too, but waits for it to end.
         task.get_loop().call_soon_threadsafe(transport._stop_event.set)
         transport._reset()
     task = transport._connect_task
-    if task is None or _is_elsewhere(task) or is_held(transport):
+    if task is None or is_elsewhere(task) or is_held(transport):
         hold(resources, transport, functools.partial(_disconnect, transport))
     return original(transport, **options)
 
 
 async def _disconnect(transport: Any) -> None:
     """Unless the user has taken it over, or is in a call."""
-    if not (transport._active_sessions or _is_elsewhere(transport._connect_task)):
+    if not (transport._active_sessions or is_elsewhere(transport._connect_task)):
         await transport.disconnect()
 
 
 def _enter(_: Resources, original: Any, client: Any) -> Any:
-    _check_loop(client)
+    if _is_open_elsewhere(client):
+        raise open_elsewhere()
     return original(client)
 
 
 def _request(_: Resources, original: Any, client: Any, request: Any) -> Any:
-    try:
-        _check_loop(client)
-    except ToolsetError:
+    if _is_open_elsewhere(client):
         request.close()
-        raise
+        raise open_elsewhere()
     return original(client, request)
 
 
-def _check_loop(client: Any) -> None:
+def _is_open_elsewhere(client: Any) -> bool:
     task = client._session_state.session_task
-    if _is_elsewhere(task) and not task.done():
-        raise ToolsetError(
-            "This MCP client is open on another event loop, where the simulator cannot use it. "
-            'Leave its `async with` block first, or use Simulator(..., runner="nested").'
-        )
+    return is_elsewhere(task) and not task.done()

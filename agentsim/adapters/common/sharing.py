@@ -1,11 +1,27 @@
 """A framework's toolset that several simulators use closes when the last of them does."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 from agentsim.engine.resources import Resources
+from agentsim.errors import ToolsetError
 
 _holders: Counter[int] = Counter()
+
+
+def is_elsewhere(task: asyncio.Task[Any] | None) -> bool:
+    """Whether the task that serves a connection is on another event loop."""
+    return task is not None and task.get_loop() is not asyncio.get_running_loop()
+
+
+def open_elsewhere() -> ToolsetError:
+    """A request would never be answered, as a notebook's loop stands still while a cell waits."""
+    return ToolsetError(
+        "An MCP connection of this agent is open on another event loop, where the simulator cannot "
+        'use it. Leave it to the simulator to connect, or use Simulator(..., runner="nested").'
+    )
 
 
 def is_held(shared: object) -> bool:
@@ -21,7 +37,10 @@ def hold(resources: Resources, shared: object, close: Callable[[], Awaitable[obj
     async def release() -> None:
         _holders[key] -= 1
         if not _holders[key]:
-            del _holders[key]
-            await close()
+            try:
+                await close()
+            finally:
+                if not _holders[key]:  # It counts as ours until it has closed.
+                    del _holders[key]
 
     resources.hold(shared, release)

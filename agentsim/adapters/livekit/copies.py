@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from livekit.agents import Agent, llm
 
-from agentsim.adapters.common.sharing import hold
+from agentsim.adapters.common.sharing import hold, is_elsewhere, is_held, open_elsewhere
 from agentsim.engine.resources import Resources
 
 
@@ -71,7 +71,9 @@ class Borrowed(llm.Toolset):
     async def setup(self) -> Self:
         # Toolsets of MCP tools may share a server, which is what has to be counted.
         server = getattr(self._toolset, "_mcp_server", None)
-        hold(self._resources, server or self._toolset, self._toolset.aclose)
+        is_the_users = server is not None and server.initialized and not is_held(server)
+        if not is_the_users:
+            hold(self._resources, server or self._toolset, self._toolset.aclose)
         await self._toolset.setup()
         return self
 
@@ -85,4 +87,8 @@ def borrow(tools: Any, servers: Any, resources: Resources) -> list[llm.Tool | ll
         from livekit.agents.llm.mcp import MCPToolset  # which needs the mcp package
 
         tools.append(MCPToolset(id=f"mcp_{index}", mcp_server=server))
+    for toolset in tools:
+        task: Any = getattr(getattr(toolset, "_mcp_server", None), "_client_task", None)
+        if is_elsewhere(task) and not task.done():
+            raise open_elsewhere()
     return [Borrowed(t, resources) if isinstance(t, llm.Toolset) else t for t in tools]

@@ -4,8 +4,9 @@ import asyncio
 import contextvars
 from typing import Any
 
-from agentsim.adapters.common.sharing import hold
+from agentsim.adapters.common.sharing import hold, open_elsewhere
 from agentsim.engine.resources import Resources
+from agentsim.engine.runners import NestedRunner, runner_of
 from agentsim.errors import ToolsetError, describe
 
 
@@ -16,6 +17,7 @@ class _Connection:
         self._server, self._stop = server, asyncio.Event()
         self.opened: asyncio.Future[Exception | None] = asyncio.get_running_loop().create_future()
         self._task = asyncio.create_task(self._serve(), context=contextvars.Context())
+        self._task.add_done_callback(lambda _: self._forget())
 
     async def _serve(self) -> None:
         try:
@@ -31,11 +33,14 @@ class _Connection:
             await self._server.cleanup()
 
     async def close(self) -> None:
-        self._forget()
         self._stop.set()
         if not self.opened.done():
             self._task.cancel()
         await asyncio.wait([self._task])
+
+    async def wait_if_closing(self) -> None:
+        if self._stop.is_set():
+            await asyncio.wait([self._task])
 
     def _forget(self) -> None:
         if _connections.get(id(self._server)) is self:
@@ -47,8 +52,14 @@ _connections: dict[int, _Connection] = {}
 
 async def keep_connected(server: Any, resources: Resources) -> None:
     """Until the last simulator that uses it closes. One that the user connected is theirs."""
+    if id(server) in _connections:
+        await _connections[id(server)].wait_if_closing()
     if id(server) not in _connections:
-        if getattr(server, "session", True) is not None:
+        if not hasattr(server, "session"):  # a kind of the user's own
+            return
+        if server.session is not None:
+            if not isinstance(runner_of(asyncio.get_running_loop()), NestedRunner):
+                raise open_elsewhere()
             return
         _connections[id(server)] = _Connection(server)
     connection = _connections[id(server)]

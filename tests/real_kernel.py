@@ -1,8 +1,8 @@
 """A real kernel, driven as JupyterLab drives it."""
 
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-import pytest
 from jupyter_client.manager import start_new_kernel
 
 from tests.kit import WAIT
@@ -48,10 +48,11 @@ class Kernel:
         return [self.output(request) for request in [self.send(code) for code in cells]]
 
 
-@pytest.fixture
-def kernel(tmp_path, monkeypatch):
-    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
-    manager, client = start_new_kernel(startup_timeout=WAIT, cwd=str(tmp_path))
-    yield Kernel(manager, client)
-    client.stop_channels()
-    manager.shutdown_kernel(now=True)
+@contextmanager
+def started_in(folder):
+    manager, client = start_new_kernel(startup_timeout=WAIT, cwd=str(folder))
+    try:
+        yield Kernel(manager, client)
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel(now=True)
