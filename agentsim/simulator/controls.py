@@ -1,6 +1,7 @@
 """What a simulator and a cell can both do. They differ only in whose mocks apply."""
 
 from collections.abc import Coroutine, Sequence
+from difflib import get_close_matches
 from typing import Any, Self
 
 from agentsim.engine.calls import PendingCall
@@ -10,7 +11,6 @@ from agentsim.engine.replay import Divergence
 from agentsim.engine.session import Status
 from agentsim.errors import StateError, UsageError
 from agentsim.log.events import Event
-from agentsim.log.names import suggest
 from agentsim.log.values import capture, shorten
 from agentsim.mocks.catalog import ToolEntry
 from agentsim.mocks.scopes import Caller
@@ -118,7 +118,7 @@ class Controls(Readable):
     def repeats(self, policy: RepeatPolicy | None) -> None:
         check_policy(policy)
         self._core.settings.repeats = policy
-        self._warn_of_unknown_tools()
+        self._warn_of_mistyped_tools()
         self._core.settings.listeners()
 
     # Stepping
@@ -296,14 +296,13 @@ class Controls(Readable):
         for step, again in self._core.session.gate.calls.items():
             again.stopped_at = step in stopped_at
 
-    def _warn_of_unknown_tools(self) -> None:
-        """No error, as one policy may serve several agents."""
+    def _warn_of_mistyped_tools(self) -> None:
+        """Only of a near miss, and no error, as one policy may serve several agents."""
         policy, catalog = self.repeats, self._core.settings.catalog
         names = {entry.name for entry in catalog.entries}
         for name in policy.tools if policy and catalog.complete else ():
-            if name not in names:
-                hint = suggest(name, names)
-                logger.warning("The repeat policy names %r, which is no tool here. %s", name, hint)
+            if name not in names and (near := get_close_matches(name, names, n=1, cutoff=0.8)):
+                logger.warning("The repeat policy names %r. Did you mean %r?", name, near[0])
 
     def _caller(self) -> Caller:
         return Caller(self._cell_mocks())

@@ -47,7 +47,7 @@ class Simulator(Controls):
             metadata["instructions"] = agent.instructions
         core = Core(adapter, make_runner(runner), repeats, allow_real, metadata, agent=agent)
         self._adopt(core, journal)
-        self._warn_of_unknown_tools()
+        self._warn_of_mistyped_tools()
 
     @classmethod
     def replay(

@@ -160,9 +160,9 @@ def test_a_policy_for_a_mistyped_tool_logs_a_warning(caplog):
         return "busy"
 
     agent = Agent(ScriptedModel([]), tools=[status])
-    with Simulator(agent, repeats=RepeatPolicy(tools={status: None})) as sim:
+    with Simulator(agent, repeats=RepeatPolicy(tools={status: None, "other": None})) as sim:
         assert caplog.messages == []
         sim.repeats = RepeatPolicy(tools={"staus": None})
     Simulator(agent, repeats=sim.repeats).close()
-    warning = "The repeat policy names 'staus', which is no tool here. Did you mean 'status'?"
+    warning = "The repeat policy names 'staus'. Did you mean 'status'?"
     assert caplog.messages == [warning] * 2
