@@ -66,7 +66,7 @@ class Watcher:
             return (_detection(event, CONSECUTIVE, level, streak.explain(), steps, streak.count),)
         detections = []
         for rule in policy.rules:
-            if not rule.enforce and type(rule).on_call is Rule.on_call:
+            if not rule.enforce and getattr(rule.on_call, "__func__", None) is Rule.on_call:
                 continue
             finding = _ask(rule, rule.on_call, call, history, policy)
             level = "notice"
@@ -94,7 +94,7 @@ class Watcher:
             return ()
         detections = []
         for rule in policy.rules:
-            if type(rule).on_output is Rule.on_output:
+            if getattr(rule.on_output, "__func__", None) is Rule.on_output:
                 continue
             if (finding := _ask(rule, rule.on_output, call, history, policy)) is not None:
                 call.reported = True

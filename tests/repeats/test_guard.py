@@ -14,6 +14,7 @@ from agentsim import (
     UsageError,
     call,
 )
+from agentsim.repeats.rules import Rule
 from tests.kit import counted, of_kind, scripted, sources
 
 
@@ -166,3 +167,13 @@ def test_a_policy_for_a_mistyped_tool_logs_a_warning(caplog):
     Simulator(agent, repeats=sim.repeats).close()
     warning = "The repeat policy names 'staus'. Did you mean 'status'?"
     assert caplog.messages == [warning] * 2
+
+
+@pytest.mark.parametrize("hook", ["on_call", "on_output"])
+def test_a_hook_that_is_set_on_a_rule_object_is_asked(hook):
+    rule, asked = Rule(), []
+    setattr(rule, hook, lambda seen, recent: asked.append(seen.tool))
+    agent = Agent(ScriptedModel([call("status"), "Done."]), tools=[counted("status")[0]])
+    with Simulator(agent, repeats=RepeatPolicy(rules=[rule])) as sim:
+        sim.run("Go.")
+    assert asked == ["status"]
