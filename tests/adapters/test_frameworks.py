@@ -11,6 +11,7 @@ from agentsim.adapters import frameworks
 from agentsim.adapters.common.chats import Said, Snapshot
 from agentsim.adapters.common.hooks import intercept
 from agentsim.adapters.frameworks import FRAMEWORKS
+from agentsim.engine.invocation import Invocation
 
 ROOT = Path(__file__).parents[2]
 
@@ -81,3 +82,12 @@ def test_a_long_run_keeps_one_copy_of_its_history():
             snapshots[-1].take_over(snapshots[-2])
     assert [copy() is not None for copy in copies] == [False, False, True, True]
     assert [list(snapshot())[-1].text for snapshot in snapshots] == ["399", "401", "403", "405"]
+
+
+def test_a_hook_finds_the_invocation_that_it_runs_in():
+    def model(chat):
+        return Invocation.current().agent
+
+    with Simulator(Agent(model, name="desk")) as sim:
+        sim.run("Who?")
+        assert (sim.events[-1].text, Invocation.current()) == ("desk", None)

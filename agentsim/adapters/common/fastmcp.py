@@ -12,7 +12,13 @@ from contextlib import contextmanager
 from typing import Any
 
 from agentsim.adapters.common.hooks import intercept
-from agentsim.adapters.common.sharing import hold, is_elsewhere, is_held, open_elsewhere
+from agentsim.adapters.common.sharing import (
+    hold,
+    is_elsewhere,
+    is_held,
+    is_open_elsewhere,
+    open_elsewhere,
+)
 from agentsim.engine.resources import Resources
 
 _holder: contextvars.ContextVar[Resources | None]
@@ -62,18 +68,13 @@ async def _disconnect(transport: Any) -> None:
 
 
 def _enter(_: Resources, original: Any, client: Any) -> Any:
-    if _is_open_elsewhere(client):
+    if is_open_elsewhere(client._session_state.session_task):
         raise open_elsewhere()
     return original(client)
 
 
 def _request(_: Resources, original: Any, client: Any, request: Any) -> Any:
-    if _is_open_elsewhere(client):
+    if is_open_elsewhere(client._session_state.session_task):
         request.close()
         raise open_elsewhere()
     return original(client, request)
-
-
-def _is_open_elsewhere(client: Any) -> bool:
-    task = client._session_state.session_task
-    return is_elsewhere(task) and not task.done()

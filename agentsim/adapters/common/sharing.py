@@ -16,6 +16,10 @@ def is_elsewhere(task: asyncio.Task[Any] | None) -> bool:
     return task is not None and task.get_loop() is not asyncio.get_running_loop()
 
 
+def is_open_elsewhere(task: Any) -> bool:
+    return is_elsewhere(task) and not task.done()
+
+
 def open_elsewhere() -> ToolsetError:
     """A request would never be answered, as a notebook's loop stands still while a cell waits."""
     return ToolsetError(

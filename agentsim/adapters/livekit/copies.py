@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from livekit.agents import Agent, llm
 
-from agentsim.adapters.common.sharing import hold, is_elsewhere, is_held, open_elsewhere
+from agentsim.adapters.common.sharing import hold, is_held, is_open_elsewhere, open_elsewhere
 from agentsim.engine.resources import Resources
 
 
@@ -88,7 +88,6 @@ def borrow(tools: Any, servers: Any, resources: Resources) -> list[llm.Tool | ll
 
         tools.append(MCPToolset(id=f"mcp_{index}", mcp_server=server))
     for toolset in tools:
-        task: Any = getattr(getattr(toolset, "_mcp_server", None), "_client_task", None)
-        if is_elsewhere(task) and not task.done():
+        if is_open_elsewhere(getattr(getattr(toolset, "_mcp_server", None), "_client_task", None)):
             raise open_elsewhere()
     return [Borrowed(t, resources) if isinstance(t, llm.Toolset) else t for t in tools]
