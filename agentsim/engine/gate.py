@@ -98,6 +98,18 @@ class Gate:
         self.last_step = max(self.last_step, step)
         return step
 
+    def take_back_steps(self, first: int) -> None:
+        """Forget a fork's unanswered model calls from step `first` on.
+
+        A turn that failed to open a toolset gets further in a fork, and is then abandoned.
+        """
+        if self.last_step < first:
+            return
+        for step in [step for step in self.unlogged.unanswered if step >= first]:
+            del self.unlogged.unanswered[step], self.chats[step]
+        logged = (event.step for event in self.events if event.kind == "function_call")
+        self.last_step = max([first - 1, *logged])
+
     def log(self, events: Sequence[Event]) -> None:
         self.events += events
         for event in events:

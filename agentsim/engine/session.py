@@ -17,6 +17,7 @@ from agentsim.engine.outcomes import explain
 from agentsim.engine.planning import plan
 from agentsim.engine.prefix import Prefix, Snapshot
 from agentsim.engine.replay import Replay, Script, Track
+from agentsim.engine.stops import Stops
 from agentsim.errors import AgentSimError, DivergenceError, StateError, format_traceback
 from agentsim.log.events import USER, Event
 from agentsim.log.names import name_of, names_tool
@@ -34,6 +35,7 @@ class Session:
 
     def __init__(self, adapter: Adapter, settings: Settings, script: Script | None = None) -> None:
         self.gate = Gate(settings, Replay(script) if script else None)
+        self.stops = Stops(self.gate)
         self.closed = False
         self.hold_up: str | None = None
         """Why the last command left a call pending, if it was not asked to."""
@@ -131,7 +133,12 @@ class Session:
                 gate.drivers.remove(run)
             self.hold_up = run.reason if gate.calls else None
 
-    async def interrupt(self, command: object = None) -> None:
+    async def stop(self) -> None:
+        self.stops.end_all()
+        self.gate.halt()
+        await self._interrupt()
+
+    async def _interrupt(self, command: object = None) -> None:
         """Make running calls pending again: all, or those that no other `command` is waiting on."""
         gate = self.gate
         others = [] if command is None else [c for c in self._commands if c is not command]
@@ -159,6 +166,8 @@ class Session:
         try:
             for turn in prefix.turns:
                 await self._abandon_turn()
+                if turn.message is not None:
+                    gate.take_back_steps(turn.message.step)
                 self._begin(turn, caller, original=Track(turn.items))
                 await driver.run()
                 self._raise_fault()
@@ -193,16 +202,17 @@ class Session:
     async def _command(self, token: object = None) -> AsyncIterator[None]:
         self.refuse_if_closed()
         self.hold_up = None
-        self._commands.append(token or self)
-        try:
-            yield
-        except asyncio.CancelledError:
-            if token is not None:
-                await self.interrupt(token)
-            raise
-        finally:
-            self._commands.remove(token or self)
-            self.gate.changed()
+        async with self.stops.scope():
+            self._commands.append(token or self)
+            try:
+                yield
+            except asyncio.CancelledError:
+                if token is not None:
+                    await self._interrupt(token)
+                raise
+            finally:
+                self._commands.remove(token or self)
+                self.gate.changed()
         self._raise_fault()
 
     def _raise_fault(self) -> None:
@@ -312,6 +322,7 @@ class Session:
             context=caller.context.copy(),
         )
         self._turn.add_done_callback(lambda task: self._end(task, root))
+        gate.changed()  # The first call may be long in coming, as when a server has to start.
 
     async def _play(self, root: Invocation, text: str, caller: Caller) -> None:
         with root._alive():

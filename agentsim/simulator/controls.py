@@ -271,18 +271,18 @@ class Controls(Readable):
             raise UsageError(f"max_steps must be a whole number or None, not {max_steps!r}.")
         self._core.session.refuse_if_closed()
         text = None if text is None else _checked_text(text)
-        if text is not None and not self._core.settings.catalog.complete:
-            await self._say(text, caller)  # Its first model call may show more tools.
-            text = None
-        condition = await as_condition(self._core, until)
-        await self._core.session.run(text, caller, condition, max_steps)
+        async with self._core.session.stops.scope():
+            if text is not None and not self._core.settings.catalog.complete:
+                await self._say(text, caller)  # Its first model call may show more tools.
+                text = None
+            condition = await as_condition(self._core, until)
+            await self._core.session.run(text, caller, condition, max_steps)
 
     async def _answer(self, value: Any, call: object, caller: Caller) -> None:
         await self._core.session.answer(value, call, caller)
 
     async def _stop(self) -> None:
-        self._core.session.gate.halt()
-        await self._core.session.interrupt()
+        await self._core.session.stop()
 
     async def _edit(self, arguments: Any, call: object, caller: Caller) -> None:
         session = self._core.session

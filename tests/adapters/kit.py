@@ -22,14 +22,13 @@ KITS = {
     "langchain": "langchain",
     "livekit": "livekit.agents",
 }
-# Where a test does not apply. Our own MCP client has its tests in tests/toolsets.
+# Where a test does not apply.
 LACKING = {
     "test_a_sub_agent": ["livekit"],
     "test_an_abort_in_a_sub_agent": ["livekit"],
     "test_a_handoff": ["pydantic_ai"],
     "test_a_late_hosted_tool": ["own"],
     "test_the_cap": ["own"],
-    "test_mcp_tools": ["own"],
 }
 
 

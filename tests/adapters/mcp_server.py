@@ -1,6 +1,9 @@
 """An MCP server over stdio, whose answers say which process gave them."""
 
 import os
+import socket
+import sys
+from pathlib import Path
 
 from mcp.server.mcpserver import MCPServer
 
@@ -14,4 +17,8 @@ def stock(item: str) -> str:
 
 
 if __name__ == "__main__":
+    # While the file that it is given exists, it starts only once the port named there hangs up.
+    if sys.argv[1:] and (hold := Path(sys.argv[1])).exists():
+        with socket.create_connection(("127.0.0.1", int(hold.read_text()))) as test:
+            test.recv(1)
     server.run()

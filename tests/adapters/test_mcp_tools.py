@@ -2,17 +2,26 @@
 
 import asyncio
 import re
+import socket
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
 import pytest
 
+import agentsim
 from agentsim import Simulator, call
+from agentsim.engine import stops
 from tests.adapters.kit import Script
 from tests.adapters.shop import results
+from tests.kit import WAIT, wait_until
 
 SERVER = {"command": sys.executable, "args": [str(Path(__file__).with_name("mcp_server.py"))]}
+
+
+def own(kit, script):
+    return kit.agent(script, [agentsim.MCPToolset([SERVER["command"], *SERVER["args"]])])
 
 
 def openai_agents(kit, script):
@@ -59,14 +68,19 @@ def langchain(kit, script):
     return kit.agent(script, asyncio.run(MCPAdapter(where).list_tools()))
 
 
-AGENTS = {make.__name__: make for make in (openai_agents, adk, livekit, pydantic_ai, langchain)}
+AGENTS = {
+    make.__name__: make for make in (own, openai_agents, adk, livekit, pydantic_ai, langchain)
+}
+
+
+def stock_keeper(kit):
+    pytest.importorskip("mcp")
+    make = AGENTS[kit.__name__.rpartition(".")[2]]
+    return make(kit, Script(call("stock", item="cups"), "Done."))
 
 
 def test_mcp_tools(kit):
-    pytest.importorskip("mcp")
-    agent = AGENTS[kit.__name__.rpartition(".")[2]](
-        kit, Script(call("stock", item="cups"), "Done.")
-    )
+    agent = stock_keeper(kit)
     with Simulator(agent) as second:
         with Simulator(agent) as first:
             first.mocks["stock"] = "none"
@@ -78,3 +92,27 @@ def test_mcp_tools(kit):
         assert (source, output.startswith("3 cups")) == ("real", True)
         server = psutil.Process(int(re.search(r"process (\d+)", output)[1]))
     assert not server.is_running()
+
+
+def test_stop_while_a_server_starts(kit, tmp_path, monkeypatch):
+    hold = tmp_path / "hold"
+    monkeypatch.setitem(SERVER, "args", [*SERVER["args"], str(hold)])
+    monkeypatch.setattr(stops, "_SETTLE", 0)
+    agent = stock_keeper(kit)
+    with (
+        socket.create_server(("127.0.0.1", 0)) as door,
+        ThreadPoolExecutor() as pool,
+        Simulator(agent) as sim,
+    ):
+        door.settimeout(WAIT)
+        hold.write_text(str(door.getsockname()[1]))
+        running = pool.submit(sim.run, "How many cups?")
+        with door.accept()[0]:
+            sim.stop()
+            running.result(WAIT)
+            hold.unlink()
+        wait_until(sim, lambda: sim.status != "running")
+        assert (sim.status, results(sim)) == ("paused", [])
+        sim.run()
+        ((output, source),) = results(sim)
+        assert (source, output.startswith("3 cups")) == ("real", True)

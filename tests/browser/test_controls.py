@@ -79,6 +79,26 @@ sim""")
     expect(user.messages).not_to_contain_text("Let me think")
 
 
+def test_stop_holds_a_run_whose_toolset_is_still_opening(show, tab):
+    user = show("""
+from agentsim import Toolset
+may_open = threading.Event()
+class Slow(Toolset):
+    def open(self): may_open.wait(120)
+    def get_tools(self): return []
+sim = Simulator(Agent(lambda chat: "Too far.", tools=[Slow()]))
+sim""")
+    user.field("Message").fill("hello")
+    user.press("Run")
+    user.sees("running")
+    user.press("Stop")
+    expect(user.field("Message")).to_have_value("")  # Sending has returned.
+    tab.run_cell(2, "may_open.set()")
+    user.sees("paused")
+    user.press("Step")
+    expect(user.messages).to_contain_text("Too far.")
+
+
 def test_it_follows_a_cell_that_is_running_and_its_interrupt(show, tab):
     user = show("def hang(): threading.Event().wait(120)\nsim = once(hang)\nsim")
     user.sees("paused")

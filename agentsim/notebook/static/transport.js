@@ -24,9 +24,16 @@ export function transport(app, composer) {
     if (key) keys[key] = element;
     return element;
   };
+  let halts = 0;
+  const halt = (command) => {
+    halts += 1;
+    app.act(command);
+  };
   // With a message typed and no turn in progress, moving on starts by sending it.
   const advance = (command, args) => async () => {
+    const haltsBefore = halts;
     if (!app.screen.status.can_step && !(await composer.send())) return;
+    if (halts !== haltsBefore) return; // Sending takes a while if a toolset has to open.
     app.act(command, args);
     app.showLatest();
   };
@@ -37,11 +44,11 @@ export function transport(app, composer) {
   const step = make("Step", "S", "Release the next call", advance("step", { call: null }), "main");
   const run = make("Run", "R", "Run to a breakpoint or the end of the turn", advance("run"));
   const play = make("Play", "P", "Step at the chosen speed, or pause", () =>
-    canPause() ? app.act("pause") : advance("play")(),
+    canPause() ? halt("pause") : advance("play")(),
   );
-  const stop = make("Stop", "X", "Cancel the running calls", () => app.act("stop"));
+  const stop = make("Stop", "X", "Cancel the running calls", () => halt("stop"));
   const reset = make("Reset", undefined, "Start again. The run is kept as a branch", () =>
-    app.act("reset"),
+    halt("reset"),
   );
   play.classList.add("as-play");
 
