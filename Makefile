@@ -1,6 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
-EXTRAS = test,test-mcp,mcp,openai,playground,adk,langchain,livekit,openai-agents,pydantic-ai
+EXTRAS = test,test-mcp,test-providers,mcp,openai,playground,adk,langchain,livekit,openai-agents,pydantic-ai
+
+# The tests start many kernels, and each would compile afresh.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: lab test lint bench
 
@@ -8,8 +11,9 @@ lab: $(VENV)/.lab
 	$(VENV)/bin/jupyter trust notebooks/*.ipynb
 	$(VENV)/bin/jupyter lab notebooks/01-tour.ipynb
 
+# One more than two cores, as a test often waits for a kernel, a server or a browser.
 test: $(VENV)/.test
-	$(VENV)/bin/python -m pytest -n 2 --dist loadfile $(ARGS)
+	$(VENV)/bin/python -m pytest -n 3 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.test
 	$(VENV)/bin/ruff check .
@@ -20,14 +24,16 @@ lint: $(VENV)/.test
 bench: $(VENV)/.test
 	$(VENV)/bin/python -m benchmarks $(ARGS)
 
-# The pip that comes with Python 3.11 takes a minute longer to resolve the frameworks.
 $(VENV)/bin/python:
-	$(PYTHON) -m venv --upgrade-deps $(VENV)
+	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.lab: pyproject.toml | $(VENV)/bin/python
 	$(VENV)/bin/python -m pip install --quiet -e .
 	touch $@
 
+# uv takes seconds where pip takes minutes, but it does not know of an index in pip's settings.
 $(VENV)/.test: pyproject.toml | $(VENV)/bin/python
-	$(VENV)/bin/python -m pip install --quiet -e ".[$(EXTRAS),lint]"
+	$(VENV)/bin/python -m pip install --quiet uv
+	UV_SYSTEM_CERTS=1 $(VENV)/bin/uv pip install --quiet --python $(VENV) -e ".[$(EXTRAS),lint]" \
+		|| $(VENV)/bin/python -m pip install --quiet -e ".[$(EXTRAS),lint]"
 	touch $@

@@ -1,5 +1,5 @@
-# Sourced at the root of the checkout. Sets $uv, and $extras to those that the tests need.
+# Sourced at the root of the checkout, after `make .venv/.test`.
+# Sets $uv, and $extras to those that the tests need.
 export UV_SYSTEM_CERTS=1
 uv=$PWD/.venv/bin/uv
 extras=$(sed -n 's/^EXTRAS = //p' Makefile)
-[ -x "$uv" ] || .venv/bin/python -m pip install --quiet uv

@@ -14,6 +14,7 @@ from .engine.calls import Target as Target
 from .engine.calls import ToolResult as ToolResult
 from .engine.invocation import Invocation as Invocation
 from .engine.replay import Divergence as Divergence
+from .engine.users import SimulatedUser as SimulatedUser
 from .errors import AgentSimError as AgentSimError
 from .errors import DivergenceError as DivergenceError
 from .errors import ExpectationError as ExpectationError
@@ -25,6 +26,12 @@ from .errors import ToolError as ToolError
 from .errors import ToolsetError as ToolsetError
 from .errors import TranscriptWarning as TranscriptWarning
 from .errors import UsageError as UsageError
+from .experiments.cause import Cause as Cause
+from .experiments.search import find_cause as find_cause
+from .experiments.sweep_table import Sweep as Sweep
+from .experiments.sweeps import sweep as sweep
+from .experiments.trial_table import Trials as Trials
+from .experiments.trials import trials as trials
 from .loading import load as load
 from .loading import load_all as load_all
 from .log.chat import Chat as Chat
@@ -52,7 +59,6 @@ from .repeats.rules import SeenCall as SeenCall
 from .simulator.cell import Cell as Cell
 from .simulator.context import mock_tools as mock_tools
 from .simulator.player import Player as Player
+from .simulator.sandbox import Sandbox as Sandbox
 from .simulator.simulator import Simulator as Simulator
 from .testing.export import export_test as export_test
-from .testing.outcomes import Sweep as Sweep
-from .testing.sweeps import sweep as sweep

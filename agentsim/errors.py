@@ -1,14 +1,31 @@
 """Every error and warning that agentsim raises."""
 
-import importlib
+import logging
 import traceback
-from types import ModuleType
+from types import TracebackType
 
-_PLUMBING = ("agentsim.engine.", "agentsim.agents.", "agentsim.adapters.")
+logger = logging.getLogger("agentsim")
+
+# What runs the user's code, and so comes before it in a traceback.
+_RUNNERS = {
+    *("agentsim", "asyncio", "concurrent", "contextlib", "threading", "anyio", "opentelemetry"),
+    *("agents", "google", "langchain", "langchain_core", "langgraph", "langsmith", "livekit"),
+    *("pydantic_ai", "pydantic_graph", "tenacity", "typing_extensions"),
+}
+_OTHER_THREAD = (
+    " (A simulator runs your sync code in a thread of its own, and this object belongs to the one"
+    " that made it. Make it inside the tool or the program, or for SQLite, connect with"
+    " check_same_thread=False.)"
+)
+_OTHER_LOOP = ' (For objects bound to another event loop, use Simulator(..., runner="nested").)'
 
 
 class AgentSimError(Exception):
-    """The base of every error of ours."""
+    """The base of every error of ours.
+
+    `UsageError` and `FormatError` are also a `ValueError`, `StateError` a `RuntimeError`, and
+    `ExpectationError` an `AssertionError`.
+    """
 
 
 class UsageError(AgentSimError, ValueError):
@@ -61,22 +78,34 @@ def describe(error: BaseException) -> str:
     return f"{name}: {message}" if message else name
 
 
-def format_traceback(error: BaseException) -> str:
-    """The traceback from the first frame that is the user's concern."""
+def explain(error: BaseException) -> str:
+    """As `describe`, with advice where the cause is a known one."""
+    text = describe(error)
+    if any(sign in text for sign in ("same thread", "different thread", "main thread")):
+        return text + _OTHER_THREAD
+    other_loop = "different loop" in text or "different event loop" in text
+    return text + _OTHER_LOOP if isinstance(error, RuntimeError) and other_loop else text
+
+
+def users_frames(error: BaseException) -> TracebackType | None:
+    """Its traceback from the user's first line on, less our own frames. None if there is none."""
+    kept: list[TracebackType] = []
     frames = error.__traceback__
-    while frames is not None and frames.tb_next is not None:
-        if not str(frames.tb_frame.f_globals.get("__name__")).startswith(_PLUMBING):
-            break
+    while frames is not None:
+        module = str(frames.tb_frame.f_globals.get("__name__"))
+        package = "demos" if module.startswith("agentsim.demos") else module.partition(".")[0]
+        if package not in _RUNNERS or (kept and package != "agentsim"):
+            kept.append(frames)
         frames = frames.tb_next
-    return "".join(traceback.format_exception(type(error), error, frames))
+    for frame in reversed(kept):
+        frames = TracebackType(frames, frame.tb_frame, frame.tb_lasti, frame.tb_lineno)
+    return frames
 
 
-def import_extra(module: str, extra: str) -> ModuleType:
-    """Import an optional dependency, or say how to get it."""
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise UsageError(
-            f"This needs the {extra!r} extra ({error}). "
-            f'In your copy of the agentsim repository, run: pip install ".[{extra}]"'
-        ) from error
+def format_traceback(error: BaseException) -> str:
+    """With no line of the user's in it, only the last frame is of use."""
+    frames = users_frames(error)
+    text = traceback.format_exception(
+        type(error), error, frames or error.__traceback__, limit=None if frames else -1
+    )
+    return "".join(text)

@@ -8,10 +8,11 @@ from pathlib import Path
 from agentsim.errors import FormatError, TranscriptWarning
 from agentsim.formats import sources
 from agentsim.formats.sources import Beside, display_name
-from agentsim.formats.transcripts import Transcript, UnknownFormatError, from_data, from_text
-from agentsim.recording import Recording, Recordings
+from agentsim.formats.transcripts import Transcript, from_data, from_text
+from agentsim.formats.wrappers import UnknownFormatError
+from agentsim.recording import Recording, Recordings, recording_of
 from agentsim.repeats.policy import DEFAULT_POLICY, RepeatPolicy, check_policy
-from agentsim.repeats.watcher import with_detections
+from agentsim.repeats.watcher import marked
 from agentsim.views.progress import with_progress
 
 
@@ -24,6 +25,25 @@ def load(source: object, *, repeats: RepeatPolicy | None = DEFAULT_POLICY) -> Re
 
     The format is recognised by content. `repeats` says which repeats are marked in another
     tool's transcript; our own files keep the marks that they have, and give their last run.
+
+    A string is always a path: give JSON text as `io.StringIO(text)` or as bytes. For an open file
+    or bytes no other file is opened, which suits uploads. Objects may be lists and dicts, OpenAI
+    SDK messages, LangChain messages and LangGraph state, a Pydantic AI or OpenAI Agents result, an
+    ADK `Session`, a LiveKit `ChatContext`, or OpenTelemetry SDK spans. In every format:
+
+    - The transcript may lie under a field of a larger record, or be stored in it as JSON text.
+    - An output pairs with the latest unanswered call of its id, or with no id, by name and order.
+      An empty id is replaced by a generated one. A call with no output stays in the timeline.
+    - Arguments and outputs that are JSON text become Python values.
+    - `is_error` is the format's flag, or a command's exit code. Where the file has none, it says
+      whether the output reads as an error.
+    - A time with no zone is taken as UTC. A tool's duration, if not given, is the time from its
+      call to its output, which includes any wait for a person's approval.
+    - The main agent is `agent` unless the file names it. System prompts are messages from
+      `system`.
+
+    Spans often carry no content, because instrumentation leaves it out by default. Such a call has
+    the arguments `{"not recorded": n}`, so it is never taken for a repeat.
     """
     check_policy(repeats)
     transcripts = _open(source, progress=False)
@@ -50,12 +70,11 @@ def load_all(
 
 
 def _recording(transcript: Transcript, index: int, repeats: RepeatPolicy | None) -> Recording:
-    events, metadata = transcript.runs[index]
-    return Recording(
-        events if transcript.is_native else with_detections(events, repeats),
-        metadata,
-        name=f"{transcript.name}[{index}]" if len(transcript.runs) > 1 else transcript.name,
-    )
+    run = transcript.runs[index]
+    if not transcript.is_native:
+        run = run._replace(events=marked(run.events, repeats))
+    name = f"{transcript.name}[{index}]" if len(transcript.runs) > 1 else transcript.name
+    return recording_of(run, name)
 
 
 def _open(source: object, progress: bool) -> list[Transcript]:
@@ -100,6 +119,8 @@ def _in_folder(folder: Path, progress: bool, problems: list[Warning]) -> list[Tr
     inside_others: set[Path] = set()
     foreign, damaged = [], []
     for path in with_progress(sources.files_in(folder), "file", progress):
+        if path.resolve() in inside_others:
+            continue
         beside = Beside(path)
         try:
             found[path.resolve()] = _in_file(path, beside)
@@ -108,8 +129,7 @@ def _in_folder(folder: Path, progress: bool, problems: list[Warning]) -> list[Tr
         except FormatError as error:
             damaged.append(DamagedFileWarning(f"Left out a file. {error}"))
         else:
-            if path.resolve() not in inside_others:
-                inside_others |= beside.opened
+            inside_others |= beside.opened
     if foreign:
         names = ", ".join(foreign[:5]) + (", …" if foreign[5:] else "")
         what = f"files in {display_name(folder)} that are no transcript"

@@ -6,25 +6,30 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, overload
 
+from agentsim import display
 from agentsim.errors import UsageError
 from agentsim.formats import native
+from agentsim.formats.files import write_atomically
+from agentsim.log.chat import Chat
 from agentsim.log.events import Event
-from agentsim.log.values import capture, shorten
+from agentsim.log.requests import Log, asides_of, requests_of
+from agentsim.log.values import capture
 from agentsim.repeats.findings import findings
 from agentsim.repeats.rules import Finding
 from agentsim.views import summary
-from agentsim.views.diff import diff, side_by_side
+from agentsim.views.diff import By, diff, side_by_side
 from agentsim.views.expect import Cursor, Expect
+from agentsim.views.model_calls import model_calls
+from agentsim.views.overview import overview
 from agentsim.views.progress import with_progress
-from agentsim.views.styled import NO_MATHS, styled, table
-from agentsim.views.timeline import column, timeline
+from agentsim.views.requests import request_at
+from agentsim.views.styled import NO_MATHS, styled
+from agentsim.views.timeline import column, timeline, updates
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
     from pandas.io.formats.style import Styler
-
-_RUNS_SHOWN = 30
 
 
 class Readable:
@@ -46,6 +51,49 @@ class Readable:
         return timeline(self.events)
 
     @property
+    def model_calls(self) -> "pd.DataFrame":
+        """One row per model call that has ended. `cost` is in US dollars, at list prices.
+
+        The columns are `step`, `agent`, `model`, `finish_reason` (the framework's own word, or
+        `error`), `reasoning`, `input_tokens`, `output_tokens`, `cost`, `duration` and `source`.
+        The prices come with genai-prices; nothing is fetched.
+        """
+        return model_calls(self.events)
+
+    def request(self, step: Any) -> Chat:
+        """What the model call at `step` was sent.
+
+        Where the run holds no request, it is rebuilt from the log, and its `exact` is false.
+        """
+        return request_at(self.events, self.metadata, step)
+
+    @property
+    def world(self) -> Any:
+        """What a Sandbox made for the run, or else None. It is not saved."""
+        raise NotImplementedError
+
+    @property
+    def printed(self) -> str:
+        """What the program has printed."""
+        return "".join(aside.value for aside in asides_of(self.events) if aside.kind == "print")
+
+    @property
+    def updates(self) -> "pd.DataFrame":
+        """One row for each update that a graph's node has made to its state."""
+        return updates(asides_of(self.events))
+
+    @property
+    def stale_replies(self) -> list[int]:
+        """The steps at which a recorded reply was reused, though the request was another."""
+        requests = requests_of(self.events).values()
+        return sorted(request.step for request in requests if request.recorded is not None)
+
+    @property
+    def branches(self) -> Sequence["Recording"]:
+        """The runs that rewinds and resets have left, oldest first."""
+        raise NotImplementedError
+
+    @property
     def styled(self) -> "Styler":
         """The timeline to read at a glance."""
         return styled(self.events)
@@ -60,7 +108,13 @@ class Readable:
         return summary.by_tool([self.events])
 
     def plot(self, by: Literal["order", "time"] = "order") -> "Figure":
-        """A picture of the run, with a lane per agent and tool."""
+        """A picture of the run, with a lane per agent and tool.
+
+        Calls that overlap lie side by side. A cross marks an error, a diamond a mock or an answer
+        by hand, hatching a blocked call, and an outline the calls of a loop. Past 40 lanes, the
+        least used share one. `by="time"` needs times. It is a Matplotlib figure that displays as
+        an image, so it stays in a saved notebook.
+        """
         from agentsim.views.picture import picture
 
         return picture(self.events, by)
@@ -74,17 +128,46 @@ class Readable:
     def _cursor(self) -> Cursor:
         return Cursor()
 
-    def diff(self, other: "Readable") -> "pd.DataFrame":
-        """The differences from `other`, call by call; empty when there are none."""
-        return diff(self.events, events_of(other))
+    def diff(self, other: "Readable", by: By = "all") -> "pd.DataFrame":
+        """The differences from `other`, call by call; empty when there are none.
 
-    def side_by_side(self, other: "Readable") -> "Styler":
+        `by="actions"` passes over messages, and so over their wording.
+
+        - `change`: `changed`, `removed` (only in `a`) or `added` (only in `b`).
+        - `is_first`: True on the first difference.
+        - `kind`, `agent`, `tool`: As in the timeline.
+        - `step`, `value`, `other_step`, `other_value`: Each side's step, and its text, arguments
+          or output.
+
+        Messages, calls, outputs and handoffs are compared, in the model's order. Ids, times,
+        tokens, sources, detections, `error` events and the order in which parallel calls ended or
+        gathered runs took turns are not.
+        """
+        return diff(self.events, events_of(other), by)
+
+    def side_by_side(self, other: "Readable", by: By = "all") -> "Styler":
         """This run beside `other`, with the first difference marked."""
-        return side_by_side(self.events, events_of(other))
+        return side_by_side(self.events, events_of(other), by)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the run as JSON Lines, atomically."""
-        native.save(path, self.events, self.metadata)
+    def save(self, path: str | os.PathLike[str], *, branches: bool = False) -> None:
+        """Write the run as JSON Lines, atomically. With `branches`, those are kept too."""
+        write_atomically(path, native.lines(as_stored(self, branches)))
+
+    def to_html(self, path: str | os.PathLike[str]) -> None:
+        """Write the panel, read-only, as one file that needs no kernel and no network."""
+        name = name_of_run(self) or str(self.metadata.get("agent") or "An agent's run")
+        name = os.path.basename(name) if os.path.isabs(name) else name
+        branches = [(f"Branch {n}", branch) for n, branch in enumerate(self.branches, 1)]
+        write_page(path, display.Page(name, [(name, self, branches)]))
+
+
+def write_page(path: str | os.PathLike[str], page: display.Page) -> None:
+    write_atomically(path, [display.as_html(page).encode()])
+
+
+def as_stored(run: Readable, branches: bool) -> native.Run:
+    left = [as_stored(branch, False) for branch in run.branches] if branches else []
+    return native.Run(run.events, run.metadata, left)
 
 
 def events_of(run: object) -> Sequence[Event]:
@@ -99,12 +182,15 @@ def events_of(run: object) -> Sequence[Event]:
 class Recording(Readable):
     """A run that is over: from a file, or a branch that a simulator has left."""
 
+    _branches: Sequence["Recording"] = ()
+    _world: Any = None
+
     def __init__(
         self, events: Iterable[Event], metadata: Mapping[str, Any] | None = None, *, name: str = ""
     ) -> None:
         self.name = name
         """Where it was loaded from."""
-        self._events = tuple(events)
+        self._events = Log(events, requests_of(events), asides_of(events))
         self._metadata: dict[str, Any] = capture(metadata or {})
 
     @property
@@ -115,12 +201,36 @@ class Recording(Readable):
     def metadata(self) -> dict[str, Any]:
         return self._metadata
 
+    @property
+    def branches(self) -> Sequence["Recording"]:
+        """The runs that going back had left, if they were saved with it."""
+        return self._branches
+
+    @property
+    def world(self) -> Any:
+        return self._world
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_world": None}  # It may be a database, and a run has to travel.
+
     def __repr__(self) -> str:
         return f"<Recording: {summary.in_a_line(self._events, self._metadata)}>"
 
     def _repr_html_(self) -> str:
         line = html.escape(summary.in_a_line(self._events, self._metadata))
         return f'<p class="{NO_MATHS}">{line}</p>{self.styled.to_html()}'
+
+
+def finished(run: Readable) -> Recording:
+    recording = Recording(run.events, run.metadata)
+    recording._world = run.world  # noqa: SLF001
+    return recording
+
+
+def recording_of(run: native.Run, name: str) -> Recording:
+    recording = Recording(run.events, run.metadata, name=name)
+    recording._branches = tuple(recording_of(left, name) for left in run.branches)  # noqa: SLF001
+    return recording
 
 
 class Recordings(list[Readable]):
@@ -144,7 +254,20 @@ class Recordings(list[Readable]):
     def summary(
         self, by: Literal["run", "tool"] = "run", *, progress: bool = True
     ) -> "pd.DataFrame":
-        """Calls, errors, repeats and waste, one row per run or per tool."""
+        """Calls, errors, repeats and waste, one row per run or per tool.
+
+        - `calls`: The agents' tool calls, sub-agents included, and not a user's own.
+        - `errors`: Outputs that are errors or read as errors. A blocked call is not one.
+        - `unanswered`: Calls with no output.
+        - `repeats`: Calls that the guard or a rule reported.
+        - `wasted_calls`: Calls in a loop after its first try: the first call, or for a cycle or no
+          progress the first of each call.
+        - `wasted_tokens`: Their share of the input and output tokens of the replies that asked for
+          them. NA if unknown.
+        - By run: Also `run`, `name`, `reward`, `loops`, the highest `level`, `input_tokens` and
+          `output_tokens`.
+        - By tool: Also `tool`, and the number of `runs` that called it.
+        """
         if by not in ("run", "tool"):
             raise UsageError(f'by must be "run" or "tool", not {by!r}.')
         logs = with_progress(self._logs(), "run", progress)
@@ -168,12 +291,7 @@ class Recordings(list[Readable]):
         return f"<Recordings: {summary.counted(len(self), 'run')}>"
 
     def _repr_html_(self) -> str:
-        frame = self[:_RUNS_SHOWN].summary()
-        frame["name"] = [shorten(name, 200) for name in frame["name"]]
-        tints = ["guard" if loops else "plain" for loops in frame["loops"]]
-        shown = table(frame.astype(object).map(summary.cell_text), tints).to_html()
-        more = len(self) - len(frame)
-        return shown + (f"<p>{more} more runs are in <code>summary()</code>.</p>" if more else "")
+        return overview(self._logs(), list(map(name_of_run, self)), [r.metadata for r in self])
 
 
 def name_of_run(run: Readable) -> str:

@@ -5,7 +5,17 @@ import platform
 import subprocess
 import sys
 
-NAMES = ["engine", "adapters", "loop_rules", "reading", "panel", "memory"]
+NAMES = [
+    "engine",
+    "adapters",
+    "sdks",
+    "trials",
+    "causes",
+    "loop_rules",
+    "reading",
+    "panel",
+    "memory",
+]
 
 
 def main() -> None:

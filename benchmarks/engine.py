@@ -10,6 +10,7 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable
@@ -84,6 +85,12 @@ def early_and_late(repeats: int = 3) -> tuple[float, float]:
     return min(early for early, _ in pairs), min(late for _, late in pairs)
 
 
+def sync_and_async(repeats: int = 20) -> tuple[float, float]:
+    """In turns, as the machine's speed drifts by more than the two differ."""
+    pairs = [(per_round(1000, 1, sync_noop), per_round(1000, 1)) for _ in range(repeats)]
+    return min(threaded for threaded, _ in pairs), min(awaited for _, awaited in pairs)
+
+
 def bytes_per_round(rounds: int) -> float:
     with simulator(rounds) as sim:
         gc.collect()
@@ -93,6 +100,13 @@ def bytes_per_round(rounds: int) -> float:
         kept = tracemalloc.get_traced_memory()[0]
         tracemalloc.stop()
     return kept / rounds
+
+
+def file_bytes_per_round(rounds: int) -> float:
+    with simulator(rounds) as sim, tempfile.TemporaryDirectory() as folder:
+        run(sim)
+        sim.save(path := os.path.join(folder, "run.jsonl"))
+        return os.path.getsize(path) / rounds
 
 
 def fork_and_run(rounds: int, repeats: int) -> tuple[float, float]:
@@ -146,9 +160,12 @@ def main() -> None:
     show("Round at 1,000: agentsim", f"{ours * 1e3:.3f} ms, {min(peers.values()) / ours:.0f}x less")
     early, late = apart(early_and_late)
     show("Round at 100,000", f"{late * 1e3:.3f} ms, {late / early:.2f}x {early * 1e3:.3f} at 1,000")
-    show("Round with a sync tool", f"{apart(per_round, 1000, 10, sync_noop) * 1e3:.3f} ms")
+    threaded, awaited = apart(sync_and_async)
+    show("Round with a sync tool", f"{threaded * 1e3:.3f} ms, {threaded / awaited:.2f}x async")
     show("One step()", f"{apart(per_round, 1000, 10, noop, step_through) / 2 * 1e3:.3f} ms")
-    show("Memory kept per round", f"{apart(bytes_per_round, 10_000):.0f} bytes")
+    for label, measure in (("Memory kept", bytes_per_round), ("File", file_bytes_per_round)):
+        short, long = (apart(measure, rounds) for rounds in (1000, 10_000))
+        show(f"{label} per round, at 1,000 and 10,000", f"{short:.0f} and {long:.0f} bytes")
     fork, running = apart(fork_and_run, 1000, 20)
     show("Fork at round 1,000", f"{fork * 1e3:.0f} ms, {fork / running:.2f}x running to it")
     frame, pandas = apart(timeline_and_pandas, 100_000, 5)

@@ -3,7 +3,7 @@
     python -m benchmarks.panel
 
 The yardstick is a bare ipywidgets button that updates a label, in the same JupyterLab page.
-Clicks on the three take turns, so that a busy machine slows them alike.
+Clicks on each take turns, so that a busy machine slows them alike.
 """
 
 import os
@@ -14,7 +14,7 @@ import tempfile
 from tests.browser.harness import browser, serve
 
 SIZES = (100, 10_000)
-WARM_UP, CLICKS = 6, 60
+WARM_UP, CLICKS = 4, 30
 
 SETUP = """
 import ipywidgets
@@ -28,20 +28,35 @@ def with_events(events):
     sim.run("Count.", max_steps=events - 1)
     return sim
 """
+LONG_PYDANTIC_AI = """
+import pydantic_ai as pai
+from pydantic_ai.models.function import FunctionModel
+from agentsim import adapt
+
+async def play(messages, info):
+    return pai.ModelResponse([pai.ToolCallPart("count", {"n": len(messages)})])
+
+limits = pai.UsageLimits(request_limit=None)
+long = Simulator(adapt(pai.Agent(FunctionModel(play), tools=[count]), usage_limits=limits))
+long.run("Count.", max_steps=400)
+long
+"""
 BARE = """
 button, label = ipywidgets.Button(description="Step"), ipywidgets.Label("0")
 button.on_click(lambda _: setattr(label, "value", str(int(label.value) + 1)))
 ipywidgets.HBox([button, label])
 """
 # A message posted from an animation frame is handled once that frame has been painted.
-CLICK_TO_PAINT = """async (output) => {
-    const button = [...output.querySelectorAll("button")].find((b) => b.textContent === "Step");
+CLICK_TO_PAINT = """async (output, label) => {
+    const button = [...output.querySelectorAll("button")].find((b) => b.textContent === label);
     const result = output.querySelector(".as-rows, .widget-label");
     const painted = () => new Promise((resolve) => requestAnimationFrame(() => {
         const channel = new MessageChannel();
         channel.port1.onmessage = resolve;
         channel.port2.postMessage(null);
     }));
+    // An agent that is still catching up would slow the next click.
+    const behind = () => output.querySelector(".as-waiting:not([hidden])");
     output.scrollIntoView({ block: "center" });
     // Let the page settle, and click at no fixed point of a frame.
     await new Promise((resolve) => setTimeout(resolve, 150 + Math.random() * 17));
@@ -55,20 +70,22 @@ CLICK_TO_PAINT = """async (output) => {
     await painted();
     const took = performance.now() - start;
     await new Promise((resolve) => setTimeout(resolve, 100));  // for what the kernel sends after
+    while (behind()) await new Promise((resolve) => setTimeout(resolve, 50));
     return took;
 }"""
 
 
 def measure(tab, names):
+    """`names` maps each to its cell, and the button to click there."""
     received = []
     devtools = tab.page.context.new_cdp_session(tab.page)
     devtools.on("Network.webSocketFrameReceived", lambda e: received.append(_size(e["response"])))
     devtools.send("Network.enable")
     times, sizes = {name: [] for name in names}, {name: [] for name in names}
     for click in range(WARM_UP + CLICKS):
-        for index, name in enumerate(names, 1):
+        for name, (index, label) in names.items():
             received.clear()
-            took = tab.output(index).evaluate(CLICK_TO_PAINT)
+            took = tab.output(index).evaluate(CLICK_TO_PAINT, label)
             if click >= WARM_UP:
                 times[name].append(took)
                 sizes[name].append(sum(received))
@@ -85,20 +102,22 @@ def main():
     if chromium is None:
         raise SystemExit("This needs Chromium on PATH, or its path in AGENTSIM_CHROMIUM.")
     cells = {"bare button": BARE} | {f"panel, {n:,} events": f"with_events({n})" for n in SIZES}
+    clicks = {name: (index, "Step") for index, name in enumerate(cells, 1)}
+    clicks |= {f"{label} at round 200": (len(cells) + 1, label) for label in ("Step", "Back")}
     with (
         tempfile.TemporaryDirectory() as folder,
         serve("lab", folder) as server,
         browser(chromium) as chrome,
-        server.open(chrome, [SETUP, *cells.values()]) as tab,
+        server.open(chrome, [SETUP, *cells.values(), LONG_PYDANTIC_AI]) as tab,
     ):
         tab.run_all()
         tab.output(1).get_by_role("button").wait_for()
-        tab.panel(len(SIZES) - 1).wait_for()
-        times, sizes = measure(tab, list(cells))
+        tab.panel(len(SIZES)).wait_for()
+        times, sizes = measure(tab, clicks)
 
     bare = statistics.median(times["bare button"])
     print(f"{CLICKS} clicks each\n{'':22} median ms   90th ms   x bare   bytes a click")
-    for name in cells:
+    for name in clicks:
         median, slow = statistics.median(times[name]), statistics.quantiles(times[name], n=10)[-1]
         size = statistics.median(sizes[name])
         print(f"{name:22} {median:9.1f} {slow:9.1f} {median / bare:8.2f} {size:15,.0f}")

@@ -7,8 +7,11 @@ import json
 import time
 import tracemalloc
 
+import yaml
+
 from agentsim import load
-from tests.transcripts.samples import WRITERS
+from tests.transcripts import tool_logs
+from tests.transcripts.writers import WRITERS
 
 SIZES = (500, 5_000)
 REPEATS = 3
@@ -33,8 +36,14 @@ def peak_bytes(content: bytes) -> int:
 def main() -> None:
     print(f"A run of {SIZES[1]:,} calls, and the ratio to one of {SIZES[0]:,}")
     print(f"{'format':20}{'file MB':>9}{'CPU s':>8}{'ratio':>7}{'peak MB':>9}{'ratio':>7}")
-    for name, write in WRITERS.items():
-        files = [json.dumps(write(size)).encode() for size in SIZES]
+    contents = {
+        **{name: [json.dumps(write(n)).encode() for n in SIZES] for name, write in WRITERS.items()},
+        "vcr, as YAML": [
+            yaml.dump(tool_logs.vcr(n), Dumper=yaml.CSafeDumper).encode() for n in SIZES
+        ],
+        "inspect, as .eval": [tool_logs.archive(tool_logs.inspect(n)) for n in SIZES],
+    }
+    for name, files in contents.items():
         # Equal work, taken in turns, so that a busy machine slows both sizes alike.
         rounds = [(cpu_seconds(files[0], 10), cpu_seconds(files[1], 1)) for _ in range(REPEATS)]
         quick, slow = map(min, zip(*rounds, strict=True))

@@ -21,7 +21,12 @@ from PIL import Image
 ROOT = Path(__file__).resolve().parent.parent
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 MOST_BYTES = 150_000
-_STYLER_ID = re.compile(r"(?<=T_)[0-9a-f]{5}(?![0-9a-z])")
+_RANDOM_ID = re.compile(r"(?<=T_)[0-9a-f]{5}(?![0-9a-z])|(?<=agentsim-)[0-9a-f]{32}")
+
+
+class _Client(NotebookClient):
+    def _update_display_id(self, display_id: str, msg: dict) -> None:
+        """A panel's table stays as its own cell left it, which is what the prose speaks of."""
 
 
 def execute(notebook: NotebookNode) -> NotebookNode:
@@ -29,7 +34,7 @@ def execute(notebook: NotebookNode) -> NotebookNode:
     # On a new machine this builds a cache, which the kernel would announce in a cell's output.
     importlib.import_module("matplotlib.font_manager")
     with tempfile.TemporaryDirectory() as folder:
-        client = NotebookClient(
+        client = _Client(
             notebook,
             kernel_name="python3",
             timeout=120,
@@ -52,7 +57,7 @@ def tidy(notebook: NotebookNode) -> None:
             if "image/png" in data:
                 data["image/png"] = _with_a_palette(data["image/png"])
             if "text/html" in data:
-                data["text/html"] = _STYLER_ID.sub(
+                data["text/html"] = _RANDOM_ID.sub(
                     lambda found: tables.setdefault(found.group(), f"t{len(tables)}"),
                     data["text/html"],
                 )

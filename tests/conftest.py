@@ -1,7 +1,9 @@
 """What tests need from the machine. Without it they skip, but in CI a skip is a failure."""
 
+import gc
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,21 @@ ROOT = Path(__file__).parent.parent
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def interruptible():
+    """A process that was started in the background ignores interrupts."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.fixture
+def counted_pauses(monkeypatch):
+    """A pause that only the timers of last resort would find now never comes."""
+    monkeypatch.setattr("agentsim.adapters.common.workers._PATIENCE", 1e6)
+    monkeypatch.setattr("agentsim.engine.batch._DEADLOCK", 1e6)
 
 
 @pytest.fixture(scope="session")
@@ -37,6 +54,12 @@ def kernel(tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     with started_in(tmp_path) as kernel:
         yield kernel
+
+
+def pytest_collection_finish():
+    """The frameworks' modules are some 800,000 objects, which each full collection walks."""
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 def fail_on_skip(report):

@@ -1,6 +1,10 @@
 """Small agents and readers that many tests share."""
 
 import asyncio
+import contextlib
+import gc
+import itertools
+import sys
 import threading
 
 from agentsim import Agent, ScriptedModel, Simulator
@@ -87,3 +91,37 @@ class Latch:
         self._open = True
         for wake in self._wake:
             wake()
+
+
+@contextlib.contextmanager
+def interrupted_at(number):
+    """Raise KeyboardInterrupt at this thread's nth line of agentsim, or of a lock that it takes.
+
+    Gives a list that is empty if the block had fewer lines.
+    """
+    lines, landed = itertools.count(), []
+
+    def trace(frame, event, _):
+        module = frame.f_globals.get("__name__", "")
+        # An interrupt in a finalizer is swallowed.
+        if frame.f_back and frame.f_back.f_globals.get("__name__") == "weakref":
+            sys.settrace(None)
+            landed.append("a finalizer")
+        if not module.startswith(("agentsim.", "threading", "concurrent.futures")):
+            return None
+        if (module, frame.f_code.co_name) == ("threading", "wait"):
+            return None  # Python's own, which may then raise a RuntimeError in its place.
+        if event == "line" and not landed and next(lines) == number:
+            landed.append(frame.f_code.co_name)
+            raise KeyboardInterrupt
+        return trace
+
+    collecting = gc.isenabled()
+    gc.disable()
+    sys.settrace(trace)
+    try:
+        yield landed
+    finally:
+        sys.settrace(None)
+        if collecting:
+            gc.enable()

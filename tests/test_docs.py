@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import agentsim
+from scripts import api_reference
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -40,6 +41,15 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in read(PAGES[0])] == []
+
+
+def test_the_manual_stays_short():
+    assert len(PAGES[1:]) <= 14
+    assert sum(len(read(page).split()) for page in PAGES[1:]) <= 18_000
+
+
+def test_the_reference_is_what_the_docstrings_say():
+    assert read(api_reference.PAGE) == api_reference.page(), "Run scripts/api_reference.py."
 
 
 def test_the_reference_has_every_public_name_and_member():

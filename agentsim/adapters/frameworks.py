@@ -1,15 +1,15 @@
 """Which adapter an object needs. No framework is imported until one of its agents is passed."""
 
-import functools
 import inspect
-import re
-from importlib import metadata
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from agentsim.adapters.own import OwnAdapter
+from agentsim.adapters.program.adapter import ProgramAdapter
 from agentsim.agents.agent import Agent
 from agentsim.engine.adapter import Adapter
-from agentsim.errors import UsageError, import_extra
+from agentsim.errors import UsageError
+from agentsim.extras import import_extra
 
 
 class Framework(NamedTuple):
@@ -19,8 +19,8 @@ class Framework(NamedTuple):
     extra: str
     adapter: str
     bases: tuple[tuple[str, str], ...]
-    versions: dict[str, tuple[str, str]]
-    """By distribution: the first version that is supported, and the first that is not."""
+    ways_in: tuple[str, ...] = ()
+    """A module, a class in it, and the methods by which a run begins."""
 
     def takes(self, kind: type) -> bool:
         return any(
@@ -36,60 +36,110 @@ FRAMEWORKS = (
         "pydantic-ai",
         "pydantic_ai.adapter.PydanticAIAdapter",
         (("pydantic_ai", "AbstractAgent"),),
-        {"pydantic-ai-slim": ("2.82", "3")},
+        ("pydantic_ai.agent", "Agent", "iter"),
     ),
     Framework(
         "an OpenAI Agents Agent",
         "openai-agents",
         "openai_agents.adapter.OpenAIAgentsAdapter",
         (("agents", "Agent"),),
-        {"openai-agents": ("0.28", "0.29")},
+        ("agents.run", "AgentRunner", "run", "run_streamed"),
     ),
     Framework(
         "a Google ADK agent, workflow or App",
         "adk",
         "adk.adapter.ADKAdapter",
         (("google.adk", "BaseAgent"), ("google.adk", "Workflow"), ("google.adk", "App")),
-        {"google-adk": ("2.17", "3")},
+        ("google.adk.runners", "Runner", "run_async"),
     ),
     Framework(
         "a compiled LangChain agent or LangGraph graph",
         "langchain",
         "langchain.adapter.LangChainAdapter",
         (("langgraph", "CompiledStateGraph"),),
-        {"langchain": ("1.7", "2"), "langgraph": ("1.3", "2")},
+        ("langgraph.pregel.main", "Pregel", "stream", "astream"),
     ),
     Framework(
         "a LiveKit Agent",
         "livekit",
         "livekit.adapter.LiveKitAdapter",
         (("livekit.agents", "Agent"),),
-        {"livekit-agents": ("1.8", "2")},
     ),
 )
+
+
+_GIVEN = "given_to_adapt"
+met: set[str] = set()
+"""The extras of the frameworks whose hooks are in place, or cannot be."""
 
 
 def adapt(agent: object, **options: Any) -> Adapter:
     """`agent` with what its framework needs to run it, ready for `Simulator`.
 
-    - Pydantic AI: `deps`, `model`, `model_settings`, `toolsets`, `usage_limits`
-    - OpenAI Agents: `context`, `hooks`, `max_turns`, `run_config`
+    - A function: `tools`, its own functions that a model may call
+    - Pydantic AI: `deps`, `model`, `model_settings`, `toolsets`, `usage_limits`, `stream`
+    - OpenAI Agents: `context`, `hooks`, `max_turns`, `run_config`, `stream`
     - Google ADK: `state`, `user_id`, `run_config`, `artifact_service`, `memory_service`
-    - LangChain and LangGraph: `state`, `config`, `context`
+    - LangChain and LangGraph: `state`, `config`, `context`, `stream`
     - LiveKit: `llm`, `userdata`, `tools`, `max_tool_steps`
+
+    `state` is the state to start from, and each run gets a copy. With `stream=True` the model's
+    text shows in the panel as it comes. The other options go to the framework as they are. OpenAI
+    Agents tracing is off unless there is a `run_config`.
+
+    A mock's key is a tool's name, its function or the framework's tool object. Pydantic AI's,
+    OpenAI's and LangChain's tool objects can be dict keys only once a simulator has been made for
+    that framework. Until then, use `tool.name`. `mock_tools` takes the agent, its class or its
+    name, which for LiveKit is its `id`.
+
+    MCP servers: leave it to the simulator to connect. A server that it starts ends when the last
+    simulator that uses it closes. A connection that you have open on the notebook's loop, as in an
+    `async with` block, needs `runner="nested"`. Without that you get a `ToolsetError` that says
+    so, which in LangChain is the call's output. ADK makes a connection for each loop, so it has no
+    such limit.
+
+    Pydantic AI and LangChain need their own `mcp` extra, which brings FastMCP. A stdio server that
+    it keeps idle on the notebook's loop, as after `await adapter.list_tools()`, is started afresh.
+    That is tested with FastMCP 4.2; with 4.0 or older, pass `runner="nested"`.
     """
     if isinstance(agent, Agent | Adapter):
         _check_options(f"this {type(agent).__name__}", options, [])
         return agent if isinstance(agent, Adapter) else OwnAdapter(agent)
-    framework = next((f for f in FRAMEWORKS if f.takes(type(agent))), None)
-    if framework is None:
-        raise UsageError(_unsupported(agent))
-    _check_versions(framework)
-    module, _, name = framework.adapter.rpartition(".")
-    kind = getattr(import_extra(f"agentsim.adapters.{module}", framework.extra), name)
-    _check_options(framework.title, options, list(inspect.signature(kind).parameters)[1:])
-    adapter: Adapter = kind(agent, **options)
+    if (framework := _framework_of(agent)) is None:
+        if not callable(agent) or isinstance(agent, type):
+            raise UsageError(_unsupported(agent))
+        _check_options("a function", options, ["tools"])
+        adapter: Adapter = ProgramAdapter(agent, _adapter_inside, options.get("tools", ()))
+    else:
+        kind = adapter_class(framework)
+        _check_options(framework.title, options, list(inspect.signature(kind).parameters)[1:])
+        adapter = kind(agent, **options)
+    vars(adapter)[_GIVEN] = agent, options
     return adapter
+
+
+def given_to_adapt(adapter: object) -> tuple[object, dict[str, Any]] | None:
+    given: tuple[object, dict[str, Any]] | None = getattr(adapter, _GIVEN, None)
+    return given
+
+
+def adapter_class(framework: Framework) -> Callable[..., Adapter]:
+    """Importing it puts its hooks in place."""
+    module, _, name = framework.adapter.rpartition(".")
+    found = import_extra(f"agentsim.adapters.{module}", framework.extra)
+    kind: Callable[..., Adapter] = getattr(found, name)
+    met.add(framework.extra)
+    return kind
+
+
+def _framework_of(thing: object) -> Framework | None:
+    return next((framework for framework in FRAMEWORKS if framework.takes(type(thing))), None)
+
+
+def _adapter_inside(thing: object) -> Adapter | None:
+    """For an agent that a program refers to, if that will be stepped."""
+    framework = _framework_of(thing)
+    return adapter_class(framework)(thing) if framework and framework.ways_in else None
 
 
 def _unsupported(thing: object) -> str:
@@ -99,7 +149,7 @@ def _unsupported(thing: object) -> str:
     if any(base.__name__ == "StateGraph" for base in type(thing).__mro__):
         return f"Cannot simulate a {name} that is not compiled. Give graph.compile()."
     titles = ", ".join(framework.title for framework in FRAMEWORKS)
-    return f"Cannot simulate a {name}. Give an agentsim Agent, {titles}, or an Adapter of your own."
+    return f"Cannot simulate a {name}. Give a function, an agentsim Agent, {titles}, or an Adapter."
 
 
 def _check_options(title: str, options: dict[str, Any], known: list[str]) -> None:
@@ -107,27 +157,3 @@ def _check_options(title: str, options: dict[str, Any], known: list[str]) -> Non
         if option not in known:
             takes = ", ".join(known) or "none"
             raise UsageError(f"adapt() has no option {option!r} for {title}. It takes: {takes}.")
-
-
-def _check_versions(framework: Framework) -> None:
-    for distribution, (first, beyond) in framework.versions.items():
-        try:
-            found = _version(distribution)
-        except metadata.PackageNotFoundError:
-            continue  # The import that follows says what to install.
-        if not _numbers(first) <= _numbers(found) < _numbers(beyond):
-            raise UsageError(
-                f"{distribution} {found} is installed, and agentsim supports >={first},<{beyond}. "
-                f'In your copy of the agentsim repository, run: pip install ".[{framework.extra}]"'
-                ", and then restart Python."
-            )
-
-
-@functools.cache
-def _version(distribution: str) -> str:
-    """Read once: the framework is imported already, so a later install changes nothing here."""
-    return metadata.version(distribution)
-
-
-def _numbers(version: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", version)]

@@ -3,9 +3,22 @@
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
+from agentsim.engine.requesting import ByHand
 from agentsim.errors import StateError, UsageError
 from agentsim.log.chat import Chat
 from agentsim.log.replies import Reply, ToolCall, as_reply
+
+
+class ServedModel:
+    """A model that a server knows by its name. `options` are further fields of each request."""
+
+    name: str
+    options: dict[str, Any]
+
+
+def described(model: object) -> tuple[str | None, dict[str, Any] | None]:
+    """Its name and its settings, if it has any."""
+    return (model.name, model.options) if isinstance(model, ServedModel) else (None, None)
 
 
 class ScriptedModel:
@@ -30,7 +43,7 @@ class ScriptedModel:
         return f"<ScriptedModel: {len(self.replies)} replies>"
 
 
-class HumanModel:
+class HumanModel(ByHand):
     """You are the model: each model call stays pending until it is answered by hand."""
 
     def __call__(self, chat: Chat) -> NoReturn:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentsim.agents.agent import Agent, AgentTool, Handoff, check_unique, checked, own_tools
-from agentsim.agents.tools import Tool
-from agentsim.agents.toolsets import Lease, Toolset, label
+from agentsim.agents.tools import Tool, spec_of
+from agentsim.agents.toolsets import Lease, Toolset, held_by, label
 from agentsim.engine.resources import Resources
 from agentsim.errors import AgentSimError, ToolsetError, describe
 from agentsim.log.chat import ToolSpec
@@ -30,6 +30,11 @@ class Toolbox:
         self._offered: list[tuple[Lease, list[Any]]] | None = None
         self._listing = Listing({}, ())
 
+    def unchanged(self) -> Listing | None:
+        """The last listing, if there is nothing to ask again."""
+        same = not self._toolsets and self._described == (self._agent.tools, self._agent.handoffs)
+        return self._listing if same and self._offered is not None else None
+
     async def listing(self, resources: Resources) -> Listing:
         agent = self._agent
         if self._described != (agent.tools, agent.handoffs):
@@ -46,7 +51,7 @@ class Toolbox:
                 for item in items
             ]
             check_unique(agent, ((tool, source) for tool, source, _ in tools))
-            specs = tuple(tool._spec() for tool, _, _ in tools)
+            specs = tuple(spec_of(tool) for tool, _, _ in tools)
             self._listing = Listing(
                 {tool.name: (tool, lease) for tool, _, lease in tools},
                 self._listing.specs if specs == self._listing.specs else specs,
@@ -56,7 +61,7 @@ class Toolbox:
 
 
 async def _offer(toolset: Toolset, resources: Resources) -> tuple[Lease, list[Any]]:
-    lease = await toolset._held_by(resources)
+    lease = await held_by(toolset, resources)
     try:
         return lease, await lease.get_tools()
     except AgentSimError:

@@ -8,8 +8,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any, overload
 
 from agentsim.agents.signatures import Signature, read_docstring
-from agentsim.engine.functions import in_thread, is_async
-from agentsim.engine.planning import require_object
+from agentsim.engine.functions import in_worker, is_async
+from agentsim.engine.responders import require_object
 from agentsim.errors import UsageError
 from agentsim.log.chat import ToolSpec
 from agentsim.log.names import name_of
@@ -28,7 +28,6 @@ class Tool:
     description: str
     timeout: float | None
     rerun: bool
-    _given_schema: dict[str, Any] | None
 
     def __init__(
         self,
@@ -45,7 +44,7 @@ class Tool:
                 raise UsageError(f"Give the options of {function.name!r} to as_tool() itself.")
             name, description = name or function.name, description or function.description
             timeout, rerun = timeout or function.timeout, rerun or function.rerun
-            parameters, function = parameters or function._given_schema, function.function
+            parameters, function = parameters or body_of(function).given_schema, function.function
         if not callable(function):
             raise UsageError(f"A tool is a function or a Toolset, not {function!r:.80}.")
         self.function, self.name = function, name or name_of(function)
@@ -54,21 +53,14 @@ class Tool:
         if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
             raise UsageError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
         self.timeout, self.rerun = timeout, rerun
-        self._given_schema = parameters
-        self._is_async = is_async(function)
-        documented, self._described = read_docstring(function) if parameters is None else ("", {})
+        documented, described = read_docstring(function) if parameters is None else ("", {})
         self.description = documented if description is None else description
-
-    @functools.cached_property
-    def _signature(self) -> Signature | None:
-        if self._given_schema is not None:
-            return None
-        return Signature(self.name, self.function, self._described)
+        self._body = Body(self, parameters, described)
 
     @property
     def parameters(self) -> dict[str, Any]:
         """The JSON schema that the model sees."""
-        return self._signature.schema if self._signature else self._given_schema or {}
+        return self._body.schema
 
     def __getattr__(self, name: str) -> Any:
         if name == "__wrapped__":  # so that inspect.signature gives the function's
@@ -88,11 +80,9 @@ class Tool:
 
     def __copy__(self) -> "Tool":
         twin = object.__new__(type(self))
-        twin.__dict__.update(self.__getstate__())
+        body = Body(twin, self._body.given_schema, self._body.described)
+        vars(twin).update(vars(self), _body=body)
         return twin
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "_signature"}
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         # A decorated function's name now holds this tool, so a process pool must find it there.
@@ -106,29 +96,66 @@ class Tool:
     def __repr__(self) -> str:
         return f"<Tool {self.name}>"
 
-    def _spec(self) -> ToolSpec:
-        return ToolSpec(self.name, self.description, self.parameters)
 
-    def _validate(self, arguments: Any) -> dict[str, Any]:
-        arguments = require_object(self.name, arguments)
+class Body:
+    """How a simulator checks a tool's arguments and runs it."""
+
+    def __init__(
+        self, tool: Tool, given_schema: dict[str, Any] | None, described: dict[str, str]
+    ) -> None:
+        self._tool, self.given_schema, self.described = tool, given_schema, described
+        self._is_async: bool | None = None
+
+    @functools.cached_property
+    def _signature(self) -> Signature | None:
+        if self.given_schema is not None:
+            return None
+        return Signature(self._tool.name, self._tool.function, self.described)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_signature"}
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        return self._signature.schema if self._signature else self.given_schema or {}
+
+    @property
+    def context_name(self) -> str | None:
+        return self._signature.context_name if self._signature else None
+
+    def validate(self, arguments: Any) -> dict[str, Any]:
+        arguments = require_object(self._tool.name, arguments)
         return self._signature.validate(arguments) if self._signature else arguments
 
-    def _run(
+    def run(
         self, arguments: dict[str, Any], hold: Callable[[], Callable[[], None]] | None = None
     ) -> Awaitable[Any]:
         """`hold()` returns what to call once a sync tool's thread has really ended."""
+        function, signature = self._tool.function, self._signature
         args = (
-            [arguments.pop(name) for name in self._signature.positional] if self._signature else []
+            [*map(arguments.pop, signature.positional)]
+            if signature and signature.positional
+            else ()
         )
+        if self._is_async is None:
+            self._is_async = is_async(function)
         if self._is_async:
-            awaitable: Awaitable[Any] = self.function(*args, **arguments)
+            awaitable: Awaitable[Any] = function(*args, **arguments)
             return awaitable
-        return in_thread(functools.partial(self.function, *args, **arguments), hold and hold())
+        return in_worker(functools.partial(function, *args, **arguments), hold and hold())
+
+
+def body_of(tool: Tool) -> Body:
+    return tool._body  # noqa: SLF001
+
+
+def spec_of(tool: Tool) -> ToolSpec:
+    return ToolSpec(tool.name, tool.description, tool.parameters)
 
 
 def as_tool(item: Any) -> Tool:
     made = item if isinstance(item, Tool) else Tool(item)
-    made._spec()  # A signature that has no schema is an error now, not in the middle of a run.
+    spec_of(made)  # A signature that has no schema is an error now, not in the middle of a run.
     return made
 
 

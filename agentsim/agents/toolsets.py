@@ -7,9 +7,9 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, Self, TypeVar
 
-from agentsim.agents.tools import Tool
+from agentsim.agents.tools import Body
 from agentsim.engine.functions import in_thread, invoke
 from agentsim.engine.resources import Resources
 from agentsim.engine.runners import NestedRunner, Runner, ended, loop_thread, runner_of
@@ -34,11 +34,30 @@ class Toolset:
     It opens on first use and closes once, when its last holder lets go. The holders are each
     simulator that has used it, each call in progress, and each `with toolset:` block. `open` and
     `close` run in one task, so they may enter and leave an async context manager.
+
+    `get_tools` is asked before each model call. It may return new objects every time; mocks go by
+    name. Two tools with one name are an error that names both sources. A fork is a holder of its
+    own, and a sync tool holds on until its thread ends.
+
+    - `open` or `get_tools` raises: The command raises `ToolsetError`, and the turn fails. The next
+      turn tries again. `close` is not called for an `open` that failed.
+    - Every holder leaves during `open`: `open` has 3 more seconds, and is then cancelled.
+    - `close` raises: The last holder gets `ToolsetError`, and its other toolsets still close. If
+      nobody is waiting, the `agentsim` logger gets a warning.
+    - `close` takes over 15 seconds: It goes on in the background. The toolset does not open again
+      until it has ended.
+
+    A toolset opens on its first holder's loop. For `with`, `async with` and the default runner,
+    that is agentsim's loop thread; if the toolset defines `open`, then `get_tools` and its async
+    tools run there too, whichever runner calls them.
+
+    A simulator with `runner="nested"` opens it on your own loop. A default-runner simulator that
+    joins later runs the tools on the loop thread, where objects bound to your loop fail. To share
+    such a toolset between the runners, enter `with toolset:` first. `MCPToolset` works in any
+    order.
     """
 
     # Its state goes straight into vars(self), so a subclass may be frozen or skip __init__.
-
-    _needs_loop_thread: ClassVar[bool] = False
 
     async def get_tools(self) -> Sequence[Callable[..., Any]]:
         """The tools, asked for before each model call. They may be new objects every time."""
@@ -72,19 +91,24 @@ class Toolset:
         """A copy, as in another process, has holders of its own."""
         return {key: value for key, value in vars(self).items() if key not in (_LEASE, _BLOCKS)}
 
-    async def _held_by(self, resources: Resources) -> "Lease":
-        """Open, and held until `resources` are released."""
-        lease: Lease | None = vars(self).get(_LEASE)
-        if lease is None or lease.over or lease not in resources:
-            here = runner_of(asyncio.get_running_loop())
-            lease = _hold(self, loop_thread() if self._needs_loop_thread else here)
-            try:
-                resources.hold(lease, lease.release)
-            except BaseException:
-                lease.let_go()
-                raise
-        await lease.opened()
-        return lease
+
+async def held_by(toolset: Toolset, resources: Resources) -> "Lease":
+    """Open, and held until `resources` are released."""
+    lease: Lease | None = vars(toolset).get(_LEASE)
+    if lease is None or lease.over or lease not in resources:
+        here = runner_of(asyncio.get_running_loop())
+        lease = _hold(toolset, loop_thread() if isinstance(toolset, OnLoopThread) else here)
+        try:
+            resources.hold(lease, lease.release)
+        except BaseException:
+            lease.let_go()
+            raise
+    await lease.opened()
+    return lease
+
+
+class OnLoopThread(Toolset):
+    """One that opens on the default runner's loop, which answers any runner's call at any time."""
 
 
 def label(toolset: Toolset) -> str:
@@ -134,16 +158,16 @@ class Lease:
         self._unheld: Signal = concurrent.futures.Future()
         self._closing: Signal = concurrent.futures.Future()
         _alive.add(self)
-        self._life = runner.submit(self._live(after))
-        self._life.future.add_done_callback(lambda _: _alive.discard(self))
+        self.life = runner.submit(self._live(after))
+        self.life.future.add_done_callback(lambda _: _alive.discard(self))
 
     @property
     def over(self) -> bool:
         """Whether a new holder needs a new lease."""
-        return self._spent or self._stranded
+        return self._spent or self.stranded
 
     @property
-    def _stranded(self) -> bool:
+    def stranded(self) -> bool:
         """Its loop will never run again: it has closed, or was left behind by os.fork."""
         return self.runner.loop.is_closed() or self._process != os.getpid()
 
@@ -163,11 +187,11 @@ class Lease:
             )
         return list(tools)
 
-    async def call(self, tool: Tool, arguments: dict[str, Any]) -> Any:
+    async def call(self, body: Body, arguments: dict[str, Any]) -> Any:
         """Run one of its tools. A sync one holds it until its thread ends, even if cancelled."""
 
         async def run() -> Any:
-            return await tool._run(arguments, self.add_holder)
+            return await body.run(arguments, self.add_holder)
 
         with self._in_use():
             return await self._at_home(run())
@@ -208,7 +232,7 @@ class Lease:
         """Returns whether that was the last holder, so that the toolset is now to close."""
         with _lock:
             self._holders -= 1
-            if self._holders or self._unheld.done() or self._stranded:
+            if self._holders or self._unheld.done() or self.stranded:
                 return False
             self._spent, self._awaited = True, will_wait
             self._unheld.set_result(None)
@@ -221,14 +245,14 @@ class Lease:
     async def closed(self) -> None:
         """Wait, within reason, for the toolset to close, and raise if that fails."""
         try:
-            done = await self._ends()
+            done = await self.ends()
         finally:
             self._awaited = False
-        if done and (error := self._life.future.exception()) is not None:
+        if done and (error := self.life.future.exception()) is not None:
             raise ToolsetError(f"Cannot close {label(self._toolset)}: {describe(error)}") from error
 
-    async def _ends(self) -> bool:
-        life = self._life.future
+    async def ends(self) -> bool:
+        life = self.life.future
         if isinstance(self.runner, NestedRunner) and not (self._is_home() or life.done()):
             if not self.runner.loop.is_running():  # It runs only while someone waits on it.
                 await in_thread(lambda: self.runner.block(_ends_within(_CLOSE_WAIT, life)))
@@ -242,8 +266,8 @@ class Lease:
     async def _live(self, earlier: "Lease | None") -> None:
         unfinished = None
         try:
-            if earlier is not None and not earlier._stranded and not await earlier._ends():
-                unfinished = earlier._life.future
+            if earlier is not None and not earlier.stranded and not await earlier.ends():
+                unfinished = earlier.life.future
                 raise TimeoutError("it is still closing after its last use")
             earlier = None  # Or each lease would keep all those before it.
             await self._open()

@@ -11,8 +11,12 @@ HELP = "Serve a gallery of demo agents, for visitors who write no code."
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_server_arguments(parser)
+    parser.add_argument(
+        "--base-url", default="/", metavar="PATH", help="the prefix that a proxy serves it under"
+    )
 
 
 def run(options: argparse.Namespace) -> int:
-    serve_playground(port=options.port, browser=options.browser)
+    base_url = f"/{options.base_url.strip('/')}/".replace("//", "/")
+    serve_playground(port=options.port, browser=options.browser, base_url=base_url)
     return 0

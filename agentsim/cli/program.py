@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Protocol
 
-from agentsim.cli import lab, loops, playground, show
+from agentsim.cli import lab, loops, playground, show, trials
 from agentsim.cli.terminal import EXIT_ERROR, complain
 from agentsim.errors import AgentSimError
 
@@ -28,7 +28,7 @@ class Command(Protocol):
         """Do the work, and give the exit code."""
 
 
-COMMANDS: tuple[Command, ...] = (show, loops, lab, playground)
+COMMANDS: tuple[Command, ...] = (show, loops, trials, lab, playground)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

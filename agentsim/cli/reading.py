@@ -10,8 +10,8 @@ from agentsim.cli.terminal import complain
 from agentsim.errors import FormatError, TranscriptWarning
 from agentsim.loading import DamagedFileWarning, load_all
 from agentsim.recording import Recording, name_of_run
-from agentsim.repeats.policy import RepeatPolicy
-from agentsim.repeats.watcher import with_detections
+from agentsim.repeats.policy import DEFAULT_POLICY, RepeatPolicy
+from agentsim.repeats.watcher import marked
 
 PATH_HELP = "a transcript, a folder of them, or - for standard input"
 
@@ -33,11 +33,23 @@ def add_policy_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--exempt", action="append", metavar="TOOL", help="never report this tool (repeatable)"
     )
+    group.add_argument(
+        "--ignore",
+        action="append",
+        metavar="FIELD",
+        help="an argument that does not count, besides message (repeatable)",
+    )
+    group.add_argument(
+        "--allow-progress",
+        action="store_true",
+        default=None,
+        help="a call whose result has changed is no repeat",
+    )
 
 
-def read_runs(paths: Sequence[str], options: argparse.Namespace) -> Loaded:
+def read_runs(paths: Sequence[str], options: argparse.Namespace | None = None) -> Loaded:
     """Problems go to standard error, and one bad path does not hide the others' runs."""
-    policy = _policy(options)
+    policy = None if options is None else _policy(options)
     runs, is_whole = [], True
     for path in paths:
         with warnings.catch_warnings(record=True) as caught:
@@ -55,7 +67,7 @@ def read_runs(paths: Sequence[str], options: argparse.Namespace) -> Loaded:
             is_whole &= warning.category is not DamagedFileWarning
         for run in found:
             # Options that were asked for apply to our own files too, in place of their marks.
-            events = run.events if policy is None else with_detections(run.events, policy)
+            events = run.events if policy is None else marked(run.events, policy)
             runs.append(Recording(events, run.metadata, name=name_of_run(run)))
     return Loaded(runs, is_whole)
 
@@ -65,6 +77,8 @@ def _policy(options: argparse.Namespace) -> RepeatPolicy | None:
         "threshold": options.threshold,
         "soft_warnings": options.soft_warnings,
         "tools": options.exempt and dict.fromkeys(options.exempt),
+        "ignore": options.ignore and (*DEFAULT_POLICY.ignore, *options.ignore),
+        "allow_progress": options.allow_progress,
     }
     given = {name: value for name, value in given.items() if value is not None}
     return RepeatPolicy(**given) if given else None

@@ -11,7 +11,8 @@ from agentsim.cli.reading import PATH_HELP, add_policy_arguments, read_runs
 from agentsim.cli.terminal import EXIT_ERROR, finding_line
 from agentsim.errors import UsageError
 from agentsim.formats import native
-from agentsim.recording import Recording
+from agentsim.formats.files import write_atomically
+from agentsim.recording import Recording, as_stored
 from agentsim.views.report import Reported, report
 from agentsim.views.rows import as_lines
 from agentsim.views.spreadsheet import as_csv
@@ -45,14 +46,8 @@ def _as_csv(runs: Runs) -> str:
 
 
 def _as_jsonl(runs: Runs) -> str:
-    return b"".join(
-        line
-        for recording in runs.values()
-        for line in (
-            native.header_line(recording.metadata),
-            *map(native.event_line, recording.events),
-        )
-    ).decode()
+    stored = (as_stored(recording, branches=True) for recording in runs.values())
+    return b"".join(line for run in stored for line in native.lines(run)).decode()
 
 
 _WRITERS: dict[str, Callable[[Runs], str]] = {
@@ -104,4 +99,4 @@ def _write(text: str, kind: str, output: Path | None) -> None:
         sys.stdout.buffer.write(data)
     else:
         # Without the mark, Excel reads UTF-8 as a local code page.
-        native.write_atomically(output, [codecs.BOM_UTF8 if kind == "csv" else b"", data])
+        write_atomically(output, [codecs.BOM_UTF8 if kind == "csv" else b"", data])

@@ -4,10 +4,11 @@ from typing import Any
 
 from agentsim.agents.agent import Agent
 from agentsim.demos.scenario import Scenario
-from agentsim.demos.turns import Turn
+from agentsim.demos.turns import Turn, reply_says
 from agentsim.log.chat import Chat
 from agentsim.log.replies import ToolCall, call
 from agentsim.mocks.ready_made import one_of, sequence
+from agentsim.recording import Readable
 
 # Each version suits one of the project's two libraries, and breaks the other.
 CONFLICTS = {"1.9": ("charts", "2.0"), "2.0": ("tables", "1.9")}
@@ -54,12 +55,18 @@ def build_agent() -> Agent:
     )
 
 
+def went_right(run: Readable) -> bool:
+    """The tests pass."""
+    return reply_says(run, "tests pass")
+
+
 SCENARIO = Scenario(
     title="A cycle that the guard misses",
     summary="A coding agent swaps between two versions, never one twice in a row.",
     hint="Under Mocks, switch install to resolves, or to offline for another loop.",
     agent=build_agent,
     message="Fix the build.",
+    success=went_right,
     mocks={
         "install": one_of(
             resolves=sequence(install, {"installed": True}),

@@ -1,7 +1,7 @@
 """A demo agent with what it takes to explore it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from agentsim.agents.agent import Agent
@@ -12,7 +12,8 @@ class Scenario:
     """`agent()` makes the agent, `message` opens the conversation, and `mocks` go to `sim.cell`.
 
     `summary` says what happens with the real tools, and `hint` what to try next. Each of `mocks`
-    is a `one_of`, whose first option starts switched on.
+    is a `one_of`, whose first option starts switched on. `success` and `models` go to `sim.cell`
+    too. With `seed`, an agent that takes chances fails.
     """
 
     title: str
@@ -21,3 +22,6 @@ class Scenario:
     agent: Callable[[], Agent]
     message: str
     mocks: Mapping[str, Any]
+    success: Callable[[Any], bool] | None = None
+    models: Mapping[str, Any] = field(default_factory=dict)
+    seed: int | None = None

@@ -4,11 +4,12 @@ from typing import Any
 
 from agentsim.agents.agent import Agent
 from agentsim.demos.scenario import Scenario
-from agentsim.demos.turns import Result, Turn, last_mention
+from agentsim.demos.turns import Result, Turn, last_mention, reply_says
 from agentsim.errors import ToolError
 from agentsim.log.chat import Chat
 from agentsim.log.replies import ToolCall, call
 from agentsim.mocks.ready_made import one_of, sequence
+from agentsim.recording import Readable
 
 ORDERS: dict[str, dict[str, Any]] = {
     "A17": {"item": "desk lamp", "price": 39, "tracking": "AIR-4410"},
@@ -93,12 +94,18 @@ def support_agent() -> Agent:
     )
 
 
+def went_right(run: Readable) -> bool:
+    """The customer is told where the order is, or is refunded."""
+    return reply_says(run, "^Your |have refunded")
+
+
 SCENARIO = Scenario(
     title="An outage and a retry loop",
     summary="A carrier is down, and a support agent retries until the guard stops it.",
     hint="Under Mocks, switch track_parcel to in_transit or lost.",
     agent=support_agent,
     message="Where is my order A17?",
+    success=went_right,
     mocks={
         "track_parcel": one_of(
             in_transit=IN_TRANSIT,

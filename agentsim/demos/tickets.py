@@ -4,12 +4,13 @@ from typing import Any
 
 from agentsim.agents.agent import Agent
 from agentsim.demos.scenario import Scenario
-from agentsim.demos.turns import Turn, last_mention
+from agentsim.demos.turns import Turn, last_mention, reply_says
 from agentsim.errors import ToolError
 from agentsim.log.chat import Chat
 from agentsim.log.replies import ToolCall, call
 from agentsim.mocks.ready_made import one_of, sequence
 from agentsim.mocks.state import ToolContext
+from agentsim.recording import Readable
 
 SEAT_PRICE = 18
 MOST_SEATS = 8
@@ -105,12 +106,19 @@ def ticket_agent() -> Agent:
     return box_office
 
 
+def went_right(run: Readable) -> bool:
+    """The seats are booked, and the card is charged once."""
+    charges = sum(e.kind == "function_call" and e.tool == "charge_card" for e in run.events)
+    return reply_says(run, "are booked") and charges == 1
+
+
 SCENARIO = Scenario(
     title="A handoff and a double charge",
     summary="A box office hands over to a cashier. Their tools share the booking.",
     hint="Under Mocks, switch charge_card to timeout, which costs the customer.",
     agent=ticket_agent,
     message="Book 2 seats for tonight.",
+    success=went_right,
     mocks={
         "charge_card": one_of(
             timeout=sequence(charge_then_time_out, charge_card), declined={"status": "declined"}

@@ -46,7 +46,7 @@ class WaitingTool(Tool):
                     del self._calls[outcome]
                     outcome.set_result(f"{waiting} is done")
 
-    def _interrupt(self) -> None:
+    def _cut_off(self) -> None:
         with self._changed:
             while self._calls:
                 outcome, job = self._calls.popitem()
@@ -94,7 +94,7 @@ class StandInToolset(Toolset):
 
     async def close(self) -> None:
         self.history.append("close")
-        self.tool._interrupt()
+        self.tool._cut_off()  # noqa: SLF001 (kept out of the lesson's tool)
 
     def __repr__(self) -> str:
         state = "open" if self.is_open else "closed"

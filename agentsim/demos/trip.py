@@ -6,11 +6,12 @@ from typing import Any
 
 from agentsim.agents.agent import Agent
 from agentsim.demos.scenario import Scenario
-from agentsim.demos.turns import Result, Turn, last_mention
+from agentsim.demos.turns import Result, Turn, last_mention, reply_says
 from agentsim.errors import ToolError
 from agentsim.log.chat import Chat
 from agentsim.log.replies import ToolCall, call
 from agentsim.mocks.ready_made import delayed, one_of
+from agentsim.recording import Readable
 
 CITIES: dict[str, dict[str, Any]] = {
     "Lisbon": {"sky": "sunny", "fare": 64, "rate": 85},
@@ -90,12 +91,18 @@ def trip_agent() -> Agent:
     )
 
 
+def went_right(run: Readable) -> bool:
+    """The trip is priced, or advised against."""
+    return reply_says(run, "comes to|another weekend")
+
+
 SCENARIO = Scenario(
     title="Three sub-agents at once",
     summary="A trip planner asks three specialists. You choose whose call goes next.",
     hint="Under Mocks, switch get_forecast to storm, or find_room to sold_out.",
     agent=trip_agent,
     message="Plan a weekend in Lisbon.",
+    success=went_right,
     mocks={
         "get_forecast": one_of(storm={"sky": "stormy"}, outage=TimeoutError("no forecast came")),
         "find_train": one_of(slow=delayed({"fare": 64}, seconds=5), strike={"fare": None}),

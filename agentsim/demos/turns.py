@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentsim.log.chat import Chat
+from agentsim.recording import Readable
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,15 @@ class Turn:
 
 
 def last_mention(chat: Chat, pattern: str) -> str | None:
-    """The first match in the latest user message that has one, so that "try again" works."""
-    for message in reversed(chat.messages):
-        if message["role"] == "user" and (found := re.search(pattern, message["content"], re.I)):
+    """The first match in the user's latest message, or after "try again", in the one before."""
+    for text in (m["content"] for m in reversed(chat.messages) if m["role"] == "user"):
+        if found := re.search(pattern, text, re.I):
             return found.group()
+        if not re.fullmatch(r"\W*(please\W+)?(try again|again|retry)(\W+please)?\W*", text, re.I):
+            break
     return None
+
+
+def reply_says(run: Readable, pattern: str) -> bool:
+    last = run.events[-1]
+    return last.kind == "message" and re.search(pattern, last.text or "") is not None

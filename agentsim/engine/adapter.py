@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Any
 
 from agentsim.engine.invocation import Invocation
 from agentsim.engine.resources import Resources
@@ -12,8 +13,11 @@ class Conversation(ABC):
     """One run of an agent, over many turns. A fork or rewind starts a new one."""
 
     @abstractmethod
-    async def turn(self, text: str, gate: Invocation) -> None:
-        """Run the agent's own loop on a user message, with each call passed through `gate`."""
+    async def turn(self, text: str, gate: Invocation) -> Any:
+        """Run the agent's own loop on a user message, with each call passed through `gate`.
+
+        What it returns is the simulator's `result`.
+        """
 
     async def close(self) -> None:  # noqa: B027 (optional)
         """Let go of what this conversation holds."""
@@ -41,3 +45,25 @@ class Adapter(ABC):
     async def find_tools(self, resources: Resources) -> Sequence[ToolEntry]:
         """Further tools, such as a server's. Asked only when a mock names an unknown one."""
         return ()
+
+
+class ProgramLike(Adapter):
+    """An adapter of ours for code that is more than a chat: a function, or a graph."""
+
+    starts_itself = False
+    """Whether it can begin with no message. It then gets turn 0, with an empty text."""
+
+    def may_have_tool(self, name: str) -> bool:
+        """Whether a tool that is not listed yet may turn up, as on an agent that is built later."""
+        return False
+
+
+class Stateful(Conversation):
+    """A conversation of ours that has more to say of itself. It is asked from any thread."""
+
+    def state(self) -> dict[str, Any]:
+        return {}
+
+    def refusal(self) -> str | None:
+        """Why it can take no further message, if it cannot."""
+        return None

@@ -1,22 +1,26 @@
-"""One run's log and open calls. Everything here happens on the runner's loop."""
+"""Where one run's calls wait. Everything here happens on the runner's loop."""
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
-from agentsim.engine.calls import Call, Plan
-from agentsim.engine.prefix import Node, Prefix, Unlogged
+from agentsim.engine.changes import Changes
+from agentsim.engine.logbook import Logbook
+from agentsim.engine.past import Past
 from agentsim.engine.replay import Replay
 from agentsim.engine.resources import Resources
-from agentsim.log.chat import Chat
+from agentsim.engine.state import Call, Plan
+from agentsim.engine.users import SimulatedUser
 from agentsim.log.events import Event
 from agentsim.mocks.catalog import Catalog
-from agentsim.mocks.state import apply_changes
-from agentsim.mocks.table import Mocks
+from agentsim.mocks.table import MockTable
 from agentsim.repeats.policy import RepeatPolicy
 from agentsim.repeats.watcher import Watcher
+
+T = TypeVar("T")
 
 
 class Listeners:
@@ -41,10 +45,11 @@ class Settings:
     """What belongs to a simulator, and so outlives a rewind."""
 
     catalog: Catalog
-    mocks: Mocks
+    mocks: MockTable
     listeners: Listeners
     repeats: RepeatPolicy | None
     allow_real: bool
+    user: SimulatedUser | None = None
     resources: Resources = field(default_factory=Resources)
 
 
@@ -53,125 +58,138 @@ class Driver(Protocol):
 
     halted: bool
 
+    @property
+    def takes_more(self) -> bool: ...
+
     def offer(self, call: Call) -> None: ...
 
 
-class Busy(Protocol):
+class Live(Protocol):
     @property
-    def _busy(self) -> bool: ...
+    def busy(self) -> bool: ...
 
 
 class Gate:
+    loop: asyncio.AbstractEventLoop
+    """Known from the first turn on."""
+
     def __init__(self, settings: Settings, replay: Replay | None) -> None:
-        self.settings = settings
-        self.events: list[Event] = []
-        self.on_log: Callable[[], None] | None = None
+        self.settings, self.replay = settings, replay
+        self.past: Past | None = None
+        """Set only while a fork is catching up."""
+        self.closed = self.is_sandboxed = self.has_drifted = False
+        self.changes = Changes()
+        self.seed: object = None
+        self.draws: Counter[str] = Counter()
+        self.book = Logbook()
         self.watcher = Watcher(settings.repeats)
-        self.turn = 0
-        self.last_step = 0
+        self.late_repeat: Event | None = None
+        """Found on an output, with no model call asked for since."""
         self.calls: dict[int, Call] = {}
         """The pending and running calls."""
-        self.invocations: set[Busy] = set()
+        self._left_pending: set[Call] = set()
+        self.branches: set[Live] = set()
         self.drivers: list[Driver] = []
-        self.replay = replay
-        self.prefix: Prefix | None = None
-        """Set only while a fork is catching up."""
-        self.unlogged = Unlogged()
-        self.chats: dict[int, Chat] = {}
-        self._mock_uses: dict[tuple[int, str | None], tuple[object, int]] = {}
-        self.state: dict[str, Any] = {}
         self.state_lock = asyncio.Lock()
+        self.raised: dict[int, tuple[BaseException, Call]] = {}
+        """The models' failures that this turn has been given, by the exception's id."""
         self.fault: BaseException | None = None
         """To be raised by the command in progress: a framework might swallow it."""
+        self.warnings: dict[str, None] = {}
+        """For the command in progress to give."""
+        self.reruns: set[int] = set()
+        """The steps whose tools have run a second time, to lead to a sub-agent."""
+        self._kept: dict[object, Any] = {}
         self.slice_ends = 0.0
         self.slice_task: asyncio.Task[Any] | None = None
+        self._mock_uses: dict[tuple[int, str | None], tuple[object, int]] = {}
         self._waiters: list[asyncio.Future[None]] = []
 
-    def number(self, original: Node | None = None) -> int:
-        """The step of a new call. In a fork's prefix, calls keep the steps that they had."""
-        step = self.last_step + 1
-        if (prefix := self.prefix) is not None:
-            if original is not None and original.step <= prefix.at:
-                step = original.step
-            else:
-                step = max(step, prefix.fresh_from)
-        self.last_step = max(self.last_step, step)
-        return step
+    def kept(self, key: object, make: Callable[[], T]) -> T:
+        """What an adapter's hooks keep for as long as this run lasts."""
+        found: T | None = self._kept.get(key)
+        return self._kept.setdefault(key, make()) if found is None else found
 
-    def take_back_steps(self, first: int) -> None:
-        """Forget a fork's unanswered model calls from step `first` on.
-
-        A turn that failed to open a toolset gets further in a fork, and is then abandoned.
-        """
-        if self.last_step < first:
-            return
-        for step in [step for step in self.unlogged.unanswered if step >= first]:
-            del self.unlogged.unanswered[step], self.chats[step]
-        logged = (event.step for event in self.events if event.kind == "function_call")
-        self.last_step = max([first - 1, *logged])
-
-    def log(self, events: Sequence[Event]) -> None:
-        self.events += events
-        for event in events:
-            if event.state:
-                apply_changes(self.state, event.state)
-        if self.on_log is not None:
-            try:
-                self.on_log()
-            except Exception as error:
-                self.fail(error)
-
-    def detect(self, event: Event) -> Sequence[Event]:
-        self.watcher.policy = self.settings.repeats
-        try:
-            return self.watcher.observe(event)
-        except Exception as error:  # a user's own rule
-            self.fail(error)
-            return ()
-
-    def count_use(self, mock: object, tool: str | None, change: int = 1) -> int:
-        """Count a use of a ready-made mock. Returns how often it had answered this tool before."""
-        key = (id(mock), tool)
-        _, uses = self._mock_uses.get(key, (mock, 0))
-        self._mock_uses[key] = (mock, uses + change)  # Holding the mock keeps its id its own.
-        return uses
+    # Calls
 
     def admit(self, call: Call) -> None:
         """Make `call` pending. A driver may release it before this returns."""
-        call.state, call.plan = "pending", None
+        call.admit()
         self.calls[call.step] = call
-        if call.parent is not None and call.parent.inner is not None:
-            call.parent.inner[call.step] = call
         for driver in self.drivers:
             if not driver.halted and call.plan is None:
                 driver.offer(call)
         if call.plan is None:
-            call.update_outer_watches()
-            self.changed()
+            self._leave_pending(call)
+
+    def _leave_pending(self, call: Call) -> None:
+        self._left_pending.add(call)
+        call.update_outer_watches()
+        self.changed()
 
     def release(self, call: Call, plan: Plan) -> None:
-        call.state, call.plan, call.failure = "running", plan, None
-        if call.released is not None and not call.released.done():
-            call.released.set_result(None)
-        self._moved_on()
+        call.release(plan)
+        self._moved_on(call)
 
     def retire(self, call: Call) -> None:
-        call.state = "done"
+        call.retire()
         self.calls.pop(call.step, None)
-        if call.parent is not None and call.parent.inner is not None:
-            call.parent.inner.pop(call.step, None)
-            call.update_outer_watches()
-        self._moved_on()
+        self._moved_on(call)
 
-    def _moved_on(self) -> None:
+    def _moved_on(self, call: Call) -> None:
         """A driver waits for a pause, and there is none without a pending call, so let it sleep."""
-        paused = False
-        for call in self.calls.values():
-            paused = paused or call.state == "pending"
-        if paused or len(self._waiters) > len(self.drivers):
+        if self._left_pending or len(self._waiters) > len(self.drivers):
+            self._left_pending.discard(call)
             self.changed()
         elif self.settings.listeners.all:
             self.settings.listeners()
+
+    def open_calls(self, state: str) -> list[Call]:
+        """Safe to call from any thread."""
+        return [call for _, call in sorted(self.calls.copy().items()) if call.state == state]
+
+    def count_use(self, mock: object, tool: str | None, change: int = 1) -> int:
+        """Count a use of a ready-made mock. Returns how often it had answered this tool before."""
+        key, uses = (id(mock), tool), self.uses_of(mock, tool)
+        self._mock_uses[key] = (mock, uses + change)  # Holding the mock keeps its id its own.
+        return uses
+
+    def uses_of(self, mock: object, tool: str | None) -> int:
+        return self._mock_uses.get((id(mock), tool), (mock, 0))[1]
+
+    # A model's failure that comes back out of the agent's code
+
+    def failed_with(self, error: BaseException) -> Call | None:
+        """The model call whose failure `error` is, or comes of. Of several attempts, the last."""
+        causes = (self.raised[id(e)][1] for e in causes_of(error) if id(e) in self.raised)
+        if (cause := next(causes, None)) is None:
+            return None
+        attempts = (call for _, call in self.raised.values() if _asker(call) == _asker(cause))
+        return max(attempts, key=lambda call: call.step)
+
+    def reopen(self, call: Call, error: BaseException) -> None:
+        """The code that waited for the call is gone, so the run is rebuilt before it goes on."""
+        self.book.unlogged.reopened[call.step] = True
+        if self.past is None:
+            self.halt()
+        call.admit()
+        call.task, call.failure, call.past, call.recorded = None, error, None, None
+        self.calls[call.step] = call
+        self._leave_pending(call)
+
+    # Pauses
+
+    @property
+    def busy(self) -> bool:
+        """Whether an agent's own code is between calls, so that more may be about to be pending."""
+        return any(branch.busy for branch in self.branches.copy()) or any(
+            call.can_go_on and call.inner is not None for call in self.calls.copy().values()
+        )
+
+    @property
+    def quiet(self) -> bool:
+        """Whether nothing can change until a call is released."""
+        return not any(call.can_go_on for call in self.calls.copy().values()) and not self.busy
 
     def halt(self) -> None:
         """Make every run in progress stop releasing calls."""
@@ -182,22 +200,6 @@ class Gate:
     def fail(self, error: BaseException) -> None:
         self.fault = self.fault or error
         self.halt()
-
-    def open_calls(self, state: str) -> list[Call]:
-        """Safe to call from any thread."""
-        return [call for _, call in sorted(self.calls.copy().items()) if call.state == state]
-
-    @property
-    def busy(self) -> bool:
-        """Whether an agent's own code is between calls, so that more may be about to be pending."""
-        return any(invocation._busy for invocation in self.invocations.copy()) or any(
-            call.at_work and call.inner is not None for call in self.calls.copy().values()
-        )
-
-    @property
-    def quiet(self) -> bool:
-        """Whether nothing can change until a call is released."""
-        return not any(call.at_work for call in self.calls.copy().values()) and not self.busy
 
     def changed(self) -> None:
         if self._waiters:
@@ -219,3 +221,17 @@ class Gate:
             waiter = asyncio.get_running_loop().create_future()
             self._waiters.append(waiter)
             await waiter
+
+
+def _asker(call: Call) -> tuple[object, ...]:
+    return call.parent, call.agent, call.lane, call.request and call.request.strand
+
+
+def causes_of(error: BaseException | None, seen: set[int] | None = None) -> Iterator[BaseException]:
+    seen = set() if seen is None else seen
+    if error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
+        for other in (*members, error.__cause__, error.__context__):
+            yield from causes_of(other, seen)

@@ -1,61 +1,16 @@
 """Following a recording, and saying where a run leaves it."""
 
-from collections import defaultdict, deque
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, final
 
+from agentsim.engine.playback import Playback
+from agentsim.engine.script import Script
+from agentsim.log.drift import Drift, drift
 from agentsim.log.events import Event
+from agentsim.log.failures import reads_as_error
 from agentsim.log.replies import Reply
-from agentsim.log.tree import Item, ModelNode, ToolNode, Tree, describe_reply, reply_key
-from agentsim.log.values import canonical, capture, shorten
-
-LANE = "lane"
-"""The key in a reply's `data` for which of one agent's parallel parts asked for it."""
-
-
-class Track:
-    """The recorded calls under one parent that have not been matched yet.
-
-    A call is known by its parent, its name, its arguments and how many like it came before, so the
-    order in which parallel calls arrive does not matter. A reply's tool calls come with the reply.
-    """
-
-    def __init__(self, items: Sequence[Item]) -> None:
-        self.items = items
-        self._models: dict[str, deque[ModelNode]] = defaultdict(deque)
-        self._tools: dict[tuple[str | None, str], deque[ToolNode]] = defaultdict(deque)
-        for item in items:
-            if isinstance(item, ModelNode):
-                self._models[item.first.agent].append(item)
-            elif isinstance(item, ToolNode):
-                self._tools[item.request.tool, canonical(item.request.arguments)].append(item)
-
-    def take_model(self, agent: str, lane: str | None) -> ModelNode | None:
-        if not (waiting := self._models.get(agent)):
-            return None
-        if lane is not None:
-            for node in waiting:
-                if (node.first.data or {}).get(LANE, lane) == lane:
-                    waiting.remove(node)
-                    return node
-            return None
-        return waiting.popleft()
-
-    def take_tool(self, name: str, arguments: Any) -> ToolNode | None:
-        waiting = self._tools.get((name, canonical(arguments)))
-        return waiting.popleft() if waiting else None
-
-    @property
-    def cut_short(self) -> bool:
-        """Whether the recording stops here before a final reply, as after a model's failure."""
-        replies = [item for item in self.items if isinstance(item, ModelNode)]
-        return not replies or bool(replies[-1].calls)
-
-    def first_left(self) -> ModelNode | None:
-        heads = [waiting[0] for waiting in self._models.values() if waiting]
-        return min(heads, key=lambda node: node.step, default=None)
+from agentsim.log.tree import ModelNode, ToolNode, describe_reply, reply_key
+from agentsim.log.values import capture, shorten
 
 
 @dataclass(frozen=True)
@@ -67,18 +22,30 @@ class Divergence:
     expected: Any
     got: Any
 
+    @property
+    def path(self) -> str:
+        """Of the first field that differs, as in `.flights[0].price`; empty for a whole value."""
+        return self._drift.path
+
+    @property
+    def _drift(self) -> Drift:
+        return drift(self.expected, self.got) or Drift("", self.expected, self.got)
+
     def __str__(self) -> str:
+        path, expected, got = self._drift
         return (
-            f"At step {self.step}, {self.what} differs from the recording. "
-            f"Expected: {shorten(self.expected, 300)}. Got: {shorten(self.got, 300)}."
+            f"At step {self.step}, {self.what} differs from the recording"
+            f"{path and ' at ' + shorten(path, 200)}. "
+            f"Expected: {shorten(expected, 300)}. Got: {shorten(got, 300)}."
         )
 
 
+@final
 @dataclass(frozen=True)
-class Script:
+class ReplayOptions:
     """A recording, and how to replay it. Forks share one."""
 
-    tree: Tree
+    script: Script
     live: bool
     """Whether a model can carry on where the recording does not."""
     has_agent: bool = False
@@ -87,17 +54,13 @@ class Script:
     renamed: tuple[str, str] | None = None
     """The live agent's name, and the name that the recording has for it."""
 
-    @cached_property
-    def answered(self) -> dict[tuple[str | None, str], ToolNode]:
-        nodes = reversed(self.tree.tools.values())
-        return {(n.request.tool, canonical(n.request.arguments)): n for n in nodes if n.output}
 
+class Replay(Playback):
+    """A playback of a whole recording, whose calls are stepped, and may be answered otherwise."""
 
-class Replay:
-    """One run's progress through a Script."""
-
-    def __init__(self, script: Script) -> None:
-        self.script = script
+    def __init__(self, options: ReplayOptions) -> None:
+        super().__init__(options.script)
+        self.options = options
         self.following = True
         self.more_turns = False
         self.divergences: list[Divergence] = []
@@ -105,15 +68,11 @@ class Replay:
     @property
     def stuck(self) -> bool:
         """A result has changed, and no model is there to react."""
-        return not self.following and not self.script.live
+        return not self.following and not self.options.live
 
     def recorded_name(self, agent: str) -> str:
-        renamed = self.script.renamed
+        renamed = self.options.renamed
         return renamed[1] if renamed and renamed[0] == agent else agent
-
-    def recall(self, tool: str | None, arguments: Any) -> ToolNode | None:
-        """The first recorded answer to the same call, wherever it was made."""
-        return self.script.answered.get((tool, canonical(arguments)))
 
     def leave(self, step: int, what: str, expected: Any, got: Any) -> Divergence:
         self.following = False
@@ -121,20 +80,28 @@ class Replay:
         return self.divergences[-1]
 
     def same_reply(self, step: int, node: ModelNode, reply: Reply) -> bool:
-        if reply_key(node.reply) == reply_key(reply):
+        if node.replied and reply_key(node.reply) == reply_key(reply):
             return True
-        self.leave(step, "the model's reply", describe_reply(node.reply), describe_reply(reply))
+        if node.replied or node.first.exception or self.more_turns:
+            expected = describe_reply(node.reply) if node.replied else node.first.text or "none"
+            self.leave(step, "the model's reply", expected, describe_reply(reply))
         return False
+
+    def compare_failure(self, step: int, node: ModelNode, failure: str | None) -> None:
+        self.settle(node)
+        if node.replied:
+            self.leave(step, "the model's reply", describe_reply(node.reply), failure)
 
     def compare_output(self, node: ToolNode, output: Event) -> None:
         if (recorded := node.output) is None:
             return
-        same = canonical(recorded.output) == canonical(output.output)
-        if same and recorded.is_error == output.is_error:
+        same = drift(recorded.output, output.output) is None
+        # One tool raises what another returns, and a log may flag either as an error.
+        if same and (recorded.is_error == output.is_error or reads_as_error(output.output)):
             return
         what = f"the {'error flag' if same else 'output'} of {shorten(output.tool, 60)}"
         values = (recorded.is_error, output.is_error) if same else (recorded.output, output.output)
         following = self.following
         self.leave(output.step, what, *values)
         # A search for drift plays the recorded model on, so that all of it is found.
-        self.following = following and self.script.real_tools
+        self.following = following and self.options.real_tools

@@ -4,6 +4,7 @@ import _asyncio
 import asyncio
 import concurrent.futures
 import contextlib
+import functools
 import os
 import signal
 import sys
@@ -19,57 +20,110 @@ _POLL = 0.25  # A wait without a timeout can miss an interrupt.
 _CANCEL_GRACE = 5.0
 
 
-class Job(Generic[T]):
-    """A coroutine on a loop, which any thread can cancel, and then wait for until it has ended."""
+class Errand(Generic[T]):
+    """A coroutine on a loop, which any thread can cancel, and then wait for until it has ended.
+
+    An interrupt can land between any two lines of a waiter, and leave a lock held for good. So a
+    waiter takes no lock that the loop needs, which rules out a `concurrent.futures.Future`.
+    """
 
     def __init__(self, loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> None:
-        self.future: concurrent.futures.Future[T] = concurrent.futures.Future()
-        self.future.set_running_or_notify_cancel()
+        self.done = False
         self._loop, self._work = loop, work
         self._task: asyncio.Task[None] | None = None
-        # A wait keeps waking, which holds the loop up, and a bare lock does so least.
-        self._under_way = under_way = threading.Lock()
-        under_way.acquire()
-        self.future.add_done_callback(lambda _: under_way.release())
+        self._result: Any = None
+        self._error: BaseException | None = None
+        self._under_way = threading.Lock()
+        self._under_way.acquire()
 
     def start(self) -> None:
         if self._loop.is_closed():
-            self._ended(None)
+            self._cancelled_early()
             raise StateError("The event loop that this simulator was made on has closed.")
         self._loop.call_soon_threadsafe(self._start)
 
-    def _start(self) -> None:
-        if self.future.done():  # cancelled already
-            return
-        self._task = self._loop.create_task(self._run())
-        self._task.add_done_callback(self._ended)
-
-    async def _run(self) -> None:
-        try:
-            result = await self._work
-        except BaseException as error:  # KeyboardInterrupt would otherwise stop the loop
-            self.future.set_exception(error)
-        else:
-            self.future.set_result(result)
-
-    def _ended(self, _: object) -> None:
-        if not self.future.done():  # cancelled before it started
-            self._work.close()
-            self.future.set_exception(asyncio.CancelledError())
-
     def cancel(self) -> None:
-        if not self.future.done():
+        if not self.done:
             self._loop.call_soon_threadsafe(self._cancel)
-
-    def _cancel(self) -> None:
-        if self._task is None:
-            self._ended(None)
-        else:
-            self._task.cancel()
 
     def wait(self, timeout: float) -> bool:
         """Whether the work has ended. For one waiter at a time."""
-        return self.future.done() or self._under_way.acquire(timeout=timeout)
+        return self.done or self._under_way.acquire(timeout=timeout)
+
+    def result(self) -> T:
+        if self._error is not None:
+            raise self._error
+        result: T = self._result
+        return result
+
+    def _start(self) -> None:
+        if not self.done:
+            self._task = self._loop.create_task(self._run())
+            self._task.add_done_callback(self._cancelled_early)
+
+    async def _run(self) -> None:
+        try:
+            self._result = await self._work
+        except BaseException as error:  # KeyboardInterrupt would otherwise stop the loop
+            self._error = error
+        self._end()
+
+    def _cancel(self) -> None:
+        if self._task is None:
+            self._cancelled_early()
+        else:
+            self._task.cancel()
+
+    def _cancelled_early(self, _: object = None) -> None:
+        if not self.done:
+            self._work.close()
+            self._error = asyncio.CancelledError()
+            self._end()
+
+    def _end(self) -> None:
+        self.done = True
+        self._under_way.release()
+
+
+class Outcome(concurrent.futures.Future[T]):
+    """A future that is resolved from a thread of its own if its lock is taken.
+
+    Whoever waits on it may have been interrupted with that lock held, and the loop must go on.
+    """
+
+    def resolve(self, get: Callable[[], T]) -> None:
+        if not self._condition.acquire(timeout=_POLL):
+            threading.Thread(target=self._resolve, args=(get,), daemon=True).start()
+            return
+        try:
+            self._resolve(get)
+        finally:
+            self._condition.release()
+
+    def _resolve(self, get: Callable[[], T]) -> None:
+        try:
+            result = get()
+        except BaseException as error:
+            self.set_exception(error)
+        else:
+            self.set_result(result)
+
+
+class Job(Errand[T]):
+    """Work in the background. Any number of threads may wait on its `future`."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> None:
+        self.future: Outcome[T] = Outcome()
+        self.future.set_running_or_notify_cancel()
+        super().__init__(loop, work)
+
+    async def finished(self) -> T:
+        await ended(self.future)
+        return self.result()
+
+    def _end(self) -> None:
+        super()._end()
+        self.future.resolve(self.result)
 
 
 async def ended(future: concurrent.futures.Future[Any]) -> None:
@@ -87,20 +141,29 @@ async def ended(future: concurrent.futures.Future[Any]) -> None:
     await event.wait()
 
 
-async def _ended_awake(future: concurrent.futures.Future[Any]) -> None:
-    """As `ended`, but the loop keeps waking: one that sleeps may not notice an interrupt."""
-    loop = asyncio.get_running_loop()
-    alarm: asyncio.TimerHandle
+class _Awaited(Errand[T]):
+    """Work that a coroutine on any loop waits for."""
 
-    def wake() -> None:
-        nonlocal alarm
-        alarm = loop.call_later(_POLL, wake)
+    _wake: Callable[[], object] | None = None
 
-    alarm = loop.call_later(_POLL, wake)
-    try:
-        await ended(future)
-    finally:
-        alarm.cancel()
+    async def ended(self) -> None:
+        """The waiter's loop keeps waking, as one that sleeps may not notice an interrupt."""
+        loop = asyncio.get_running_loop()
+        while not self.done:
+            woken = asyncio.Event()
+            alarm = loop.call_later(_POLL, woken.set)
+            self._wake = functools.partial(loop.call_soon_threadsafe, woken.set)
+            try:
+                if not self.done:
+                    await woken.wait()
+            finally:
+                alarm.cancel()
+
+    def _end(self) -> None:
+        super()._end()
+        if self._wake is not None:
+            with contextlib.suppress(RuntimeError):  # the waiter's loop has closed
+                self._wake()
 
 
 def running_loop() -> asyncio.AbstractEventLoop | None:
@@ -124,14 +187,15 @@ class Runner:
 
     async def wait(self, work: Coroutine[Any, Any, T]) -> T:
         """Await `work` from any loop. Cancelling the wait cancels the work."""
-        job = self.submit(work)
+        job = _Awaited(self.loop, work)
+        job.start()
         try:
-            await _ended_awake(job.future)
+            await job.ended()
         except asyncio.CancelledError:
             job.cancel()
-            await ended(job.future)
+            await job.ended()
             raise
-        return job.future.result()
+        return job.result()
 
     def block(self, work: Coroutine[Any, Any, T]) -> T:
         """Wait for `work`. An interrupt cancels it."""
@@ -141,7 +205,7 @@ class Runner:
                 "An async tool, model or mock cannot wait like this, as it would block the loop "
                 "that runs it. Await astep(), arun() or aclose(), or make the function sync."
             )
-        job = Job(self.loop, work)
+        job = Errand(self.loop, work)
         try:
             job.start()  # The work may be well under way, and interrupted, before this returns.
             while not job.wait(_POLL):
@@ -150,7 +214,7 @@ class Runner:
             job.cancel()
             job.wait(_CANCEL_GRACE)
             raise
-        return job.future.result()
+        return job.result()
 
 
 class NestedRunner(Runner):
@@ -162,10 +226,10 @@ class NestedRunner(Runner):
         return await super().wait(work) if self.loop.is_running() else self.block(work)
 
     def block(self, work: Coroutine[Any, Any, T]) -> T:
-        job = Job(self.loop, work)
+        job = _Awaited(self.loop, work)
         with _interrupt_cancels(job):
             job.start()
-            while not job.future.done():
+            while not job.done:
                 if running_loop() is self.loop:
                     self._drive(job)
                 elif self.loop.is_running() or not self._driving.acquire(blocking=False):
@@ -175,12 +239,12 @@ class NestedRunner(Runner):
                         self._drive(job)
                     finally:
                         self._driving.release()
-        return job.future.result()
+        return job.result()
 
-    def _drive(self, job: Job[Any]) -> None:
+    def _drive(self, job: _Awaited[Any]) -> None:
         if running_loop() is not None:
             _allow_nesting(self.loop)
-        self.loop.run_until_complete(_ended_awake(job.future))
+        self.loop.run_until_complete(job.ended())
 
 
 def _allow_nesting(loop: asyncio.AbstractEventLoop) -> None:
@@ -197,7 +261,7 @@ def _allow_nesting(loop: asyncio.AbstractEventLoop) -> None:
 
 
 @contextlib.contextmanager
-def _interrupt_cancels(job: Job[Any]) -> Iterator[None]:
+def _interrupt_cancels(job: Errand[Any]) -> Iterator[None]:
     """The engine runs on this thread, so a first interrupt must not land inside it."""
     previous = signal.getsignal(signal.SIGINT)
     if threading.current_thread() is not threading.main_thread() or not callable(previous):

@@ -2,16 +2,20 @@
 
 import json
 from collections import Counter, defaultdict, deque
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
 from agentsim.errors import FormatError
-from agentsim.formats.drafts import Call, Message, Numbering, Result
+from agentsim.formats.drafts import Call, Message, Numbering, Prompt, Result
 from agentsim.formats.native import MAX_AGENT_DEPTH
 from agentsim.formats.nodes import Node
-from agentsim.log.events import SYSTEM, USER, Event
+from agentsim.log.events import SYSTEM, USER
+from agentsim.log.failures import reads_as_error
+from agentsim.log.rebuilding import rebuilt_requests
+from agentsim.log.requests import Log
+from agentsim.log.tree import Tree
 from agentsim.log.values import capture, parse_arguments, parse_or_text, shorten
-from agentsim.repeats.failures import reads_as_error
 
 MAIN_AGENT = "agent"
 _YEAR_5000 = 9.5e10
@@ -25,6 +29,10 @@ class RunBuilder:
         self.skipped: Counter[str] = Counter()
         self.surprises: dict[str, str] = {}
         """The kinds in `skipped` that deserve a warning, each with where it was first seen."""
+        self.is_wrapped = False
+        """Whether it was found under a field of a record that no reader knows."""
+        self.prompt: Prompt | None = None
+        """What the replies from now on were asked with, unless they have their own."""
         self._drafts: list[Message | Result] = []
         self._by_id: defaultdict[str, list[Call]] = defaultdict(list)
         self._answered_ids: set[str] = set()
@@ -46,7 +54,9 @@ class RunBuilder:
     def add(self, message: Message, where: Node | None = None) -> Message:
         """Add a message, and the outputs that it carries: a model's own come after its calls."""
         is_reply = message.role == "assistant"
-        if not is_reply:
+        if is_reply:
+            message.prompt = message.prompt or self.prompt
+        else:
             self._answer_all(message, where)
         if message.role in ("user", "system"):
             message.agent = USER if message.role == "user" else SYSTEM
@@ -65,13 +75,10 @@ class RunBuilder:
 
     def extend(self, reply: Message, piece: Message, where: Node | None = None) -> None:
         """Add a further piece of a reply that is already in the run."""
-        reply.texts += piece.texts
-        reply.calls += piece.calls
+        reply.take(piece)
         for call in piece.calls:
             call.time = piece.time if call.time is None else call.time
             self._request(reply, call)
-        if piece.input_tokens is not None or piece.output_tokens is not None:
-            reply.input_tokens, reply.output_tokens = piece.input_tokens, piece.output_tokens
         self._answer_all(piece, where)
 
     def answer(self, result: Result, where: Node | None = None) -> None:
@@ -107,8 +114,27 @@ class RunBuilder:
         # An id that no call has can only belong to a call that was given none.
         return None if call is None or (call_id and call.id) else call
 
-    def events(self) -> list[Event]:
-        return list(Numbering().events(self._drafts))
+    def gist(self) -> set[tuple[str, str]]:
+        """Who said what, and which tools were called: enough to tell a copy from other content."""
+        messages = [draft for draft in self._drafts if isinstance(draft, Message)]
+        called = {("call", call.name) for message in messages for call in message.calls}
+        return called | {(message.role, message.text) for message in messages}
+
+    def events(self) -> Log:
+        numbering = Numbering()
+        events = list(numbering.events(self._drafts))
+        requests = rebuilt_requests(Tree(events)) if numbering.prompts else {}
+        for step, prompt in numbering.prompts.items():
+            rebuilt = requests[step]
+            requests[step] = replace(
+                rebuilt,
+                messages=rebuilt.messages if prompt.messages is None else prompt.messages,
+                tools=rebuilt.tools if prompt.tools is None else prompt.tools,
+                model=prompt.model or rebuilt.model,
+                settings=prompt.settings,
+                exact=prompt.exact,
+            )
+        return Log(events, requests)
 
     def time(self, node: Node) -> float | None:
         """Epoch seconds from ISO 8601 (UTC unless it says), or from seconds down to nanoseconds."""

@@ -4,20 +4,36 @@ import codecs
 import gzip
 import io
 import json
+import re
+import sys
 import zlib
 from collections.abc import Iterator
 from typing import IO, Any
 
 from agentsim.errors import FormatError
 from agentsim.formats.native import FORMAT
+from agentsim.log.values import shorten
+
+if sys.version_info >= (3, 14):
+    import zipfile
+
+    from compression.zstd import ZstdError
+else:  # Inspect compresses its archives with Zstandard.
+    from backports.zstd import ZstdError, zipfile
+
+Content = str | dict[str, str]
+"""A file's text, or that of an archive's members by their names."""
 
 MAX_BYTES = 512 * 2**20
 _CHUNK = 2**18
 OWN_START = f'{{"format": "{FORMAT}"'.encode()
 """How `save` starts a file. It writes runs of any size, so such a file has no limit."""
+# A journal's writer was killed inside a character, and a later one began another run below.
+_TORN_CHARACTER = re.compile(rb"[\xc2-\xf4][\x80-\xbf]{0,2}(?=\r?\n\{)")
 _GZIP = b"\x1f\x8b"
+_ZIP = b"PK\x03\x04"
+_DAMAGE = (OSError, EOFError, ValueError, RuntimeError)
 _OTHER_FILES = {
-    b"PK\x03\x04": "a zip archive: unpack it first",
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard: unpack it first",
     b"\xfd7zXZ": "compressed with xz: unpack it first",
     b"BZh": "compressed with bzip2: unpack it first",
@@ -33,7 +49,7 @@ def check_size(size: int, name: str) -> None:
         )
 
 
-def read_text(file: IO[Any], name: str) -> str:
+def read_content(file: IO[Any], name: str) -> Content:
     """All the text of an open file, binary or not."""
     try:
         chunks = list(_chunks(file, name))
@@ -47,7 +63,35 @@ def read_text(file: IO[Any], name: str) -> str:
         return "".join(chunks).removeprefix("\ufeff")
     data = b"".join(chunks)
     chunks.clear()
-    return _decode(_unpack(data, name) if data.startswith(_GZIP) else data, name)
+    data = unpacked(data, name)
+    return _members(data, name) if data.startswith(_ZIP) else _decode(data, name)
+
+
+def _members(data: bytes, name: str) -> dict[str, str]:
+    """The header and the samples of an Inspect log. One that is still running has no header yet."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            names = dict.fromkeys(archive.namelist())  # A sample that ran again is there twice.
+            header = next((n for n in ("header.json", "_journal/start.json") if n in names), None)
+            if header is None:
+                raise FormatError(f"{name} is a zip archive: unpack it first.")
+            samples = [n for n in names if n.startswith("samples/") and n.endswith(".json")]
+            if any(sample.count("/") > 1 and sample.endswith("/sample.json") for sample in samples):
+                raise FormatError(
+                    f"{name} is an Inspect log with chunked samples, which cannot be read."
+                )
+            members = [archive.getinfo(member) for member in (header, *samples)]
+            check_size(sum(member.file_size for member in members), name)
+            found = {}
+            for member in members:
+                with archive.open(member) as file:  # No more than it says that it holds.
+                    place = f"{name}, {shorten(member.filename, 200)}"
+                    found[place] = _decode(file.read(member.file_size), place)
+            return found
+    except FormatError:
+        raise
+    except (zipfile.BadZipFile, ZstdError, zlib.error, *_DAMAGE) as error:
+        raise FormatError(f"{name}: the zip archive is damaged or cut short ({error}).") from None
 
 
 def _chunks(file: IO[Any] | gzip.GzipFile, name: str) -> Iterator[Any]:
@@ -67,7 +111,9 @@ def _is_own(chunk: str | bytes) -> bool:
     return chunk.startswith(OWN_START)
 
 
-def _unpack(data: bytes, name: str) -> bytes:
+def unpacked(data: bytes, name: str) -> bytes:
+    if not data.startswith(_GZIP):
+        return data
     try:
         # Measured first, so that a small file that unpacks to a huge one takes no memory.
         with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
@@ -83,6 +129,8 @@ def _decode(data: bytes, name: str) -> str:
     for start, kind in _OTHER_FILES.items():
         if data.startswith(start):
             raise FormatError(f"{name} is {kind}.")
+    if data.startswith(OWN_START):
+        data = _TORN_CHARACTER.sub(b"", data)
     encoding = json.detect_encoding(data)
     if encoding == "utf-8-sig":
         encoding = "utf-8"  # so that the place of an error counts the mark too

@@ -1,10 +1,33 @@
 """The parts of a run as a reader finds them, and the log that they make."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from agentsim.log.chat import ToolSpec
 from agentsim.log.events import USER, Event
+from agentsim.log.messages import Messages
+
+# Some models write their reasoning ahead of their answer.
+_THINKING = re.compile(r"\s*<(think|thinking)>(.*?)</\1>\s*", re.DOTALL)
+
+
+class Thought(str):
+    """Reasoning among a message's texts. It is not speech."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """What a file tells of a request. What it does not is rebuilt from the events."""
+
+    tools: tuple[ToolSpec, ...] | None = None
+    model: str | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    messages: Messages | None = None
+    exact: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -48,10 +71,36 @@ class Message:
     duration: float | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    model: str | None = None
+    finish_reason: str | None = None
+    prompt: Prompt | None = None
 
     @property
     def text(self) -> str:
-        return "\n".join(filter(None, self.texts))
+        return "\n".join(text for text in self.texts if text and type(text) is not Thought)
+
+    def speech_and_reasoning(self) -> tuple[str, str | None]:
+        speech = self.text
+        thoughts = [text.strip() for text in self.texts if type(text) is Thought]
+        if written := _THINKING.match(speech):
+            speech, thoughts = speech[written.end() :], [*thoughts, written[2].strip()]
+        return speech, "\n\n".join(dict.fromkeys(filter(None, thoughts))) or None
+
+    def take(self, piece: "Message") -> None:
+        """Add a further piece of the same reply."""
+        self.texts += piece.texts
+        self.calls += piece.calls
+        for name in _ABOUT_A_REPLY:
+            if (value := getattr(piece, name)) is not None:
+                setattr(self, name, value)
+
+
+_ABOUT_A_REPLY = (
+    *("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"),
+    *("model", "finish_reason"),
+)
 
 
 class Numbering:
@@ -59,6 +108,7 @@ class Numbering:
 
     def __init__(self) -> None:
         self._step = self._turn = 0
+        self.prompts: dict[int, Prompt] = {}
 
     def events(self, drafts: Iterable[Message | Result]) -> Iterator[Event]:
         for draft in drafts:
@@ -90,12 +140,12 @@ class Numbering:
     def _reply(self, reply: Message) -> Iterator[Event]:
         self._step += 1
         step = self._step
-        cost: dict[str, Any] = {
-            "duration": reply.duration,
-            "input_tokens": reply.input_tokens,
-            "output_tokens": reply.output_tokens,
-        }
-        if (text := reply.text) or not reply.calls:
+        if reply.prompt is not None:
+            self.prompts[step] = reply.prompt
+        text, reasoning = reply.speech_and_reasoning()
+        about = {name: getattr(reply, name) for name in ("duration", *_ABOUT_A_REPLY)}
+        about["reasoning"] = reasoning
+        if text or not reply.calls:
             yield self._event(
                 reply,
                 kind="message",
@@ -103,12 +153,12 @@ class Numbering:
                 model_step=step,
                 text=text,
                 time=reply.time,
-                **cost,
+                **about,
             )
-            cost = {}
+            about = {}
         for call in reply.calls:
-            yield self._request(call, model_step=step, **cost)
-            cost = {}
+            yield self._request(call, model_step=step, **about)
+            about = {}
 
     def _request(self, call: Call, **fields: Any) -> Event:
         self._step += 1

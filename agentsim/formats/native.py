@@ -1,85 +1,106 @@
-"""Our own format: JSON Lines, a header and then one event a line. A file may hold several runs."""
+"""Our own format: JSON Lines, a header and then an event or a request a line.
+
+A file may hold several runs, each with a header of its own.
+
+`metadata`, in the header, is an object with whatever is known of the run as a whole. A header with
+`"branch": true` starts a branch of the run before it. An event's fields are those of `Event`. The
+first four fields are required. Any other is left out when it is null, or for `depth` 0, or for a
+boolean false. Version 1 has no requests, no branches, and none of the fields after `data`.
+
+A line whose `kind` is `print` or `update` stands among the events, but is none of them. It has an
+`agent`, a `value` (the text, or what a graph's `node` wrote to the state), and the `step` of the
+next call, or with `inside`, of the tool call that printed it.
+
+Requests are described in `request_lines`.
+"""
 
 import dataclasses
 import functools
 import json
-import os
-import secrets
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from agentsim.errors import FormatError, TranscriptWarning
+from agentsim.formats import request_lines
+from agentsim.formats.request_lines import RequestReader, RequestWriter
+from agentsim.log.asides import Aside
 from agentsim.log.events import Event
-from agentsim.log.values import capture
+from agentsim.log.requests import Log, Request, asides_of, requests_of
+from agentsim.log.values import MAX_DEPTH, capture, is_deeper_than
 
 FORMAT = "agentsim"
-VERSION = 1
+VERSION = 2
 MAX_AGENT_DEPTH = 100
 
 _DEFAULTS = {field.name: field.default for field in dataclasses.fields(Event)}
+_ASIDE_FIELDS = ("kind", "step", "agent", "inside", "node", "value")
 _HEADER_START = f'{{"format": "{FORMAT}"'
 _LARGEST = {"time": 2.5e11}  # the year 9892; any other number must fit a float exactly
 
-Run = tuple[list[Event], dict[str, Any]]
+
+class Run(NamedTuple):
+    events: Sequence[Event]
+    metadata: dict[str, Any]
+    branches: Sequence["Run"] = ()
 
 
-def header_line(metadata: Mapping[str, Any]) -> bytes:
-    return _line({"format": FORMAT, "version": VERSION, "metadata": capture(metadata)})
+def lines(run: Run) -> Iterator[bytes]:
+    """A run, and then its branches."""
+    for part in (run, *run.branches):
+        yield header_line(part.metadata, is_branch=part is not run)
+        writer = Writer(requests_of(part.events), asides_of(part.events))
+        yield from writer.lines(part.events)
+        yield from writer.unanswered()
 
 
-def event_line(event: Event) -> bytes:
-    return _line(
-        {
-            name: value
-            for name, default in _DEFAULTS.items()
-            if (value := getattr(event, name)) is not default
-        }
-    )
+def header_line(metadata: Mapping[str, Any], is_branch: bool = False) -> bytes:
+    header = {"format": FORMAT, "version": VERSION, "metadata": capture(metadata)}
+    return _line(header | {"branch": True} if is_branch else header)
+
+
+class Writer:
+    """The lines of one run. A request goes just before the first event of its call."""
+
+    def __init__(self, requests: Mapping[int, Request], asides: Sequence[Aside]) -> None:
+        self._requests, self._asides, self._changes = requests, asides, RequestWriter()
+        self._written: set[int] = set()
+        self._rows = self._asides_written = 0
+
+    def lines(self, events: Iterable[Event]) -> Iterator[bytes]:
+        for event in events:
+            yield from self._aside_lines()
+            self._rows += 1
+            step = event.step if event.exception else event.model_step
+            if step and step in self._requests and step not in self._written:
+                yield self._request_line(step)
+            self._changes.saw(event)
+            yield _line(
+                {
+                    name: value
+                    for name, default in _DEFAULTS.items()
+                    if (value := getattr(event, name)) is not default
+                }
+            )
+
+    def unanswered(self) -> Iterator[bytes]:
+        yield from self._aside_lines()
+        yield from map(self._request_line, sorted(self._requests.keys() - self._written))
+
+    def _aside_lines(self) -> Iterator[bytes]:
+        asides = self._asides
+        while (at := self._asides_written) < len(asides) and asides[at].row <= self._rows:
+            self._asides_written += 1
+            yield _line({name: getattr(asides[at], name) for name in _ASIDE_FIELDS})
+
+    def _request_line(self, step: int) -> bytes:
+        self._written.add(step)
+        return _line(self._changes.record(self._requests[step]))
 
 
 def _line(data: dict[str, Any]) -> bytes:
     # A lone surrogate has no UTF-8, and its backslash form is its JSON escape.
     return json.dumps(data, ensure_ascii=False).encode("utf-8", "backslashreplace") + b"\n"
-
-
-def save(
-    path: str | os.PathLike[str], events: Sequence[Event], metadata: Mapping[str, Any]
-) -> None:
-    write_atomically(path, [header_line(metadata), *map(event_line, events)])
-
-
-def resolve(path: str | os.PathLike[str]) -> Path:
-    try:
-        target = Path(os.path.realpath(Path(path).expanduser()))
-        target.exists()
-    except (TypeError, ValueError, OSError) as error:
-        raise FormatError(f"Cannot write to {path!r:.200}: {error}.") from None
-    return target
-
-
-def write_atomically(path: str | os.PathLike[str], chunks: Iterable[bytes]) -> None:
-    """Afterwards the file has all of the new content, or all of the old."""
-    target = resolve(path)
-    if target.exists() and not target.is_file():
-        raise FormatError(f"Cannot write {path}: it is not a regular file.")
-    draft = target.with_name(f".{secrets.token_hex(6)}.tmp")
-    try:
-        try:
-            with draft.open("xb") as file:
-                if target.exists():
-                    draft.chmod(target.stat().st_mode)
-                file.writelines(chunks)
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(draft, target)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise FormatError(
-            f"Cannot write {path}: {error.strerror or error}. Nothing was changed."
-        ) from error
 
 
 def is_header(data: object) -> bool:
@@ -97,13 +118,14 @@ def recognises(text: str) -> bool:
 def read_text(text: str, name: str) -> list[Run]:
     """The runs in a file's text. A run's last line may be torn: its writer was killed."""
     # Only "\n" ends a line: JSON text may hold other line separators as they are.
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    found = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     records = []
-    for index, (number, line) in enumerate(lines):
+    for index, (number, line) in enumerate(found):
         try:
             records.append((number, json.loads(line)))
         except (ValueError, RecursionError) as error:
-            if index + 1 < len(lines) and not lines[index + 1][1].startswith(_HEADER_START):
+            following = found[index + 1][1][: len(_HEADER_START)] if index + 1 < len(found) else ""
+            if not _HEADER_START.startswith(following):
                 raise FormatError(f"{name}, line {number}: not valid JSON ({error}).") from None
             message = f"{name}, line {number}: the line is cut short, and was left out."
             warnings.warn(message, TranscriptWarning, stacklevel=2)
@@ -112,20 +134,69 @@ def read_text(text: str, name: str) -> list[Run]:
 
 def read_records(records: Iterable[tuple[int, Any]], name: str) -> list[Run]:
     """The runs in parsed lines, each given with its line number."""
-    runs: list[Run] = []
-    depths: dict[int, int] = {}
+    parts: list[_Part] = []
     for number, record in records:
         try:
             if is_header(record):
-                runs.append(([], _read_header(record)))
-                depths = {}
-            elif not runs:
+                is_branch = bool(parts) and record.get("branch") is True
+                parts.append(_Part(_read_header(record), is_branch))
+            elif not parts:
                 raise FormatError("the header is missing")
             else:
-                runs[-1][0].append(_read_event(record, depths))
+                parts[-1].read(record)
+                if _is_cut(record):
+                    message = f"what is nested deeper than {MAX_DEPTH} levels was left out."
+                    warnings.warn(f"{name}, line {number}: {message}", TranscriptWarning, 2)
         except FormatError as error:
             raise FormatError(f"{name}, line {number}: {error}.") from None
+    runs: list[Run] = []
+    branches: list[Run] = []
+    for part in parts:
+        log = Log(part.events, part.requests.requests, part.asides)
+        if part.is_branch:
+            branches.append(Run(log, part.metadata))
+        else:
+            runs.append(Run(log, part.metadata, branches := []))
     return runs
+
+
+class _Part:
+    """What follows one header."""
+
+    def __init__(self, metadata: dict[str, Any], is_branch: bool) -> None:
+        self.metadata, self.is_branch = metadata, is_branch
+        self.events: list[Event] = []
+        self.requests = RequestReader()
+        self.asides: list[Aside] = []
+        self._depths: dict[int, int] = {}
+
+    def read(self, record: object) -> None:
+        if isinstance(record, dict) and record.get("kind") == request_lines.KIND:
+            request = self.requests.read(_captured(record, levels=4))
+            if request.parent is not None and request.parent not in self._depths:
+                raise FormatError(f"its parent, step {request.parent}, is no earlier tool call")
+        elif isinstance(record, dict) and record.get("kind") in ("print", "update"):
+            aside = _validated(Aside, record, _ASIDE_FIELDS)
+            if aside.kind == "print" and not isinstance(aside.value, str):
+                raise FormatError("field 'value' of a print must be text")
+            self.asides.append(dataclasses.replace(aside, row=len(self.events)))
+        else:
+            self.events.append(event := _read_event(record, self._depths))
+            self.requests.saw(event)
+
+
+def _is_cut(record: dict[str, Any]) -> bool:
+    levels = 4 if record["kind"] == request_lines.KIND else 1
+    return is_deeper_than(record, MAX_DEPTH + levels)
+
+
+def _captured(data: Any, levels: int) -> Any:
+    """The limit on nesting is for each value, and leaves out the `levels` round it."""
+    if levels and isinstance(data, dict):
+        return {key: _captured(value, levels - 1) for key, value in data.items()}
+    if levels and isinstance(data, list):
+        return [_captured(item, levels - 1) for item in data]
+    return capture(data)
 
 
 def _read_header(header: dict[str, Any]) -> dict[str, Any]:
@@ -141,29 +212,34 @@ def _read_header(header: dict[str, Any]) -> dict[str, Any]:
 
 
 @functools.cache
-def _validator() -> Any:
+def _validator(kind: type) -> Any:
     from pydantic import TypeAdapter
 
-    return TypeAdapter(Event)
+    return TypeAdapter(kind)
+
+
+def _validated(kind: type, record: dict[str, Any], fields: Collection[str]) -> Any:
+    from pydantic import ValidationError
+
+    if unknown := record.keys() - fields:
+        raise FormatError(f"unknown field {min(unknown)!r:.60}")
+    try:
+        made = _validator(kind).validate_python({k: capture(v) for k, v in record.items()})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise FormatError(f"field {problem['loc'][0]!r}: {problem['msg']}") from None
+    for field in record.keys() - {"arguments", "output", "value"}:
+        value = getattr(made, field)
+        if isinstance(value, int | float) and not abs(value) <= _LARGEST.get(field, 2**53):
+            raise FormatError(f"field {field!r} is out of range")
+    return made
 
 
 def _read_event(record: object, depths: dict[int, int]) -> Event:
     """`depths` has the depth of each tool call so far, by step."""
-    from pydantic import ValidationError
-
     if not isinstance(record, dict):
         raise FormatError("an event must be an object")
-    if unknown := record.keys() - _DEFAULTS.keys():
-        raise FormatError(f"unknown field {min(unknown)!r:.60}")
-    try:
-        event: Event = _validator().validate_python({k: capture(v) for k, v in record.items()})
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise FormatError(f"field {problem['loc'][0]!r}: {problem['msg']}") from None
-    for field in record.keys() - {"arguments", "output"}:
-        value = getattr(event, field)
-        if isinstance(value, int | float) and not abs(value) <= _LARGEST.get(field, 2**53):
-            raise FormatError(f"field {field!r} is out of range")
+    event: Event = _validated(Event, record, _DEFAULTS)
     changed, removed = (event.state or {}).get("set", {}), (event.state or {}).get("removed", [])
     if not (isinstance(changed, dict) and isinstance(removed, list)) or {*map(type, removed)} - {
         str

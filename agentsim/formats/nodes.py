@@ -99,18 +99,19 @@ class Node:
         while node._parent is not None:
             path = (f"[{node._key}]" if isinstance(node._key, int) else f".{node._key}") + path
             node = node._parent
-        return f"{node._key}, at {path.removeprefix('.')}" if path else str(node._key)
+        file = node._key  # noqa: SLF001
+        return f"{file}, at {path.removeprefix('.')}" if path else str(file)
 
 
-class Lines(Node):
-    """The records of a JSON Lines file, as a list whose items know their line."""
+class Records(Node):
+    """A file's lines or an archive's members, as a list whose items know their place."""
 
-    __slots__ = ("_numbers",)
+    __slots__ = ("_places",)
 
-    def __init__(self, records: list[Any], numbers: Sequence[int], name: str) -> None:
+    def __init__(self, records: list[Any], places: Sequence[int | str], name: str) -> None:
         super().__init__(records, name)
-        self._numbers = numbers
+        self._places = places
 
     def __iter__(self) -> Iterator[Node]:
-        for record, number in zip(self.value, self._numbers, strict=True):
-            yield Node(record, f"{self._key}, line {number}")
+        for record, place in zip(self.value, self._places, strict=True):
+            yield Node(record, place if isinstance(place, str) else f"{self._key}, line {place}")

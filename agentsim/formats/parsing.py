@@ -5,8 +5,9 @@ import re
 from typing import Any, NamedTuple
 
 from agentsim.errors import FormatError
-from agentsim.formats.nodes import Lines, Node
-from agentsim.log.values import MAX_DEPTH, parse_or_text, shorten
+from agentsim.formats.nodes import Node, Records
+from agentsim.formats.yaml_text import is_cassette, parse_yaml
+from agentsim.log.values import MAX_DEPTH, is_deeper_than, parse_or_text, shorten
 
 # Files that were joined with `cat` have a byte order mark at each seam.
 _BLANK = re.compile(r"[\s\ufeff]*")
@@ -19,7 +20,17 @@ class Parsed(NamedTuple):
     """A last line that its writer did not finish."""
 
 
-def parse(text: str, name: str) -> Parsed:
+def parse(content: str | dict[str, str], name: str) -> Parsed:
+    """`content` is a file's text, or that of an archive's members by their places."""
+    if isinstance(content, dict):
+        members = [_parse_json(text, place).root.value for place, text in content.items()]
+        return Parsed(Records(members, list(content), name))
+    if is_cassette(content):
+        return Parsed(Node(parse_yaml(content, name), name))
+    return _parse_json(content, name)
+
+
+def _parse_json(text: str, name: str) -> Parsed:
     records: list[Any] = []
     numbers: list[int] = []
     line, counted, end, torn = 1, 0, 0, None
@@ -37,13 +48,13 @@ def parse(text: str, name: str) -> Parsed:
             raise _too_deep(name, line) from None
         except ValueError:
             raise FormatError(f"{name}, line {line}: a number has too many digits.") from None
-        if _is_too_deep(record):
+        if is_deeper_than(record, MAX_DEPTH):
             raise _too_deep(name, line)
         records.append(record)
         numbers.append(line)
     if not records:
         raise FormatError(f"{name} is empty.")
-    return Parsed(Lines(records, numbers, name) if records[1:] else Node(records[0], name), torn)
+    return Parsed(Records(records, numbers, name) if records[1:] else Node(records[0], name), torn)
 
 
 def parse_embedded(node: Node) -> Node:
@@ -70,20 +81,6 @@ def _describe(error: json.JSONDecodeError, name: str, record_line: int | None) -
     if record_line not in (None, error.lineno):
         cause += f", in the record that starts on line {record_line}"
     return f"{name}, line {error.lineno}, column {error.colno}: not valid JSON ({cause})."
-
-
-def _is_too_deep(record: Any) -> bool:
-    level = [record] if isinstance(record, dict | list) else []
-    for _ in range(MAX_DEPTH):
-        level = [
-            item
-            for outer in level
-            for item in (outer.values() if type(outer) is dict else outer)
-            if type(item) is dict or type(item) is list
-        ]
-        if not level:
-            return False
-    return True
 
 
 def _too_deep(name: str, line: int) -> FormatError:

@@ -11,22 +11,22 @@ from typing import Any
 
 from agentsim.errors import FormatError, UsageError
 from agentsim.formats.builder import RunBuilder
-from agentsim.formats.decoding import OWN_START, check_size, read_text
+from agentsim.formats.decoding import OWN_START, Content, check_size, read_content
 from agentsim.formats.nodes import Node
 from agentsim.formats.parsing import parse
 from agentsim.log.values import capture, parse_or_text, shorten
 
-SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj")
+SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".eval", ".yaml", ".yml")
 _LONGEST_FIRST_LINE = 2**22
 
 
-def read_path(path: Path) -> str:
+def read_path(path: Path) -> Content:
     name = display_name(path)
     try:
         with path.open("rb") as file:
             if not file.peek().startswith(OWN_START):
                 check_size(os.fstat(file.fileno()).st_size, name)
-            return read_text(file, name)
+            return read_content(file, name)
     except FormatError:
         raise
     except (OSError, ValueError) as error:
@@ -36,12 +36,12 @@ def read_path(path: Path) -> str:
         raise FormatError(f"Cannot read {name}: {cause}.{hint}") from None
 
 
-def read_file(source: Any) -> tuple[str, str]:
+def read_file(source: Any) -> tuple[Content, str]:
     """The text of an open file or of bytes, and its name. The name is never opened."""
     file = source if hasattr(source, "read") else io.BytesIO(source)
     name = getattr(file, "name", None)
     name = display_name(name) if isinstance(name, str | os.PathLike) and name else "<file>"
-    return read_text(file, name), name
+    return read_content(file, name), name
 
 
 def display_name(path: str | os.PathLike[str]) -> str:

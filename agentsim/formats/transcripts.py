@@ -2,33 +2,23 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from agentsim.errors import FormatError
 from agentsim.formats import native
 from agentsim.formats.builder import RunBuilder
+from agentsim.formats.decoding import Content
 from agentsim.formats.nodes import Node
-from agentsim.formats.parsing import parse, parse_embedded
+from agentsim.formats.parsing import parse
 from agentsim.formats.readers import READERS
 from agentsim.formats.sources import Beside
+from agentsim.formats.wrappers import UnknownFormatError, find_runs
+from agentsim.formats.yaml_text import is_other_yaml
 from agentsim.log.values import parse_or_text, shorten
 
-# The fields under which exports and frameworks keep a transcript, or a list of them.
-_WRAPPERS = (
-    *("session", "sessions", "values", "channel_values", "chat_history", "history", "runs"),
-    *("results", "output", "outputs", "data", "body", "trace", "traces"),
-)
-# Data sets and tracing tools often store these as JSON text.
-_ENCODED = (*_WRAPPERS, "messages", "conversation", "traj", "trajectory", "request", "response")
+_YAML_NAME = re.compile(r"\.ya?ml(\.gz)?$", re.IGNORECASE)
 _FIRST_LINE = re.compile(r"\s*(.*)")
-_MOST_WRAPPERS = 3
 _MOST_PROBLEMS = 5
-
-
-class UnknownFormatError(FormatError):
-    """The data is sound JSON, and no transcript."""
 
 
 @dataclass
@@ -53,9 +43,13 @@ class Transcript:
         return f"Left out {'; '.join(kinds)}" + (f"; and {more} more kinds." if more else ".")
 
 
-def from_text(text: str, name: str, beside: Beside) -> Transcript:
-    if _is_native(text):
+def from_text(text: Content, name: str, beside: Beside) -> Transcript:
+    if isinstance(text, str) and _is_native(text):
         return Transcript(name, native.read_text(text, name), is_native=True)
+    if isinstance(text, str) and _YAML_NAME.search(name) and is_other_yaml(text):
+        raise UnknownFormatError(
+            f"{name} is no transcript: the only YAML that is read is a cassette."
+        )
     root, torn_line = parse(text, name)
     transcript = from_data(root, beside)
     if torn_line is not None:
@@ -78,10 +72,10 @@ def from_data(root: Node, beside: Beside) -> Transcript:
         transcript.is_native = True
         return transcript
     strays: list[Node] = []
-    for format_name, run in _find_runs(root, beside, strays, _MOST_WRAPPERS):
+    for format_name, run in find_runs(root, beside, strays):
         for what, place in run.surprises.items():
             transcript.lose(what, place, run.skipped[what])
-        transcript.runs.append((run.events(), _metadata(format_name, run)))
+        transcript.runs.append(native.Run(run.events(), _metadata(format_name, run)))
     if not transcript.runs:
         raise UnknownFormatError(
             f"{transcript.name} is no transcript in a known format: it holds {_outline(root)}. "
@@ -93,62 +87,6 @@ def from_data(root: Node, beside: Beside) -> Transcript:
     return transcript
 
 
-def _find_runs(
-    node: Node, beside: Beside, strays: list[Node], levels: int
-) -> Iterator[tuple[str, RunBuilder]]:
-    """The runs in `node`, or else in each of its items. `strays` gains those that have none."""
-    node = _decoded(node)
-    if not isinstance(node.value, dict | list) or not node:
-        strays.append(node)
-    elif reader := next((reader for reader in READERS if reader.recognises(node)), None):
-        for run in reader.read(node, beside):
-            yield reader.NAME, run
-    elif levels and isinstance(node.value, list):
-        for item in node:
-            yield from _find_runs(item, beside, strays, levels - 1)
-    elif levels:
-        yield from _find_wrapped(node, beside, strays, levels - 1)
-    else:
-        strays.append(node)
-
-
-def _decoded(node: Node) -> Node:
-    """`node` with a transcript that was stored as JSON text spelt out."""
-    node = parse_embedded(node)
-    spelt = {key: parse_embedded(node[key]).value for key in _ENCODED if node.tag(key)}
-    spelt = {key: value for key, value in spelt.items() if isinstance(value, dict | list)}
-    return node.holding(node.value | spelt) if spelt else node
-
-
-def _find_wrapped(
-    node: Node, beside: Beside, strays: list[Node], levels: int
-) -> Iterator[tuple[str, RunBuilder]]:
-    """The runs under the first usual field that has any, or else under every other field."""
-    nested = {key: v for key, v in node.fields().items() if isinstance(v, dict | list) and v}
-    # Only scalars: what is large would be copied once for each run.
-    around = {key: v for key, v in node.fields().items() if not isinstance(v, dict | list)}
-    usual = [key for key in _WRAPPERS if key in nested]
-    unread = len(nested)
-    runs: list[tuple[str, RunBuilder]] = []
-    for key in [*usual, *(key for key in nested if key not in usual)]:
-        inner: list[Node] = []
-        found = list(_find_runs(node[key], beside, inner, levels))
-        if not found:
-            continue
-        strays += inner
-        runs += found
-        unread -= 1
-        if key in usual:
-            break
-    if not runs:
-        strays.append(node)
-        return
-    runs[-1][1].skip("fields beside the transcript", unread)
-    for format_name, run in runs:
-        run.metadata = around | run.metadata
-        yield format_name, run
-
-
 def _metadata(format_name: str, run: RunBuilder) -> dict[str, Any]:
     ours = {"format": format_name, "skipped": dict(run.skipped)}
     return ours | {f"own_{key}" if key in ours else key: v for key, v in run.metadata.items()}
@@ -157,7 +95,7 @@ def _metadata(format_name: str, run: RunBuilder) -> dict[str, Any]:
 def _count_skipped(transcript: Transcript, what: str, count: int) -> None:
     """What belongs to no run is counted once, with the last."""
     if not transcript.is_native:
-        transcript.runs[-1][1]["skipped"][what] = count
+        transcript.runs[-1].metadata["skipped"][what] = count
 
 
 def _outline(node: Node) -> str:

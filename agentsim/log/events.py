@@ -6,20 +6,30 @@ A log is an append-only list of events, and keeps these rules:
   step is greater than that of every call it depends on.
 - A model call has no event of its own. Its reply is a run of adjacent events that name it in
   `model_step`: a `message` if there is text (or nothing else), then a `function_call` per tool
-  call. The first of them carries the model's duration, tokens and `data`.
+  call. The first of them carries all that is known of the reply as a whole. Its request is kept
+  beside the events, by step (`log/requests.py`).
 - A tool call has one `function_call` and at most one `function_call_output`, with the same `step`.
+  Between them it may have an `approval`, whose `output` says whether it was given.
   A `function_call` that no model asked for (a user's own) has no `model_step`.
 - What happens inside a tool call (a sub-agent) has that call's step as `parent`, and more `depth`.
 - A `message` from "user" at depth 0 starts the next `turn`. Events before the first are turn 0.
+  If a model wrote it, it has a `model_step`, and that step is its own.
 - An event that is no call (a user or system message, a handoff) has the step of the next call.
-- `arguments`, `output`, `state` and `data` are JSON data that nothing else refers to.
+- `arguments`, `output`, `state`, `data` and `exception` are JSON data that nothing else refers to.
 """
 
 from dataclasses import dataclass, field, fields, make_dataclass
+from operator import attrgetter
 from typing import Any, Literal
 
 Kind = Literal[
-    "message", "function_call", "function_call_output", "repeat_detected", "agent_handoff", "error"
+    "message",
+    "function_call",
+    "function_call_output",
+    "repeat_detected",
+    "agent_handoff",
+    "error",
+    "approval",
 ]
 Source = Literal["real", "mock", "manual", "replay", "guard"]
 Level = Literal["notice", "warn", "abort"]
@@ -30,7 +40,65 @@ SYSTEM = "system"
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Event:
-    """One thing that happened in a run. The manual's file format page documents each field."""
+    """One thing that happened in a run, and a line of a saved one.
+
+    - `kind` (text): `message`, `function_call`, `function_call_output`, `repeat_detected`,
+      `agent_handoff`, `approval` or `error`. An `error` is a failure that no model sees, such as a
+      model's own, or an interrupt.
+    - `step` (integer): The call that the event belongs to. A user message or a handoff has the
+      step of the next call.
+    - `turn` (integer): The user's turn, from 1. What comes before the first user message is turn
+      0.
+    - `agent` (text): Who acted: an agent's name, `user` or `system`.
+    - `depth` (integer): How many sub-agent calls the event is inside.
+    - `parent` (integer): The step of the tool call that it is inside.
+    - `model_step` (integer): On a model's message and calls: the step of the model call that gave
+      them. A simulated user's message has one too, and `data` of `{"stop": true}` if it ends the
+      conversation.
+    - `tool` (text): The tool's name.
+    - `call_id` (text): The id that the model knows the call by. Pair a call and its output by
+      `step`.
+    - `arguments` (JSON): On a call: an object, or the raw text if the model sent no JSON object.
+    - `output` (JSON): On an output: the result, or the text of the error or warning. On an
+      approval: whether it was given.
+    - `text` (text): A message, or the sentence that explains a detection, a handoff, a rejection
+      or an error.
+    - `is_error` (boolean): A tool's failure, the guard's abort, or an `error` event.
+    - `source` (text): On an output: `real`, `mock`, `manual`, `replay` or `guard`.
+    - `recorded_source` (text): On a replayed output: its `source` the first time.
+    - `reply_source` (text): On a model's message, calls and failure: `real`, `manual` (answered or
+      edited by hand) or `replay`.
+    - `mock_scope` (text): On a mocked output: `context`, `cell` or `simulator`.
+    - `to_agent` (text): On a handoff: who takes over.
+    - `repeat_rule` (text): On a detection: the rule's name. The guard's is `consecutive`.
+    - `repeat_count` (integer): How many times the call or pattern has come.
+    - `repeat_level` (text): `notice`, `warn` or `abort`.
+    - `repeat_steps` (integers): The calls involved; for the guard, the first and the latest.
+    - `time` (number): Seconds since 1970, UTC. A replayed event keeps its recorded time.
+    - `duration` (number): Seconds at work, without pauses: a tool's on its output, a model's on
+      the first event of its reply.
+    - `input_tokens` (integer): The model call's, on the first event of its reply.
+    - `output_tokens` (integer): Likewise.
+    - `traceback` (text): Where something was raised. It has the paths and source lines of your
+      code.
+    - `state` (object): On an output: changes to tool state, as `{"set": {key: value}, "removed":
+      [key]}`.
+    - `data` (object): What an adapter or an importer keeps besides, such as the provider's whole
+      reply.
+    - `model` (text): On the first event of a reply: the name that the provider answered under.
+    - `finish_reason` (text): Likewise: why the reply ended, in the framework's own word.
+    - `reasoning` (text): Likewise: what the model thought, where the provider shows it.
+    - `cache_read_tokens` (integer): Likewise. They are among `input_tokens`.
+    - `cache_write_tokens` (integer): Likewise.
+    - `arguments_text` (text): On a call: the arguments as the model wrote them.
+    - `exception` (object): On a failure that the agent's code got: its `type`, `args` and
+      `fields`. A replay raises one like it if that class is already imported.
+    - `ran_again` (boolean): On a call and its output: the tool ran a second time, to lead to a
+      sub-agent.
+    - `not_held` (boolean): On an output: the program answered the call itself, and this is what it
+      told the model.
+    - `retries` (integer): On the first event of a reply: how often the SDK tried again.
+    """
 
     kind: Kind
     step: int
@@ -61,12 +129,30 @@ class Event:
     traceback: str | None = None
     state: dict[str, Any] | None = None
     data: dict[str, Any] | None = None
+    model: str | None = None
+    finish_reason: str | None = None
+    reasoning: str | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    arguments_text: str | None = None
+    exception: dict[str, Any] | None = None
+    ran_again: bool = False
+    not_held: bool = False
+    retries: int | None = None
 
 
 Draft: type[Any] = make_dataclass(
     "Draft", [(f.name, f.type, field(default=f.default)) for f in fields(Event)], slots=True
 )
 """An Event still being filled in. Making a frozen dataclass directly takes far longer."""
+
+
+_values = attrgetter(*(f.name for f in fields(Event)))
+
+
+def redraft(event: Event) -> Any:
+    """A copy to change, and then freeze."""
+    return Draft(*_values(event))
 
 
 def freeze(draft: Any) -> Event:

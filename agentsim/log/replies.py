@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from agentsim.errors import UsageError
@@ -19,13 +19,19 @@ class ToolCall:
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """The tokens that a model call used. Unknown is None."""
+    """The tokens that a model call used. Unknown is None.
+
+    `output_tokens` counts reasoning too, and the cache's tokens are among `input_tokens`.
+    """
 
     input_tokens: int | None = None
     output_tokens: int | None = None
+    _: KW_ONLY
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
 
     def __post_init__(self) -> None:
-        for name in ("input_tokens", "output_tokens"):
+        for name in ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"):
             count = getattr(self, name)
             if count is None or (type(count) is int and 0 <= count < 2**53):
                 continue
@@ -36,12 +42,19 @@ class Usage:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """A model's whole answer. `data` is JSON data for an adapter or model to get back on replay."""
+    """A model's whole answer. `data` is JSON data for an adapter or model to get back on replay.
+
+    `model` is the name that the provider answered under.
+    """
 
     text: str | None = None
     calls: Sequence[ToolCall] = ()
     usage: Usage | None = None
     data: dict[str, Any] | None = None
+    _: KW_ONLY
+    model: str | None = field(default=None, compare=False)
+    finish_reason: str | None = field(default=None, compare=False)
+    reasoning: str | None = field(default=None, compare=False)
 
 
 def call(name: str, /, **arguments: Any) -> ToolCall:
@@ -53,8 +66,9 @@ def as_reply(value: object) -> Reply:
     """Any of the forms that a model may return, as a checked Reply."""
     if isinstance(value, Reply):
         reply = value
-        if not (reply.text is None or isinstance(reply.text, str)):
-            raise UsageError(f"A Reply's text must be text, not {type(reply.text).__name__}.")
+        for name in ("text", "model", "finish_reason", "reasoning"):
+            if not ((text := getattr(reply, name)) is None or isinstance(text, str)):
+                raise UsageError(f"A Reply's {name} must be text, not {type(text).__name__}.")
         if not isinstance(reply.calls, (list, tuple)):
             raise UsageError("A Reply's calls must be a list of ToolCall.")
         if not (reply.data is None or isinstance(reply.data, dict)):

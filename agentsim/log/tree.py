@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import final
 
 from agentsim.log.events import Event, starts_turn
 from agentsim.log.replies import Reply, ToolCall, Usage
+from agentsim.log.requests import Request
 from agentsim.log.values import canonical, parse_arguments, shorten
 
 
+@final
 @dataclass(slots=True, eq=False)
 class ToolNode:
     request: Event
@@ -19,6 +22,7 @@ class ToolNode:
     """Repeats found when the call was requested."""
     later_detections: tuple[Event, ...] = ()
     """Repeats found from its output."""
+    approval: Event | None = None
 
     @property
     def step(self) -> int:
@@ -29,6 +33,7 @@ class ToolNode:
         return ToolCall(self.request.tool or "", self.request.arguments, self.request.call_id)
 
 
+@final
 @dataclass(slots=True, eq=False)
 class ModelNode:
     step: int
@@ -39,20 +44,39 @@ class ModelNode:
 
     @property
     def reply(self) -> Reply:
-        first = self.first
-        known = first.input_tokens is not None or first.output_tokens is not None
-        return Reply(
-            first.text,
-            [node.call for node in self.calls],
-            Usage(first.input_tokens, first.output_tokens) if known else None,
-            first.data,
+        return reply_of(self.first, [node.call for node in self.calls])
+
+    @property
+    def replied(self) -> bool:
+        """False only for the stand-in that a playback makes for a call with no reply."""
+        return self.first.kind != "error"
+
+
+def reply_of(first: Event, calls: list[ToolCall]) -> Reply:
+    usage = None
+    if first.input_tokens is not None or first.output_tokens is not None:
+        usage = Usage(
+            first.input_tokens,
+            first.output_tokens,
+            cache_read_tokens=first.cache_read_tokens,
+            cache_write_tokens=first.cache_write_tokens,
         )
+    return Reply(
+        first.text if first.kind == "message" else None,
+        calls,
+        usage,
+        first.data,
+        model=first.model,
+        finish_reason=first.finish_reason,
+        reasoning=first.reasoning,
+    )
 
 
 Item = ModelNode | ToolNode | Event
 """A model call with its tool calls, a tool call that no model asked for, or any other event."""
 
 
+@final
 @dataclass(slots=True, eq=False)
 class Turn:
     message: Event | None
@@ -78,6 +102,10 @@ class Tree:
                 node.detections += (event,)
             else:
                 node.later_detections += (event,)
+        elif kind == "approval" and event.step in self.tools:
+            self.tools[event.step].approval = event
+        elif starts_turn(event):
+            self.turns.append(Turn(event))
         elif event.model_step is not None:
             if (model := self.models.get(event.model_step)) is None:
                 model = self.models[event.model_step] = ModelNode(
@@ -90,8 +118,6 @@ class Tree:
         elif kind == "function_call":
             self.tools[event.step] = node = ToolNode(event)
             self._scope(event).append(node)
-        elif starts_turn(event):
-            self.turns.append(Turn(event))
         else:
             self._scope(event).append(event)
 
@@ -121,12 +147,26 @@ def events_in(items: Iterable[Item]) -> Iterator[Event]:
                 yield item.first
             yield from events_in(item.calls)
         elif isinstance(item, ToolNode):
-            yield from (item.request, *item.detections)
+            yield from filter(None, (item.request, *item.detections, item.approval))
             yield from events_in(item.inside)
             if item.output is not None:
                 yield from (item.output, *item.later_detections)
         else:
             yield item
+
+
+def nodes_in(items: Iterable[Item]) -> Iterator[ModelNode | ToolNode]:
+    return (item for item in walk(items) if not isinstance(item, Event))
+
+
+def is_failure_of(request: Request | None, event: Event, row: int) -> bool:
+    """Whether the event is that model call's own error. One before it may have its step too."""
+    return (
+        request is not None
+        and event.kind == "error"
+        and row >= request.row
+        and (event.turn, event.parent, event.agent) == (request.turn, request.parent, request.agent)
+    )
 
 
 def reply_key(reply: Reply) -> str:

@@ -6,9 +6,13 @@ import enum
 import json
 import math
 import re
-import sys
+import unicodedata
+from collections import deque
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any
+
+from agentsim.log.tables import is_a, unpacked
 
 MAX_DEPTH = 200
 _MAX_INT_BITS = 14_000  # Python refuses to write much longer integers as decimals.
@@ -25,6 +29,8 @@ def copy_plain(value: Any, depth: int = 0) -> Any:
     kind = type(value)
     if kind is str or value is None or kind is bool:
         return value
+    if kind is int and value.bit_length() < _MAX_INT_BITS:
+        return value
     if depth < MAX_DEPTH:
         if kind is dict:
             copy = {}
@@ -35,9 +41,7 @@ def copy_plain(value: Any, depth: int = 0) -> Any:
             return copy
         if kind is list:
             return [copy_plain(item, depth + 1) for item in value]
-    if (kind is int and value.bit_length() < _MAX_INT_BITS) or (
-        kind is float and math.isfinite(value)
-    ):
+    if kind is float and math.isfinite(value):
         return value
     raise NotPlainError
 
@@ -47,30 +51,50 @@ def capture(value: Any) -> Any:
     try:
         return copy_plain(value)
     except (NotPlainError, RuntimeError):  # RuntimeError: another thread is changing it
-        return _convert(value, ())
+        return _Conversion().convert(value)
 
 
-def _convert(value: Any, outer: tuple[int, ...]) -> Any:
-    if id(value) in outer:
-        return "<cycle>"
-    try:
-        simpler = _simplify(value)
-        if not isinstance(simpler, dict | list):
-            return simpler
-        if len(outer) >= MAX_DEPTH:
-            return "<nested too deeply>"
-        inner = (*outer, id(value))
-        if isinstance(simpler, list):
-            return [_convert(item, inner) for item in simpler]
+class _Conversion:
+    """A value that leads back to one round it is written out once, and is a mark after that.
+
+    To write it out along every path would take factorial time. One that is merely shared is copied.
+    """
+
+    def __init__(self) -> None:
+        self._marked: dict[int, object] = {}
+        self._cuts = 0
+
+    def convert(self, value: Any, depth: int = 0) -> Any:
+        if id(value) in self._marked:
+            self._cuts += 1
+            return "<cycle>"
+        cuts = self._cuts
+        try:
+            simpler = _simplify(value)
+            if not isinstance(simpler, dict | list):
+                return simpler
+            if depth >= MAX_DEPTH:
+                return "<nested too deeply>"
+            self._marked[id(value)] = value
+            converted = self._items(simpler, depth + 1)
+            # Python's own text for these follows every path too.
+            return _text(value) if cuts == self._cuts and _lists_its_parts(value) else converted
+        except Exception:
+            return f"<{type(value).__name__}>"
+        finally:
+            if cuts == self._cuts:
+                self._marked.pop(id(value), None)
+
+    def _items(self, items: dict[Any, Any] | list[Any], depth: int) -> Any:
+        if isinstance(items, list):
+            return [self.convert(item, depth) for item in items]
         converted: dict[str, Any] = {}
-        for key, item in simpler.items():
-            name = as_text(_convert(key, inner))
+        for key, item in items.items():
+            name = as_text(self.convert(key, depth))
             while name in converted:  # 1 and "1" are two keys
                 name += "'"
-            converted[name] = _convert(item, inner)
+            converted[name] = self.convert(item, depth)
         return converted
-    except Exception:
-        return f"<{type(value).__name__}>"
 
 
 def _simplify(value: Any) -> Any:
@@ -90,29 +114,81 @@ def _simplify(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return list(value)
     if isinstance(value, set | frozenset):
-        return sorted(value, key=repr)
+        return sorted(value, key=_sort_key)
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if _is_a(value, "pydantic", "BaseModel"):
-        return _simplify(value.model_dump())
-    if _is_a(value, "pandas", "DataFrame"):
-        labelled = not _is_a(value.index, "pandas", "RangeIndex")
-        return (value.reset_index() if labelled else value).to_dict("records")
-    if _is_a(value, "pandas", "Series"):
-        return value.to_dict()
-    if _is_a(value, "numpy", "ndarray") or _is_a(value, "numpy", "generic"):
-        return _simplify(value.tolist())
+    if is_a(value, "pydantic", "BaseModel"):
+        # Pydantic follows every path through a cycle before it gives up.
+        return _fields(value) if _has_cycle(value, {}) else _simplify(value.model_dump())
+    if (contents := unpacked(value)) is not value:
+        return _simplify(contents)
     if isinstance(value, bytes | bytearray):
         return repr(bytes(value))
+    if isinstance(value, deque):
+        return list(value)
+    if isinstance(value, SimpleNamespace):
+        return vars(value)
+    if _lists_its_parts(value):
+        return {part.name: getattr(value, part.name) for part in value.__attrs_attrs__ if part.repr}
+    return _text(value)
+
+
+def _fields(model: Any) -> dict[str, Any]:
+    declared = type(model).model_fields
+    return {name: part for name, part in model if not (name in declared and declared[name].exclude)}
+
+
+def _has_cycle(value: Any, is_open: dict[int, bool]) -> bool:
+    if id(value) in is_open:
+        return is_open[id(value)]
+    if isinstance(value, list | tuple | set | frozenset | deque | dict):
+        parts = value.values() if isinstance(value, dict) else value
+    elif is_a(value, "pydantic", "BaseModel"):
+        parts = _fields(value).values()
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        parts = [getattr(value, field.name) for field in dataclasses.fields(value)]
+    else:
+        return False
+    is_open[id(value)] = True
+    if any(_has_cycle(part, is_open) for part in parts):
+        return True
+    is_open[id(value)] = False
+    return False
+
+
+def _lists_its_parts(value: Any) -> bool:
+    return isinstance(value, deque | SimpleNamespace) or hasattr(type(value), "__attrs_attrs__")
+
+
+def _text(value: Any) -> str:
     # An address would make the same result differ from run to run.
     return _ADDRESS.sub("", str(value))
 
 
-def _is_a(value: Any, module: str, name: str) -> bool:
-    """`isinstance`, without importing a library that the program has not."""
-    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+def _sort_key(member: Any) -> str:
+    """A set's order. An object's own text may follow every path through a cycle."""
+    kind: Any = type(member)
+    by_identity = kind.__hash__ is object.__hash__  # as any member of a cycle is
+    if not (by_identity and dataclasses.is_dataclass(member)) or isinstance(member, type):
+        return repr(member)
+    parts = [(field.name, getattr(member, field.name)) for field in dataclasses.fields(member)]
+    return repr([part for part in parts if isinstance(part[1], str | int | float | None)])
+
+
+def is_deeper_than(data: Any, levels: int) -> bool:
+    level = [data] if isinstance(data, dict | list) else []
+    for _ in range(levels):
+        level = [
+            item
+            for outer in level
+            for item in (outer.values() if type(outer) is dict else outer)
+            if type(item) is dict or type(item) is list
+        ]
+        if not level:
+            return False
+    return True
 
 
 def canonical(data: Any) -> str:
@@ -149,5 +225,16 @@ def parse_arguments(arguments: Any) -> Any:
 def shorten(data: Any, limit: int = 80) -> str:
     """JSON data on one line of at most `limit` characters, safe to print in a terminal."""
     text = as_text(data)
-    line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[: limit + 1])
+    line = text[: limit + 1]
+    if not line.isprintable():
+        line = "".join(c if _is_harmless(c) else ascii(c)[1:-1] for c in line)
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def _is_harmless(character: str) -> bool:
+    """Python calls every space but one unprintable, and the joiners of emoji and Persian too."""
+    return (
+        character.isprintable()
+        or character in "\u200c\u200d"
+        or unicodedata.category(character) == "Zs"
+    )

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from agentsim.errors import MockError, UsageError
 from agentsim.log.names import name_of, suggest
@@ -23,6 +23,10 @@ class ToolEntry:
     owner: object = field(default=None, repr=False, compare=False)
     unreachable: str | None = None
     function: object = field(default=None, repr=False, compare=False)
+
+
+class UnlistedTool(ToolEntry):
+    """One that a program offers its model and answers itself. It runs only if a reply asks."""
 
 
 def key_of(tool: object) -> str:
@@ -47,9 +51,24 @@ class Catalog:
         self._list_tools, self._is_agent = list_tools, is_agent
         self.entries: tuple[ToolEntry, ...] = ()
         self.complete = complete
+        self.may_turn_up: Callable[[str], bool] = lambda name: False
         self._by_key: dict[str, tuple[ToolEntry, ...]] = {}
         self._owners: dict[str, object] = {}
         self.add(list_tools())
+
+    def follow(
+        self,
+        list_tools: Callable[[], Iterable[ToolEntry]],
+        complete: bool,
+        is_agent: Callable[[object, object], bool],
+    ) -> None:
+        """Take another agent's tools in place of those of the same names."""
+        if list_tools == self._list_tools:
+            return
+        self._list_tools, self.complete, self._is_agent = list_tools, complete, is_agent
+        old, self.entries, self._by_key, self._owners = self.entries, (), {}, {}
+        self.add(list_tools())
+        self.add(() if complete else (replace(entry, owner=None) for entry in old))
 
     def add(self, entries: Iterable[ToolEntry]) -> None:
         added = []
@@ -98,7 +117,7 @@ class Catalog:
                     f"Cannot mock {key!r} here: it is a tool of the agent {elsewhere[0].agent!r}. "
                     "Give that agent to mock_tools."
                 )
-        if not matches and (final or self.complete):
+        if not matches and (final or self.complete) and not self.may_turn_up(key):
             names = [f"{e.agent}.{e.name}" if "." in key else e.name for e in self.entries]
             raise MockError(f"Cannot mock {key!r}: there is no such tool. {suggest(key, names)}")
         for entry in matches:
@@ -108,7 +127,7 @@ class Catalog:
     def gap(self) -> str | None:
         """Why the promise of `allow_real=False` cannot be kept, if it cannot."""
         for entry in self.entries:
-            if entry.unreachable:
+            if entry.unreachable and not isinstance(entry, UnlistedTool):
                 return f"allow_real=False cannot hold back {entry.name!r}: {entry.unreachable}"
         return None
 

@@ -8,6 +8,7 @@ import math
 import random
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from agentsim.errors import MockError
@@ -27,7 +28,7 @@ class _Sequence(ReadyMade):
         return self.results[min(use, len(self.results) - 1)], 0
 
     def __repr__(self) -> str:
-        return f"sequence({', '.join(map(repr, self.results))})"
+        return f"sequence({', '.join(map(shown, self.results))})"
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,7 +40,7 @@ class _Delayed(ReadyMade):
         return self.result, self.seconds
 
     def __repr__(self) -> str:
-        return f"delayed({self.result!r}, seconds={self.seconds!r})"
+        return f"delayed({shown(self.result)}, seconds={self.seconds!r})"
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,9 +55,8 @@ class _Flaky(ReadyMade):
         return self.error if fails else self.result, 0
 
     def __repr__(self) -> str:
-        return (
-            f"flaky({self.result!r}, rate={self.rate!r}, error={self.error!r}, seed={self.seed!r})"
-        )
+        result, error = shown(self.result), shown(self.error)
+        return f"flaky({result}, rate={self.rate!r}, error={error}, seed={self.seed!r})"
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,7 +67,21 @@ class OneOf(ReadyMade):
         return next(iter(self.options.values())), 0
 
     def __repr__(self) -> str:
-        return f"one_of(**{dict(self.options)!r})"
+        return (
+            f"one_of({', '.join(f'{name}={shown(mock)}' for name, mock in self.options.items())})"
+        )
+
+
+def shown(mock: Any) -> str:
+    """Code by its name, and never by its address."""
+    while isinstance(mock, partial):
+        mock = mock.func
+    return getattr(mock, "__name__", type(mock).__name__) if callable(mock) else repr(mock)
+
+
+def length_of(mock: Any) -> int | None:
+    """How many results it has, if it is a sequence."""
+    return len(mock.results) if isinstance(mock, _Sequence) else None
 
 
 def sequence(*results: Any) -> ReadyMade:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from agentsim.mocks.table import Mocks
+from agentsim.mocks.table import MockTable
 
 
 class Block(NamedTuple):
@@ -42,21 +42,21 @@ class Caller:
     __slots__ = ("blocks", "cell", "context")
 
     def __init__(
-        self, cell: Mocks | None = None, context: contextvars.Context | None = None
+        self, cell: MockTable | None = None, context: contextvars.Context | None = None
     ) -> None:
         self.cell = cell
         self.context = contextvars.copy_context() if context is None else context
         self.blocks = self.context.get(_blocks, ())
 
-    def find(self, shared: Mocks, agent: str, owner: object, tool: str) -> Found | None:
+    def find(self, shared: MockTable, agent: str, owner: object, tool: str) -> Found | None:
         """The first match: this context's blocks, then the cell's mocks, then the simulator's."""
-        if not (self.blocks or shared._on or self.cell is not None):
+        if not (self.blocks or shared.on or self.cell is not None):
             return None
-        selects = shared._catalog.selects
+        selects = shared.catalog.selects
         scopes = [(b.mocks, "context") for b in self.blocks if selects(b.agent, agent, owner)]
         if self.cell is not None:
-            scopes.append((self.cell._on, "cell"))
-        scopes.append((shared._on, "simulator"))
+            scopes.append((self.cell.on, "cell"))
+        scopes.append((shared.on, "simulator"))
         for mocks, scope in scopes:
             if mocks:
                 for key in (f"{agent}.{tool}", tool):
@@ -64,7 +64,8 @@ class Caller:
                         return Found(mocks[key], scope)
         return None
 
-    def keys(self, shared: Mocks) -> list[tuple[str, object]]:
+    def keys(self, shared: MockTable) -> list[tuple[str, object]]:
         """Each key in force, with the agent that it is limited to, if any."""
-        keys: list[tuple[str, object]] = [(key, None) for key in (*shared, *(self.cell or ()))]
+        unlimited = (*shared.on, *(self.cell.on if self.cell else ()))
+        keys: list[tuple[str, object]] = [(key, None) for key in unlimited]
         return keys + [(key, block.agent) for block in self.blocks for key in block.mocks]

@@ -5,6 +5,7 @@ from typing import Any
 
 from agentsim.errors import MockError
 from agentsim.mocks.catalog import Catalog, key_of
+from agentsim.mocks.definitions import definition
 from agentsim.mocks.ready_made import OneOf
 
 DECLARED = "mock"
@@ -21,114 +22,136 @@ def _named(mock: Any, name: str) -> dict[str, Any]:
     return dict(mock.options) if isinstance(mock, OneOf) else {name: mock}
 
 
+def _definitions(named: Mapping[str, Any]) -> list[object]:
+    return [(name, definition(mock)) for name, mock in named.items()]
+
+
 class Mocks(MutableMapping[Any, Any]):
     """The mocks that are switched on, by tool. Deleting one switches it off.
 
     Each tool can have several named mocks, of which at most one is on.
     """
 
-    def __init__(self, catalog: Catalog, changed: Callable[[], None]) -> None:
-        self._catalog, self._changed = catalog, changed
-        self._declared: dict[str, dict[str, Any]] = {}
-        self._added: dict[str, dict[str, Any]] = {}
-        self._chosen: dict[str, str] = {}
-        # Replaced, never changed, so that the loop thread can read it while a cell writes.
-        self._on: dict[str, Any] = {}
+    def __init__(self, table: "MockTable") -> None:
+        self._table = table
 
     def __getitem__(self, tool: Any) -> Any:
-        return self._on[key_of(tool)]
+        return self._table.on[key_of(tool)]
 
     def __setitem__(self, tool: Any, mock: Any) -> None:
         self.add(tool, ASSIGNED, mock)
 
     def __delitem__(self, tool: Any) -> None:
-        if key_of(tool) not in self._on:
+        if key_of(tool) not in self._table.on:
             raise KeyError(tool)
         self.choose(tool, None)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._on)
+        return iter(self._table.on)
 
     def __len__(self) -> int:
-        return len(self._on)
+        return len(self._table.on)
 
     def __repr__(self) -> str:
-        return repr(self._on)
+        return repr(self._table.on)
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(dict.fromkeys(entry.name for entry in self._table.catalog.entries))
 
     def options(self, tool: Any) -> dict[str, Any]:
         """A tool's mocks by name, on or off."""
-        key = key_of(tool)
-        return self._declared.get(key, {}) | self._added.get(key, {})
+        return self._table.options(key_of(tool))
 
     def chosen(self, tool: Any) -> str | None:
         """The name of the tool's mock that is on."""
-        return self._chosen.get(key_of(tool))
+        return self._table.chosen.get(key_of(tool))
 
     def choose(self, tool: Any, name: str | None) -> None:
         """Switch one of a tool's mocks on, or with None, all off."""
-        key = key_of(tool)
+        self._table.choose(key_of(tool), name)
+
+    def add(self, tool: Any, name: str, mock: Any) -> None:
+        """Define a named mock for a tool, and switch it on."""
+        self._table.add(key_of(tool), name, mock)
+
+    def remove(self, tool: Any, name: str) -> None:
+        """Forget a mock that `add` defined. One of that name from `mocks=` comes back."""
+        self._table.remove(key_of(tool), name)
+
+
+class MockTable:
+    """What is behind `Mocks`, by key."""
+
+    def __init__(self, catalog: Catalog, changed: Callable[[], None]) -> None:
+        self.catalog, self._changed = catalog, changed
+        self.declared: dict[str, dict[str, Any]] = {}
+        self.added: dict[str, dict[str, Any]] = {}
+        self.chosen: dict[str, str] = {}
+        # Replaced, never changed, so that the loop thread can read it while a cell writes.
+        self.on: dict[str, Any] = {}
+        self.for_users = Mocks(self)
+
+    def options(self, key: str) -> dict[str, Any]:
+        return self.declared.get(key, {}) | self.added.get(key, {})
+
+    def choose(self, key: str, name: str | None) -> None:
         if name is None:
-            self._chosen.pop(key, None)
+            self.chosen.pop(key, None)
         elif name in self.options(key):
-            self._chosen[key] = name
+            self.chosen[key] = name
         else:
             names = ", ".join(self.options(key)) or "none"
             raise MockError(f"{key} has no mock named {name!r}. It has: {names}.")
         self._publish()
 
-    def add(self, tool: Any, name: str, mock: Any) -> None:
-        """Define a named mock for a tool, and switch it on."""
-        key = key_of(tool)
-        self._catalog.check(key)
+    def add(self, key: str, name: str, mock: Any) -> None:
+        self.catalog.check(key)
         named = _named(mock, name)
-        self._added.setdefault(key, {}).update(named)
+        self.added.setdefault(key, {}).update(named)
         self.choose(key, next(iter(named)))
 
-    def remove(self, tool: Any, name: str) -> None:
-        """Forget a mock that `add` defined. One of that name from `mocks=` comes back."""
-        key = key_of(tool)
-        if name not in self._added.get(key, {}):
+    def remove(self, key: str, name: str) -> None:
+        if name not in self.added.get(key, {}):
             raise MockError(f"{key} has no added mock named {name!r}.")
-        del self._added[key][name]
-        chosen = self._chosen.get(key)
+        del self.added[key][name]
+        chosen = self.chosen.get(key)
         self.choose(key, chosen if chosen in self.options(key) else None)
 
-    def _replace(self, mocks: Mapping[Any, Any]) -> None:
+    def replace(self, mocks: Mapping[Any, Any]) -> None:
         wanted = keyed(mocks)
         for key in wanted:
-            self._catalog.check(key)
-        self.update(wanted)  # first, so that a run in progress finds no tool unmocked between
-        for key in self.keys() - wanted.keys():
-            del self[key]
+            self.catalog.check(key)
+        # These first, so that a run in progress finds no tool unmocked between.
+        for key, mock in wanted.items():
+            self.add(key, ASSIGNED, mock)
+        for key in self.on.keys() - wanted.keys():
+            self.choose(key, None)
 
-    def _declare(self, mocks: Mapping[Any, Any]) -> None:
+    def declare(self, mocks: Mapping[Any, Any]) -> None:
         """Take a cell's definitions in place of its earlier ones, and keep its toggles."""
         declared = {key: _named(mock, DECLARED) for key, mock in keyed(mocks).items()}
         for key in declared:
-            self._catalog.check(key)
-        before, self._declared = self._declared, declared
+            self.catalog.check(key)
+        before, self.declared = self.declared, declared
         for key, named in declared.items():
-            redefined = repr(named) != repr(before.get(key))
-            if redefined and key in self._added:
-                self._added[key] = {n: m for n, m in self._added[key].items() if n not in named}
-            chosen = self._chosen.get(key)
+            redefined = _definitions(named) != _definitions(before.get(key, {}))
+            if redefined and key in self.added:
+                self.added[key] = {n: m for n, m in self.added[key].items() if n not in named}
+            chosen = self.chosen.get(key)
             if key not in before or (redefined and chosen is not None and chosen not in named):
-                self._chosen[key] = next(iter(named))
-        self._chosen = {
-            key: name for key, name in self._chosen.items() if name in self.options(key)
-        }
+                self.chosen[key] = next(iter(named))
+        self.chosen = {key: name for key, name in self.chosen.items() if name in self.options(key)}
         self._publish()
 
-    def _keys(self) -> list[str]:
+    def every_key(self) -> list[str]:
         """Every key with a mock, on or off."""
-        return [key for key in self._declared | self._added if self.options(key)]
+        return [key for key in self.declared | self.added if self.options(key)]
 
-    def _copy_to(self, other: "Mocks") -> None:
-        other._declared = dict(self._declared)
-        other._added = {key: dict(named) for key, named in self._added.items()}
-        other._chosen = dict(self._chosen)
-        other._publish()
+    def copy_from(self, other: "MockTable") -> None:
+        self.declared, self.chosen = dict(other.declared), dict(other.chosen)
+        self.added = {key: dict(named) for key, named in other.added.items()}
+        self._publish()
 
     def _publish(self) -> None:
-        self._on = {key: self.options(key)[name] for key, name in list(self._chosen.items())}
+        self.on = {key: self.options(key)[name] for key, name in list(self.chosen.items())}
         self._changed()

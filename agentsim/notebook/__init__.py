@@ -1,7 +1,7 @@
 """The panel: a simulator's face in a notebook.
 
-The kernel describes the whole `screen` as JSON data, a `link` sends the browser what changed in it,
-and the modules in `static/` draw that. What the browser may ask for is in `commands`.
+`run_view` describes the whole screen as JSON data, a `channel` sends the browser what changed in
+it, and the modules in `static/` draw that. What the browser may ask for is in `commands`.
 """
 
 from collections.abc import Sequence
@@ -9,8 +9,8 @@ from typing import Any
 
 from agentsim.errors import UsageError
 from agentsim.log.values import shorten
-from agentsim.notebook import reruns
-from agentsim.notebook.fallback import static_html
+from agentsim.notebook.executions import follow_executions
+from agentsim.notebook.saved import FOOTER, SavedTable, has_kernel, static_html
 from agentsim.notebook.widget import Panel
 from agentsim.simulator.cell import Cell
 from agentsim.simulator.simulator import Simulator
@@ -30,12 +30,14 @@ def panel(cell: Cell | Simulator, *, prompts: Sequence[str] = ()) -> Panel:
     if isinstance(prompts, str) or not all(isinstance(prompt, str) for prompt in prompts):
         raise UsageError("prompts must be a list of messages.")
     widget = Panel(cell, prompts)
-    reruns.close_on_rerun(widget)
+    follow_executions(widget)
     return widget
 
 
 def mimebundle(cell: Cell) -> tuple[dict[str, Any], dict[str, Any]]:
     """The live panel, with a table and a line of text for wherever widgets do not run."""
-    data, metadata = panel(cell).view_bundle()
-    plain = shorten(repr(cell), 1000)
-    return {**data, "text/html": static_html(cell), "text/plain": plain}, metadata
+    saved = SavedTable(cell) if has_kernel() else None
+    follow_executions(widget := Panel(cell, (), saved))
+    data, metadata = widget.view_bundle()
+    html = FOOTER if saved else static_html(cell) + FOOTER
+    return {**data, "text/html": html, "text/plain": shorten(repr(cell), 1000)}, metadata

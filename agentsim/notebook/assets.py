@@ -12,11 +12,24 @@ def _sources(suffix: str) -> dict[str, str]:
     return {file.name: file.read_text("utf-8") for file in found if file.name.endswith(suffix)}
 
 
-def script() -> str:
+def as_literal(data: object) -> str:
+    """JSON that cannot end the script element that it is in."""
+    return json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
+
+
+def _loading(entry: str) -> tuple[str, str]:
     modules = _sources(".js")
-    loader, sources = modules.pop("loader.js"), json.dumps(modules)
+    loader, sources = modules.pop("loader.js"), as_literal(modules)
     digest = hashlib.sha256(sources.encode()).hexdigest()[:16]
-    return f'{loader}\nexport default () => load("{digest}", {sources});\n'
+    return loader, f'load("{digest}", {sources}, "{entry}")'
+
+
+def script() -> str:
+    return "{}\nexport default () => {};\n".format(*_loading("main.js"))
+
+
+def reader_script() -> str:
+    return "{}\n{};\n".format(*_loading("reader.js"))
 
 
 def stylesheet() -> str:

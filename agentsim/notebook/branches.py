@@ -3,14 +3,16 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 
+from agentsim.engine.branch import Branch
 from agentsim.engine.gate import Gate
 from agentsim.log.events import Event, origin, starts_turn
 from agentsim.log.values import as_text
+from agentsim.notebook.paging import timeline_row
 from agentsim.notebook.patches import Data
 from agentsim.notebook.trees import preview
-from agentsim.notebook.windows import shown_value, timeline_row
 from agentsim.recording import Recording
 from agentsim.views.diff import align
+from agentsim.views.rows import row_of
 
 _MOST_BRANCHES = 50
 _MOST_PAIRS = 200
@@ -20,10 +22,14 @@ _LEAD_IN = 20  # characters
 
 def position(gate: Gate) -> int:
     """The step after the last one that has been taken."""
-    step = gate.last_step
-    while (call := gate.calls.get(step)) and (call.state == "pending" or call.at_work):
-        step -= 1
-    return step + 1
+    branches = [live for live in gate.branches.copy() if isinstance(live, Branch)]
+
+    def is_taken(step: int) -> bool:
+        if (call := gate.calls.get(step)) is not None:
+            return call.state != "pending" and not call.at_work
+        return not any(branch.has_announced(step) for branch in branches)
+
+    return next(filter(is_taken, reversed(gate.book.steps)), 0) + 1
 
 
 def end_of(events: Iterable[Event]) -> int:
@@ -45,7 +51,7 @@ class _Known:
 
     def __init__(self, index: int, branch: Recording) -> None:
         self.index, self.events = index, branch.events
-        self.end = end_of(self.events)
+        self.end, self.gist = end_of(self.events), gist(self.events)
         self.messages = [event.text or "" for event in self.events if starts_turn(event)]
         self.parts_at: int | None = None
         self._slots: dict[tuple[object, ...], list[Event]] = {}
@@ -61,10 +67,10 @@ class _Known:
                     return event.step
         return None
 
-    def describe(self) -> Data:
-        last = self.events[-1]
-        ending = preview(last.text or last.output or last.tool or "", 80)
-        return {"steps": self.end - 1, "ending": ending}
+
+def gist(events: Sequence[Event]) -> Data:
+    endings = (last.text or last.output or last.tool or "" for last in events[-1:])
+    return {"steps": end_of(events) - 1, "ending": preview(next(endings, ""), 80)}
 
 
 class Branches:
@@ -82,7 +88,7 @@ class Branches:
             for index in range(self._count, len(branches)):
                 self._add(_Known(index, branches[index]))
             self._count, self._events, self._compared = len(branches), events, 0
-            self._described = {str(known.index): known.describe() for known in self._known}
+            self._described = {str(known.index): known.gist for known in self._known}
             for known in self._known:
                 known.parts_at = None
         fresh = events[self._compared :] if self._known else []
@@ -111,10 +117,11 @@ class Branches:
 
 def _sides(ours: Event | None, theirs: Event | None) -> Data:
     """Two long values are shown from just before where they part."""
-    if ours is None or theirs is None:
-        return {"left": ours and timeline_row(ours), "right": theirs and timeline_row(theirs)}
-    left, right = timeline_row(ours), timeline_row(theirs)
-    a, b = as_text(shown_value(ours)), as_text(shown_value(theirs))
+    one, other = (row_of(event) if event else None for event in (ours, theirs))
+    if one is None or other is None:
+        return {"left": one and timeline_row(one), "right": other and timeline_row(other)}
+    left, right = timeline_row(one), timeline_row(other)
+    a, b = as_text(one.value), as_text(other.value)
     alike = bisect_left(range(min(len(a), len(b))), True, key=lambda n: a[: n + 1] != b[: n + 1])
     if a != b and alike > 2 * _LEAD_IN:
         for row, text in ((left, a), (right, b)):

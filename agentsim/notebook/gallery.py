@@ -8,18 +8,25 @@ import ipywidgets
 
 from agentsim import notebook
 from agentsim.demos import Scenario
+from agentsim.notebook.widget import parts_of
 from agentsim.simulator.cell import Cell
+from agentsim.simulator.sandbox import Sandbox
 from agentsim.simulator.simulator import Simulator
 
+_ASK_AGAIN = "Press Reset, send the message again, and Run."
+_TRY_A_CHANGE = "With What if, add “Look the order up first.” Then press Trials again."
 _STYLE = """<style>
 .agentsim-gallery { max-width: 1400px; margin: 0 auto; gap: 4px; }
 .agentsim-gallery .widget-html-content { line-height: 1.45; }
 .agentsim-gallery-title { display: inline; margin-right: 12px; font-size: 20px; }
-.agentsim-gallery-cards { grid-template-columns: repeat(auto-fit, minmax(240px, 1fr)); gap: 8px; }
+.agentsim-gallery-cards { grid-template-columns: repeat(auto-fit, minmax(220px, 1fr)); gap: 8px; }
 .agentsim-gallery-card { padding: 4px; border: 2px solid var(--jp-border-color2);
   border-radius: 6px; }
 .agentsim-gallery-card.is-open { border-color: var(--jp-brand-color1); }
 .agentsim-gallery-card button { width: auto; font-weight: 600; }
+.agentsim-gallery-card button.mod-primary { background-color: #1f66d0; color: white; }
+.agentsim-gallery .agentsim-gallery-card button.jupyter-button:focus-visible:enabled {
+  outline: 3px solid var(--jp-ui-font-color0); outline-offset: 1px; }
 </style>"""
 
 
@@ -49,22 +56,28 @@ class Gallery:
         return card.add_class("agentsim-gallery-card")
 
     def _open(self, scenario: Scenario, _: object) -> None:
-        if scenario is self._scenario:
-            return  # A second click must not throw the visitor's run away.
         cell, (panel,) = self._cell, self._stage.children
+        if scenario is self._scenario:  # A second click must not throw the visitor's run away.
+            if (parts := parts_of(panel)) is not None:
+                parts.channel.close_transcript()
+            return
         self._show(scenario)
         panel.close()
         cell.close()
 
     def _show(self, scenario: Scenario) -> None:
         self._scenario = scenario
-        self._cell: Cell = Simulator(scenario.agent()).cell("playground", mocks=scenario.mocks)
+        # No demo's tools reach past their agent, so experiments need not ask before they run them.
+        sim = Simulator(Sandbox(lambda: (scenario.agent(), None)), seed=scenario.seed)
+        self._cell: Cell = sim.cell(
+            "playground", mocks=scenario.mocks, success=scenario.success, models=scenario.models
+        )
         self._cell.mocks.clear()  # They stay on offer, but the real tools come first.
         self._cell.say(scenario.message)
         self._stage.children = [notebook.panel(self._cell, prompts=[scenario.message])]
+        last = _ASK_AGAIN if scenario.seed is None else _TRY_A_CHANGE
         self._hint.value = (
-            f"<b>1.</b> Press Run. <b>2.</b> {escape(scenario.hint)} "
-            "<b>3.</b> Press Reset, send the message again, and Run."
+            f"<b>1.</b> Press Run. <b>2.</b> {escape(scenario.hint)} <b>3.</b> {last}"
         )
         for other, card in self._cards:
             is_open = other is scenario

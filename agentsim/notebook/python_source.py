@@ -8,7 +8,7 @@ from agentsim.errors import ToolError
 from agentsim.log.values import NotPlainError, copy_plain
 from agentsim.notebook.typed_text import ERRORS
 from agentsim.repeats.policy import DEFAULT_POLICY, RepeatPolicy
-from agentsim.simulator.cell import Cell
+from agentsim.simulator.cell import Cell, mocks_of
 
 _WIDTH = 88
 _DIALS = ("threshold", "soft_warnings", "enforce")
@@ -17,7 +17,7 @@ _DIALS = ("threshold", "soft_warnings", "enforce")
 def python_for(cell: Cell) -> str:
     imports: set[str] = set()
     lines = [f"cell = sim.cell({cell.name!r})" if cell.name else "cell = sim.cell()"]
-    for tool in cell.mocks._keys():
+    for tool in mocks_of(cell).every_key():
         name = cell.mocks.chosen(tool)
         if name is None:
             lines.append(f"cell.mocks.choose({tool!r}, None)")

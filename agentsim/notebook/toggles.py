@@ -8,19 +8,22 @@ from typing import Any
 from agentsim.errors import describe
 from agentsim.log.values import capture
 from agentsim.mocks.catalog import ToolEntry
-from agentsim.mocks.ready_made import ReadyMade
+from agentsim.mocks.ready_made import ReadyMade, length_of, shown
 from agentsim.mocks.scopes import Caller
 from agentsim.notebook.patches import Data
 from agentsim.notebook.trees import clip, preview
-from agentsim.simulator.cell import Cell
+from agentsim.simulator.cell import Cell, mocks_of
+from agentsim.simulator.controls import core_of
 from agentsim.simulator.player import Breakpoints
+
+UNMOCKED = ("real", "recorded", "by hand")
 
 
 def tool_rows(cell: Cell, caller: Caller, breakpoints: Breakpoints) -> Data:
     """By place, which keeps their order. A name that agents share also gets a row for each."""
     distinct = {f"{entry.agent}.{entry.name}": entry for entry in cell.tools}
     sharing = Counter(entry.name for entry in distinct.values())
-    in_use = {*cell.mocks._keys(), *cell._core.settings.mocks, *breakpoints.tools}
+    in_use = {*mocks_of(cell).every_key(), *core_of(cell).settings.mocks.on, *breakpoints.tools}
     entries: dict[str, ToolEntry] = {}
     for qualified, entry in distinct.items():
         # With no agent, the row for a shared name tells only of the mocks that hold for all.
@@ -28,7 +31,7 @@ def tool_rows(cell: Cell, caller: Caller, breakpoints: Breakpoints) -> Data:
         entries.setdefault(entry.name, shared if sharing[entry.name] > 1 else entry)
         if sharing[entry.name] > 1 or qualified in in_use:
             entries[qualified] = entry
-    for key in cell.mocks._keys():  # of a toolset that has not opened yet
+    for key in mocks_of(cell).every_key():  # of a toolset that has not opened yet
         entries.setdefault(key, ToolEntry("", key))
     return {
         str(place): _row(cell, caller, key, entry) | {"breaks": key in breakpoints.tools}
@@ -37,9 +40,9 @@ def tool_rows(cell: Cell, caller: Caller, breakpoints: Breakpoints) -> Data:
 
 
 def _row(cell: Cell, caller: Caller, key: str, entry: ToolEntry) -> Data:
-    settings, replay = cell._core.settings, cell._core.session.gate.replay
+    settings, replay = core_of(cell).settings, core_of(cell).session.gate.replay
     found = caller.find(settings.mocks, entry.agent, entry.owner, entry.name)
-    if replay is not None and not replay.script.real_tools:
+    if replay is not None and not replay.options.real_tools:
         unmocked, answer = "recorded", "the recorded output"
     elif settings.allow_real:
         unmocked, answer = "real", "the real tool"
@@ -55,8 +58,16 @@ def _row(cell: Cell, caller: Caller, key: str, entry: ToolEntry) -> Data:
         "unmocked": "simulator's" if beneath else unmocked,
         "scope": found and found.scope,
         "answer": _summary(found.mock) if found else entry.unreachable or answer,
+        "progress": found and _progress(cell, found.mock, entry.name),
         "fixed": entry.unreachable is not None,
     }
+
+
+def _progress(cell: Cell, mock: Any, tool: str) -> str | None:
+    if (length := length_of(mock)) is None:
+        return None
+    uses = core_of(cell).session.gate.uses_of(mock, tool)
+    return "used up: the last repeats" if uses >= length else f"next: {uses + 1} of {length}"
 
 
 def is_data(mock: Any) -> bool:
@@ -74,5 +85,5 @@ def _summary(mock: Any) -> str:
             return preview(repr(mock), 160)
         return "changes from call to call"
     if callable(mock):
-        return f"calls {preview(getattr(mock, '__name__', type(mock).__name__), 160)}"
+        return f"calls {preview(shown(mock), 160)}"
     return preview(capture(mock), 160)

@@ -3,11 +3,11 @@
 import io
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from agentsim.errors import FormatError, TranscriptWarning
-from agentsim.formats.native import event_line, header_line
+from agentsim.formats import native
 from agentsim.loading import load_all
 from agentsim.log.events import Event
 from agentsim.recording import Readable
@@ -59,10 +59,10 @@ def read_runs(
     return runs, " ".join(str(w.message) for w in caught if w.category is TranscriptWarning)
 
 
-def run_file(agent: str, events: Sequence[Event], metadata: Mapping[str, Any]) -> Download:
+def run_file(agent: str, events: Sequence[Event], metadata: dict[str, Any]) -> Download:
     """What `save` would write."""
     stem = re.sub(r"[^A-Za-z0-9_-]+", "-", agent[:60]).strip("-") or "agent"
-    return Download(f"{stem}-run.jsonl", header_line(metadata) + b"".join(map(event_line, events)))
+    return Download(f"{stem}-run.jsonl", b"".join(native.lines(native.Run(events, metadata))))
 
 
 def text_file(name: str, text: str) -> Download:

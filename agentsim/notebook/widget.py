@@ -1,15 +1,22 @@
-"""The panel as an ipywidgets widget. It only carries the link's messages."""
+"""The panel as an ipywidgets widget. It only carries the channel's messages."""
 
 import contextvars
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import anywidget
 import traitlets
 
 from agentsim.notebook import assets
-from agentsim.notebook.link import Link
+from agentsim.notebook.channel import Channel
+from agentsim.notebook.saved import SavedTable
 from agentsim.simulator.cell import Cell
+
+
+class Parts(NamedTuple):
+    cell: Cell
+    channel: Channel
+    saved: SavedTable | None
 
 
 class Panel(anywidget.AnyWidget):
@@ -18,24 +25,37 @@ class Panel(anywidget.AnyWidget):
     _esm = assets.script()
     _css = assets.stylesheet()
     # Never assigned, so never sent with a step. A page that loads gets the screen as it is then.
-    _screen = traitlets.Any().tag(sync=True, to_json=lambda _, panel: panel._link.whole())
+    _screen = traitlets.Any().tag(sync=True, to_json=lambda _, panel: panel._channel.whole())  # noqa: SLF001
 
-    def __init__(self, cell: Cell, prompts: Sequence[str] = ()) -> None:
-        self._link = Link(cell, prompts)
-        super().__init__()
-        self.on_msg(lambda _, content, buffers: self._link.receive(content, buffers))
+    _hides = traitlets.Unicode().tag(sync=True)
+
+    def __init__(
+        self, cell: Cell, prompts: Sequence[str] = (), saved: SavedTable | None = None
+    ) -> None:
+        self._channel = Channel(cell, prompts)
+        self._parts: Parts | None = Parts(cell, self._channel, saved)
+        super().__init__(_hides=saved.mark if saved else "")
+        self.on_msg(lambda _, content, buffers: self._channel.receive(content, buffers))
         # ipykernel 7.0 cannot send from a context that has never served a request, as the loop's.
         context = contextvars.copy_context()
-        self._link.open(lambda text, buffers: context.copy().run(self.send, text, buffers))
+        self._channel.open(lambda text, buffers: context.copy().run(self.send, text, buffers))
 
     def set_state(self, sync_data: Any) -> None:
-        """The browser may set nothing: all that it can do is send the link's checked commands."""
+        """The browser may set nothing: it can only send the channel's checked commands."""
 
     def view_bundle(self) -> tuple[dict[str, Any], dict[str, Any]]:
         return self._repr_mimebundle_() or ({}, {})
 
     def close(self) -> None:
         if self.comm is not None:
-            self._link.close()
+            self._channel.close()
+            if self._parts is not None and self._parts.saved is not None:
+                self._parts.saved.close()
+            self._parts = None
             super().close()
             self.layout.close()  # a widget of its own, which would stay
+
+
+def parts_of(panel: Panel) -> Parts | None:
+    """None once it is closed."""
+    return panel._parts  # noqa: SLF001

@@ -10,11 +10,24 @@ from agentsim.notebook.gallery import Gallery
 
 TITLE = "agentsim playground"
 INTRODUCTION = "Pick an agent, step through its calls, and mock a tool to change the ending."
+# As the page closes, Voila ends its kernel with a request that must repeat the `_xsrf` cookie,
+# which Voila never sets. Only this site's own pages can set or read it, so the check still holds.
+_XSRF_COOKIE = """<script>
+if (!/(^|; )_xsrf=/.test(document.cookie)) {
+  const config = JSON.parse(document.getElementById("jupyter-config-data").textContent);
+  const bytes = crypto.getRandomValues(new Uint8Array(16));
+  const token = Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
+  document.cookie = `_xsrf=${token}; path=${config.baseUrl}; samesite=strict`;
+}
+</script>"""
 
 
 def page() -> Gallery:
     """The gallery, in a kernel that from now on tells its page nothing of the server's files."""
+    from IPython.display import publish_display_data
+
     _hide_source_lines()
+    publish_display_data({"text/html": _XSRF_COOKIE})  # type: ignore[no-untyped-call]
     return Gallery(TITLE, INTRODUCTION, SCENARIOS.values())
 
 

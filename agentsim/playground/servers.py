@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from agentsim.errors import import_extra
+from agentsim.extras import import_extra
 from agentsim.playground.course import TOUR
 
 PAGE = Path(__file__).with_name("playground.ipynb")
 LOOPBACK = "127.0.0.1"
-IDLE_SECONDS = 1800
+IDLE_SECONDS = 120
 
 # Given as arguments, so that no configuration file can open up what they close.
 _CLOSED_TO_VISITORS = (
@@ -50,7 +50,7 @@ def serve_lab(folder: Path, *, port: int | None, browser: bool, allow_root: bool
     LabApp.launch_instance(arguments)  # type: ignore[no-untyped-call]
 
 
-def serve_playground(*, port: int | None, browser: bool) -> None:
+def serve_playground(*, port: int | None, browser: bool, base_url: str) -> None:
     """Serve the gallery, and return when the server stops."""
     voila = import_extra("voila.app", "playground").Voila
     # Voila serves its notebook's folder and runs any voila.py in the working directory, so both
@@ -60,11 +60,13 @@ def serve_playground(*, port: int | None, browser: bool) -> None:
             [
                 str(shutil.copy(PAGE, folder)),
                 *_listening("Voila", port, browser),
+                f"--Voila.base_url={base_url}",
                 *_CLOSED_TO_VISITORS,
                 # It comes with Notebook 7, and logs an error anywhere but in JupyterLab.
                 "--VoilaConfiguration.extension_denylist=@jupyter-notebook/lab-extension",
                 # Each visit starts a kernel, and a browser that crashes never ends its own.
                 f"--MappingKernelManager.cull_idle_timeout={IDLE_SECONDS}",
+                f"--MappingKernelManager.cull_interval={IDLE_SECONDS // 4}",
             ]
         )
 

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from agentsim.log.events import Event, Level
+from agentsim.log.events import Event, Level, origin
+from agentsim.log.failures import failed
 from agentsim.repeats.guard import CONSECUTIVE, call_key
 from agentsim.repeats.policy import DEFAULT_POLICY
 from agentsim.repeats.rules import Cycle, Finding, NoProgress
@@ -25,8 +26,11 @@ def findings(events: Iterable[Event]) -> list[Finding]:
     loops: list[_Loop] = []
     loop_of: dict[tuple[str | None, int], _Loop] = {}
     calls: defaultdict[tuple[int | None, str], list[int]] = defaultdict(list)
+    outputs: dict[int, object] = {}
     for event in events:
-        if event.kind == "function_call":
+        if event.kind == "function_call_output" and origin(event) != "guard" and not failed(event):
+            outputs[event.step] = event.output
+        elif event.kind == "function_call":
             calls[event.parent, event.agent].append(event.step)
         elif event.kind == "repeat_detected":
             rule, steps = event.repeat_rule, event.repeat_steps or (event.step,)
@@ -42,7 +46,7 @@ def findings(events: Iterable[Event]) -> list[Finding]:
             loop_of.update(((rule, step), loop) for step in steps)
     return [
         Finding(
-            loop.latest.text or "",
+            (loop.latest.text or "") + _hint(loop, outputs),
             sorted(loop.steps),
             count=loop.latest.repeat_count,
             rule=loop.latest.repeat_rule or "",
@@ -52,6 +56,14 @@ def findings(events: Iterable[Event]) -> list[Finding]:
         )
         for loop in loops
     ]
+
+
+def _hint(loop: _Loop, outputs: dict[int, object]) -> str:
+    """It is for the reader, and so is not in the detection, which the model is told of."""
+    results = [outputs[step] for step in loop.steps if step in outputs]
+    if loop.latest.repeat_rule != CONSECUTIVE or all(each == results[0] for each in results):
+        return ""
+    return " Its results differed. If that is progress, use RepeatPolicy(allow_progress=True)."
 
 
 def wasted_steps(events: Iterable[Event], loops: Sequence[Finding]) -> set[int]:

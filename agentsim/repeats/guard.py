@@ -13,15 +13,19 @@ def call_key(tool: str, arguments: Any, ignore: Sequence[str]) -> tuple[str, str
     """Equal for calls that count as the same."""
     if not isinstance(arguments, dict):
         return tool, f"text:{arguments}"
-    if not arguments.keys().isdisjoint(ignore):
-        arguments = {k: v for k, v in arguments.items() if k not in ignore} or arguments
-    if _SCALARS.issuperset(map(type, arguments.values())):  # as most are, and this is quicker
-        return tool, repr(sorted(arguments.items()))
-    return tool, canonical(arguments)
+    counted = [name for name in arguments if name not in ignore] or [*arguments]
+    counted.sort()
+    key = ""
+    for name in counted:
+        value = arguments[name]
+        key += f"{name!r}={repr(value) if type(value) in _SCALARS else canonical(value)},"
+    return tool, key
 
 
 class Streak:
     """The latest run of identical calls in one agent invocation."""
+
+    __slots__ = ("_first_arguments", "_varied", "count", "first_step", "key")
 
     def __init__(self, key: tuple[str, str], step: int, arguments: Any) -> None:
         self.key = key

@@ -4,7 +4,7 @@ from collections import Counter, deque
 from dataclasses import dataclass
 
 from agentsim.log.events import Event
-from agentsim.repeats.failures import reads_as_error
+from agentsim.log.failures import reads_as_error
 from agentsim.repeats.guard import Streak
 from agentsim.repeats.rules.interface import WINDOW, Finding, SeenCall
 
@@ -50,8 +50,8 @@ class History:
         self.recent.append(seen)
         return seen
 
-    def add_output(self, output: Event) -> SeenCall | None:
-        """The call that `output` answers, unless too many have been made since."""
+    def add_output(self, output: Event, allow_progress: bool) -> SeenCall | None:
+        """The call that `output` answers, unless too many have come since. Not for the guard's."""
         for call in reversed(self.recent):
             if call.step == output.step:
                 break
@@ -60,12 +60,22 @@ class History:
         call.answered, call.output = True, output.output
         call.failed = output.is_error or reads_as_error(output.output)
         earlier = self._last_answered.get(call.key)
-        if earlier is not None and earlier.turn == call.turn and earlier.output == call.output:
-            call.repeats = earlier.step
+        if earlier is not None and earlier.turn == call.turn:
+            if earlier.output == call.output:
+                call.repeats = earlier.step
+            elif allow_progress:
+                call.progressed = True
+                self._count_again_from(call)
         self._last_answered[call.key] = call
         if self.holds and call.repeats is None and not call.failed:
             self.holds.clear()  # Something new has worked, so an old call may work now.
         return call
+
+    def _count_again_from(self, call: SeenCall) -> None:
+        streak = self.streak
+        if streak is not None and streak.key == call.key and streak.first_step <= call.step:
+            streak.first_step, call.streak = call.step, 1
+            streak.count = sum(seen.step >= call.step for seen in self.recent)
 
     def hold(self, rule: str, finding: Finding, tool: str) -> None:
         keys = {seen.key for seen in self.recent if seen.step in finding.steps}

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agentsim.errors import UsageError
-from agentsim.log.events import Level
 from agentsim.log.names import name_of
 from agentsim.repeats.rules import Cycle, NoProgress, Rule, SameError
 
@@ -16,7 +15,11 @@ class RepeatPolicy:
 
     `ignore` names top-level arguments that do not count. `tools` maps a tool's name to its own
     policy, or to None to exempt it. With `enforce=False` repeats are reported and none is blocked.
-    `rules` look for other loops; those of a tool's own policy are not used.
+    `rules` look for other loops; those of a tool's own policy are not used. With
+    `allow_progress`, a call whose result differs from the same call's last one is no repeat.
+
+    A name in `tools` that nearly matches a tool's logs a warning, if all of the agent's tools are
+    known beforehand. Fields in `ignore` do count if nothing else would be left.
     """
 
     threshold: int = 3
@@ -25,6 +28,7 @@ class RepeatPolicy:
     enforce: bool = True
     tools: "Mapping[Any, RepeatPolicy | None]" = field(default_factory=dict, hash=False)
     rules: Sequence[Rule] = (Cycle(), SameError(), NoProgress())
+    allow_progress: bool = False
 
     def __post_init__(self) -> None:
         for name, least in (("threshold", 2), ("soft_warnings", 0)):
@@ -55,12 +59,6 @@ DEFAULT_POLICY = RepeatPolicy()
 
 def policy_for(policy: RepeatPolicy, tool: str) -> RepeatPolicy | None:
     return policy.tools.get(tool, policy)
-
-
-def level_at(policy: RepeatPolicy, count: int) -> Level | None:
-    if count >= policy.abort_at:
-        return "abort"
-    return "warn" if count >= policy.threshold else None
 
 
 def check_policy(repeats: object) -> None:

@@ -1,34 +1,53 @@
 """Follows a log event by event, and says which calls are repeats."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TypeVar
 
 from agentsim.errors import UsageError, describe
+from agentsim.log.asides import Aside
 from agentsim.log.events import USER, Event, Level, origin, starts_turn
+from agentsim.log.requests import Log, Request, asides_of, requests_of
 from agentsim.repeats.guard import CONSECUTIVE, Streak, call_key
 from agentsim.repeats.history import History
-from agentsim.repeats.policy import RepeatPolicy, level_at, policy_for
-from agentsim.repeats.rules import Finding, Rule, SeenCall
+from agentsim.repeats.policy import RepeatPolicy, policy_for
+from agentsim.repeats.rules import Finding, Rule, SameError, SeenCall
+
+Placed = TypeVar("Placed", Request, Aside)
 
 
 class Watcher:
-    """One per run. `policy` may be replaced at any time; None turns detection off."""
+    """One per run. Its policy may be replaced at any time; None turns detection off."""
 
     def __init__(self, policy: RepeatPolicy | None) -> None:
-        self.policy = policy
-        # By the step of the enclosing tool call, then by agent.
-        self._histories: dict[int | None, dict[str, History]] = {}
+        self.follow(policy)
+        # By the step of the enclosing tool call, then by agent and scope.
+        self._histories: dict[int | None, dict[tuple[str, object], History]] = defaultdict(
+            lambda: defaultdict(History)
+        )
 
-    def observe(self, event: Event) -> Sequence[Event]:
-        """The `repeat_detected` events to log right after `event`."""
-        if event.kind == "function_call":
-            return self._on_call(event) if event.agent != USER else ()
-        if event.kind == "function_call_output":
+    def follow(self, policy: RepeatPolicy | None) -> None:
+        self.policy, rules = policy, policy.rules if policy else ()
+        self._call_rules = [r for r in rules if r.enforce or _overrides(r.on_call, Rule.on_call)]
+        self._output_rules = [r for r in rules if _overrides(r.on_output, Rule.on_output)]
+
+    def observe(self, event: Event, scope: object = "") -> Sequence[Event]:
+        """The `repeat_detected` events to log right after `event`. `scope` tells runs apart."""
+        if (policy := self.policy) is None:
+            self._histories.clear()
+        elif event.kind == "function_call" and event.agent != USER:
+            return self._on_call(event, self._histories[event.parent][event.agent, scope], policy)
+        elif event.kind == "function_call_output":
             self._histories.pop(event.step, None)
-            return self._on_output(event)
-        if starts_turn(event):
-            self._histories = {None: self._histories.get(None, {})}
-            for history in self._histories[None].values():
+            if event.agent != USER and origin(event) != "guard":
+                history = self._histories[event.parent][event.agent, scope]
+                return self._on_output(event, history, policy)
+        elif starts_turn(event):
+            outermost = self._histories[None]
+            self._histories.clear()
+            self._histories[None] = outermost
+            for history in outermost.values():
                 history.start_turn()
         return ()
 
@@ -39,17 +58,8 @@ class Watcher:
         policy = policy_for(self.policy, detection.tool or "")
         return policy is not None and policy.enforce
 
-    def _history(self, event: Event) -> History:
-        try:
-            return self._histories[event.parent][event.agent]
-        except KeyError:
-            return self._histories.setdefault(event.parent, {}).setdefault(event.agent, History())
-
-    def _on_call(self, event: Event) -> Sequence[Event]:
-        if (policy := self.policy) is None:
-            self._histories.clear()
-            return ()
-        tool, history = event.tool or "", self._history(event)
+    def _on_call(self, event: Event, history: History, policy: RepeatPolicy) -> Sequence[Event]:
+        tool = event.tool or ""
         own = policy_for(policy, tool)
         key = call_key(tool, event.arguments, (own or policy).ignore)
         streak = history.streak
@@ -60,14 +70,13 @@ class Watcher:
         call = history.add_call(event, key, streak.count)
         if own is None:
             return ()
-        if level := level_at(own, streak.count):
+        if streak.count >= own.threshold:
+            level: Level = "abort" if streak.count >= own.abort_at else "warn"
             call.reported = True
             steps = (streak.first_step, event.step)
             return (_detection(event, CONSECUTIVE, level, streak.explain(), steps, streak.count),)
         detections = []
-        for rule in policy.rules:
-            if not rule.enforce and getattr(rule.on_call, "__func__", None) is Rule.on_call:
-                continue
+        for rule in self._call_rules:
             finding = _ask(rule, rule.on_call, call, history, policy)
             level = "notice"
             if rule.enforce:
@@ -82,19 +91,15 @@ class Watcher:
                 detections.append(_report(event, rule, level, finding))
         return detections
 
-    def _on_output(self, event: Event) -> Sequence[Event]:
-        policy = self.policy
-        if policy is None or not policy.rules or event.agent == USER or origin(event) == "guard":
-            return ()
-        history = self._history(event)
-        if (call := history.add_output(event)) is None:
-            return ()
-        own = policy_for(policy, call.tool)
-        if own is None or call.streak >= own.threshold:
+    def _on_output(self, event: Event, history: History, policy: RepeatPolicy) -> Sequence[Event]:
+        own = policy_for(policy, event.tool or "")
+        call = history.add_output(event, own is not None and own.allow_progress)
+        if call is None or own is None:
             return ()
         detections = []
-        for rule in policy.rules:
-            if getattr(rule.on_output, "__func__", None) is Rule.on_output:
+        for rule in self._output_rules:
+            # The guard has reported this call, but a count of errors must not stop short.
+            if call.streak >= own.threshold and not isinstance(rule, SameError):
                 continue
             if (finding := _ask(rule, rule.on_output, call, history, policy)) is not None:
                 call.reported = True
@@ -102,6 +107,10 @@ class Watcher:
                 if rule.enforce:
                     history.hold(rule.name, finding, call.tool)
         return detections
+
+
+def _overrides(hook: object, default: object) -> bool:
+    return getattr(hook, "__func__", None) is not default
 
 
 def _ask(
@@ -163,10 +172,16 @@ def _detection(
     )
 
 
-def with_detections(events: Iterable[Event], policy: RepeatPolicy | None) -> Iterator[Event]:
+def marked(events: Sequence[Event], policy: RepeatPolicy | None) -> Log:
     """`events` with the detections that `policy` makes, in place of any that they had."""
-    watcher = Watcher(policy)
+    watcher, log, rows = Watcher(policy), list[Event](), []
     for event in events:
+        rows.append(len(log))
         if event.kind != "repeat_detected":
-            yield event
-            yield from watcher.observe(event)
+            log += (event, *watcher.observe(event))
+
+    def moved(entry: Placed) -> Placed:
+        return replace(entry, row=rows[entry.row] if entry.row < len(rows) else len(log))
+
+    requests = {step: moved(request) for step, request in requests_of(events).items()}
+    return Log(log, requests, [moved(aside) for aside in asides_of(events)])

@@ -1,9 +1,10 @@
 """A simulator as one notebook cell sees it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
-from agentsim.mocks.table import Mocks
+from agentsim import display
+from agentsim.mocks.table import MockTable
 from agentsim.simulator.cell_scopes import Scope
 from agentsim.simulator.controls import Controls
 from agentsim.simulator.core import Core
@@ -11,7 +12,9 @@ from agentsim.simulator.lifetime import Lifetime
 
 
 class Cell(Controls):
-    """Has all that a simulator has, and displays as the panel. Made by `sim.cell()`.
+    """A simulator with one notebook cell's mocks, which displays as the panel.
+
+    Made by `sim.cell()`.
 
     Its mocks hold for steps made through it, and through its panel. Its forks are cells too.
     """
@@ -23,27 +26,34 @@ class Cell(Controls):
     def name(self) -> str | None:
         return self._scope.name
 
-    @property
-    def mocks(self) -> Mocks:
-        """This cell's mocks that are switched on."""
+    def cell(
+        self,
+        name: str | None = None,
+        *,
+        mocks: Mapping[Any, Any] | None = None,
+        success: Callable[[Any], Any] | None = None,
+        models: Mapping[str, Any] | None = None,
+    ) -> "Cell":
+        """Another cell of the same simulator."""
+        return Cell(self._lifetime, self._core.cells.make(name, mocks, success, models))
+
+    def _own_mocks(self) -> MockTable:
         return self._scope.mocks
 
-    @mocks.setter
-    def mocks(self, mocks: Mapping[Any, Any]) -> None:
-        self.mocks._replace(mocks)
-
-    def cell(self, name: str | None = None, *, mocks: Mapping[Any, Any] | None = None) -> "Cell":
-        """Another cell of the same simulator."""
-        return Cell(self._lifetime, self._core.cells.make(name, mocks))
-
-    def _cell_mocks(self) -> Mocks:
+    def _cell_mocks(self) -> MockTable:
         return self._scope.mocks
 
     def _around(self, core: Core) -> Self:
-        copies = self._core.cells.copy_to(core.cells)
+        copies = core.cells.copy_from(self._core.cells)
         return type(self)(Lifetime(core), copies.get(self._scope) or core.cells.adopt(self._scope))
 
     def _repr_mimebundle_(self, **_: Any) -> Any:
-        from agentsim import notebook
+        return display.mimebundle(self)
 
-        return notebook.mimebundle(self)
+
+def mocks_of(cell: Cell) -> MockTable:
+    return scope_of(cell).mocks
+
+
+def scope_of(cell: Cell) -> Scope:
+    return cell._scope  # noqa: SLF001

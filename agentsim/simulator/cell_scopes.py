@@ -1,37 +1,51 @@
 """Each notebook cell's mocks. They live on the simulator, as a cell's context does not last."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from agentsim.errors import UsageError
-from agentsim.mocks.table import Mocks
+from agentsim.mocks.table import MockTable
 from agentsim.simulator.front_end import Execution, current_execution
 
 
 @dataclass(eq=False)
 class Scope:
     name: str | None
-    mocks: Mocks
+    mocks: MockTable
     declared_in: Execution | None = None
+    success: Callable[[Any], Any] | None = None
+    models: Mapping[str, Any] = field(default_factory=dict)
 
 
 class CellScopes:
-    def __init__(self, new_mocks: Callable[[], Mocks]) -> None:
+    def __init__(self, new_mocks: Callable[[], MockTable]) -> None:
         self._new_mocks = new_mocks
         self._scopes: dict[tuple[str, str], Scope] = {}
         # By cell id; the one entry under None is for the latest execution that had no id.
         self._made: dict[str | None, tuple[Execution, Scope]] = {}
 
-    def make(self, name: str | None, mocks: Mapping[Any, Any] | None) -> Scope:
+    def make(
+        self,
+        name: str | None,
+        mocks: Mapping[Any, Any] | None,
+        success: Callable[[Any], Any] | None = None,
+        models: Mapping[str, Any] | None = None,
+    ) -> Scope:
         """The scope that `sim.cell(name, mocks=mocks)` means, which becomes this cell's."""
         if name is not None and (not isinstance(name, str) or not name):
             raise UsageError(f"A cell's name is text, not {name!r:.60}. Give mocks as mocks=.")
+        if not (success is None or callable(success)):
+            raise UsageError(f"success is a function from a run to a bool, not {success!r:.60}.")
+        if not isinstance(models or {}, Mapping) or {type(name) for name in models or ()} - {str}:
+            raise UsageError(f"models is a dict from names to models, not {models!r:.60}.")
         now = current_execution()
         scope = self._find(name, now)
+        scope.success = success or scope.success
+        scope.models = scope.models if models is None else dict(models)
         before = scope.declared_in
         if mocks is not None:
-            scope.mocks._declare(mocks)
+            scope.mocks.declare(mocks)
             scope.declared_in = now
         elif (
             now
@@ -40,7 +54,7 @@ class CellScopes:
             and now.cell_id == before.cell_id
             and now.code != before.code
         ):
-            scope.mocks._declare({})  # The cell that gave them no longer does.
+            scope.mocks.declare({})  # The cell that gave them no longer does.
         if now is not None:
             self._made[now.cell_id] = (now, scope)
         return scope
@@ -55,20 +69,20 @@ class CellScopes:
         same_cell = now.cell_id is not None and (then.code == now.code or only_toggles)
         return scope if then.id == now.id or same_cell else None
 
-    def copy_to(self, other: "CellScopes") -> dict[Scope, Scope]:
+    def copy_from(self, other: Self) -> dict[Scope, Scope]:
         """Returns each scope's copy."""
         copies = {}
-        for scope in (*self._scopes.values(), *(scope for _, scope in self._made.values())):
+        for scope in (*other._scopes.values(), *(scope for _, scope in other._made.values())):
             if scope not in copies:
-                copies[scope] = other.adopt(scope)
-        other._scopes = {key: copies[scope] for key, scope in self._scopes.items()}
-        other._made = {key: (when, copies[scope]) for key, (when, scope) in self._made.items()}
+                copies[scope] = self.adopt(scope)
+        self._scopes = {key: copies[scope] for key, scope in other._scopes.items()}
+        self._made = {key: (when, copies[scope]) for key, (when, scope) in other._made.items()}
         return copies
 
     def adopt(self, scope: Scope) -> Scope:
         """A copy, for this simulator, of another's scope."""
-        copy = Scope(scope.name, self._new_mocks(), scope.declared_in)
-        scope.mocks._copy_to(copy.mocks)
+        copy = replace(scope, mocks=self._new_mocks())
+        copy.mocks.copy_from(scope.mocks)
         return copy
 
     def _find(self, name: str | None, now: Execution | None) -> Scope:

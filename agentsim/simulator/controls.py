@@ -1,33 +1,56 @@
 """What a simulator and a cell can both do. They differ only in whose mocks apply."""
 
-from collections.abc import Coroutine, Sequence
+import warnings
+from collections.abc import Coroutine, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any, Self
 
+from agentsim.agents.tools import Tool
+from agentsim.engine.branch import call_in_progress
 from agentsim.engine.calls import PendingCall
-from agentsim.engine.invocation import call_in_progress
-from agentsim.engine.outcomes import explain
+from agentsim.engine.commands import Answer, Decide, Run, Say, Step, Stop
 from agentsim.engine.replay import Divergence
 from agentsim.engine.session import Status
-from agentsim.errors import StateError, UsageError
+from agentsim.errors import AgentSimError, StateError, explain, logger, users_frames
+from agentsim.log.chat import Chat
 from agentsim.log.events import Event
 from agentsim.log.values import capture, shorten
 from agentsim.mocks.catalog import ToolEntry
 from agentsim.mocks.scopes import Caller
-from agentsim.mocks.table import Mocks
+from agentsim.mocks.table import Mocks, MockTable
 from agentsim.recording import Readable, Recording
 from agentsim.repeats.policy import RepeatPolicy, check_policy
-from agentsim.simulator.breakpoints import as_condition
-from agentsim.simulator.core import Core, logger
+from agentsim.simulator.commands import Close, Command, Edit, Fork, Reset, Rewind
+from agentsim.simulator.core import Core
+from agentsim.simulator.front_end import post_mortem
+from agentsim.simulator.redefined import redefined_notice
 from agentsim.simulator.travel import Destination
+from agentsim.views.requests import as_step
 
 Work = Coroutine[Any, Any, None]
 
 
+class _MocksAttribute:
+    """The mocks that are switched on, by tool."""
+
+    # No property, as IPython does not look into those to complete `sim.mocks["`.
+
+    def __get__(self, controls: "Controls | None", _: object = None) -> Mocks:
+        return self if controls is None else controls._own_mocks().for_users  # type: ignore[return-value]  # noqa: SLF001
+
+    def __set__(self, controls: "Controls", mocks: Mapping[Any, Any]) -> None:
+        controls._own_mocks().replace(mocks)  # noqa: SLF001
+
+
 class Controls(Readable):
     _core: Core
+    mocks = _MocksAttribute()
+    """The simulator's or the cell's mocks that are on: a mutable mapping from tools to mocks."""
 
-    def _cell_mocks(self) -> Mocks | None:
+    def _own_mocks(self) -> MockTable:
+        return self._core.settings.mocks
+
+    def _cell_mocks(self) -> MockTable | None:
         raise NotImplementedError
 
     def _around(self, core: Core) -> Self:
@@ -38,7 +61,7 @@ class Controls(Readable):
 
     @property
     def events(self) -> Sequence[Event]:
-        return tuple(self._core.session.gate.events)
+        return self._core.session.gate.book.log()
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -55,12 +78,32 @@ class Controls(Readable):
         session = self._core.session
         if self.status == "diverged":
             return "\n".join(map(str, self.divergences))
-        return explain(error) if (error := session.error) is not None else session.hold_up
+        if (error := session.error) is None:
+            return session.hold_up
+        if tools := ", ".join(map(repr, session.rerun_by_a_retry)):
+            return f"{explain(error)} (To try again runs {tools} again, from the start.)"
+        return explain(error)
 
     @property
     def error(self) -> BaseException | None:
         """What the model or the agent raised, while the status is "failed"."""
-        return self._core.session.error
+        error = self._core.session.error
+        return error and error.with_traceback(users_frames(error) or error.__traceback__)
+
+    @property
+    def result(self) -> Any:
+        """What the last finished turn returned, as the framework gave it. None before the first."""
+        return self._core.session.turns.result
+
+    @property
+    def world(self) -> Any:
+        """What a Sandbox has made for this run, or else None."""
+        return self._core.session.subject.world
+
+    def request(self, step: Any) -> Chat:
+        """What the model call at `step` was sent, or is about to be."""
+        kept = self._core.session.gate.book.requests.get(as_step(step))
+        return super().request(step) if kept is None else kept.chat()
 
     @property
     def pending(self) -> list[PendingCall]:
@@ -74,8 +117,8 @@ class Controls(Readable):
 
     @property
     def state(self) -> dict[str, Any]:
-        """A copy of the state that tools keep through ToolContext."""
-        state: dict[str, Any] = capture(self._core.session.gate.state)
+        """A copy of the state: ToolContext's, a graph's or an ADK session's."""
+        state: dict[str, Any] = capture(self._core.session.turns.state)
         return state
 
     @property
@@ -93,6 +136,22 @@ class Controls(Readable):
         """Where a replay has differed from its recording."""
         replay = self._core.session.gate.replay
         return list(replay.divergences) if replay else []
+
+    def debug(self, step: Any = None) -> None:
+        """Open the debugger where the call at `step` raised: by default, the latest that did."""
+        session = self._core.session
+        errors = session.gate.book.unlogged.errors
+        errors = errors | {
+            c.step: c.failure for c in session.gate.open_calls("pending") if c.failure
+        }
+        if step is None:
+            error = session.error or next(reversed(errors.values()), None)
+        else:
+            error = errors.get(as_step(step))
+        if error is None or (frames := users_frames(error)) is None:
+            which = "No call of this run has" if step is None else f"Step {as_step(step)} has not"
+            raise StateError(f"{which} raised in your code, in this process.")
+        post_mortem(frames)
 
     # Settings
 
@@ -125,7 +184,7 @@ class Controls(Readable):
 
     def say(self, text: str) -> None:
         """Add a user message. The first model call becomes pending."""
-        self._block(self._say(text, self._caller()))
+        self._send(Say(text))
 
     def step(self, call: object = None, *, timeout: float | None = None) -> None:
         """Release a pending call (or its step, or its tool; by default the first).
@@ -133,7 +192,7 @@ class Controls(Readable):
         Returns when it has ended and what follows is pending, or when a call inside it is pending.
         Past `timeout` seconds it returns with the call still running.
         """
-        self._block(self._step(call, timeout, self._caller()))
+        self._send(Step(call, timeout))
 
     def run(
         self, text: str | None = None, *, until: object = None, max_steps: int | None = 1000
@@ -143,7 +202,7 @@ class Controls(Readable):
         It pauses after `max_steps` calls, or before a call that meets `until`: "repeat", "error"
         (the call after a tool's failure), a tool or its name, or a predicate over a PendingCall.
         """
-        self._block(self._run(text, until, max_steps, self._caller()))
+        self._send(_run(text, until, max_steps))
 
     def astep(self, call: object = None, *, timeout: float | None = None) -> Work:
         """`step`, awaitable."""
@@ -151,7 +210,7 @@ class Controls(Readable):
         cell = self._cell_mocks()
 
         async def astep() -> None:
-            await self._wait(self._step(call, timeout, Caller(cell)))
+            await self._asend(Step(call, timeout), Caller(cell))
 
         return astep()
 
@@ -162,17 +221,35 @@ class Controls(Readable):
         cell = self._cell_mocks()
 
         async def arun() -> None:
-            await self._wait(self._run(text, until, max_steps, Caller(cell)))
+            await self._asend(_run(text, until, max_steps), Caller(cell))
 
         return arun()
 
     def answer(self, value: Any, call: object = None) -> None:
-        """Resolve a pending call by hand: a model's reply, a tool's output, or its exception."""
-        self._block(self._answer(value, call, self._caller()))
+        """Resolve a pending call by hand: a model's reply, a tool's output, or an exception.
+
+        An exception is raised where the model or the tool would have raised it.
+        """
+        self._send(Answer(value, call))
+
+    def approve(self, call: object = None) -> None:
+        """Approve a pending call that has `needs_approval`. It is then pending like any other."""
+        self._send(Decide(True, "", call))
+
+    def reject(self, reason: str = "", call: object = None) -> None:
+        """Refuse a call that needs approval.
+
+        Its framework tells the model, with `reason` where it can.
+        """
+        self._send(Decide(False, reason, call))
 
     def stop(self) -> None:
-        """Pause every run in progress, and make the running calls pending again."""
-        self._block(self._stop())
+        """Pause every run in progress, and make the running calls pending again.
+
+        It is for another thread, and ends the commands that wait. A toolset that is opening goes
+        on, with the status `running`; `reset()` leaves it behind.
+        """
+        self._send(Stop())
 
     # Time travel
 
@@ -185,17 +262,37 @@ class Controls(Readable):
         arguments: dict[str, Any] | None = None,
         message: str | None = None,
         later_messages: bool = False,
+        instructions: Any = None,
+        model: Any = None,
+        agent: object = None,
+        seed: int | str | None = None,
     ) -> Self:
         """A new simulator, paused before step `at`, before tool `before`, or at the present.
 
         `arguments` replaces those of that call; `message` goes to the start of that step's turn
         with another user message. With `later_messages`, the user's later ones come by themselves.
         `branch` is one of `branches`, to start from in place of the present run.
+
+        From that step on, `instructions` (text, or a function of the old text) and `model` hold
+        for the agent that acts there; a dict by agent's name reaches others. `agent` swaps in
+        edited code. `chat.random` draws afresh unless there is a `seed`.
+
+        It keeps its parent's step numbers, and has its own copy of the mocks. Calls from that step
+        on are pending again, even ones that had ended earlier; so is an earlier call that was
+        stepped after them, if both used tool state or a ready-made mock. If the framework answers
+        the call at that step itself, as it does an unknown tool, the fork pauses before the model
+        call that asked for it. In ADK, `instructions` replaces the agent's own part, and not what
+        ADK adds.
         """
-        destination = Destination(at, before, branch, arguments, message, later_messages)
-        core = self._core.twin()
+        destination = Destination(
+            at, before, branch, arguments, message, later_messages, None, instructions, model
+        )
+        if destination.changes:
+            self._core.refuse_changes_to_a_recording(agent)
+        self._arrive()
+        core = self._core.twin(agent, seed, keeps_replay=not destination.changes)
         fork = self._around(core)
-        self._block(core.fork_from(self._core, destination, self._caller()))
+        self._send(Fork(self._core.session, destination, agent is not None), to=core)
         return fork
 
     def rewind(
@@ -207,20 +304,26 @@ class Controls(Readable):
         arguments: dict[str, Any] | None = None,
         message: str | None = None,
         later_messages: bool = False,
+        instructions: Any = None,
+        model: Any = None,
+        agent: object = None,
+        seed: int | str | None = None,
     ) -> Self:
         """As `fork`, but this simulator goes back. The run that it leaves joins `branches`."""
-        destination = Destination(at, before, branch, arguments, message, later_messages)
-        self._block(self._core.rewind(destination, self._caller()))
+        destination = Destination(
+            at, before, branch, arguments, message, later_messages, None, instructions, model
+        )
+        self._send(Rewind(destination, agent, seed))
         self._cursor.row = 0
         return self
 
     def edit(self, arguments: dict[str, Any], call: object = None) -> None:
         """Replace a pending tool call's arguments, as if the model had sent these."""
-        self._block(self._edit(arguments, call, self._caller()))
+        self._send(Edit(arguments, call))
 
     def reset(self) -> None:
         """Start again with an empty log. Mocks stay, and the run so far joins `branches`."""
-        self._block(self._core.rewind(None, self._caller()))
+        self._send(Reset())
         self._cursor.row = 0
 
     # Closing
@@ -228,10 +331,11 @@ class Controls(Readable):
     def close(self) -> None:
         """Cancel this simulator's own calls and let go of its toolsets. The log stays readable."""
         if not self._core.runner.loop.is_closed():
-            self._block(self._core.close())
+            self._send(Close())
 
     async def aclose(self) -> None:
-        await self._wait(self._core.close())
+        """`close`, awaitable."""
+        await self._asend(Close(), Caller())
 
     def __enter__(self) -> Self:
         return self
@@ -247,54 +351,16 @@ class Controls(Readable):
 
     def __repr__(self) -> str:
         calls, reason = self.pending, self.reason
-        parts = [f"{self.status}, {len(self._core.session.gate.events)} events"]
+        parts = [f"{self.status}, {len(self._core.session.gate.book.events)} events"]
         if calls:
             parts.append(f"next: {repr(calls[0])[1:-1]}")
         if reason:
             parts.append(shorten(reason, 200))
         return f"<{type(self).__name__} {self._core.adapter.name!r}: {'; '.join(parts)}>"
 
-    # The commands as work for the runner's loop. The panel submits these, and does not wait.
-
-    async def _say(self, text: str, caller: Caller) -> None:
-        await self._core.session.say(_checked_text(text), caller)
-
-    async def _step(self, call: object, timeout: float | None, caller: Caller) -> None:
-        if timeout is not None and not (isinstance(timeout, int | float) and timeout >= 0):
-            raise UsageError(f"timeout must be a number of seconds, not {timeout!r}.")
-        await self._core.session.step(call, caller, timeout)
-
-    async def _run(
-        self, text: str | None, until: object, max_steps: int | None, caller: Caller
-    ) -> None:
-        if max_steps is not None and not (isinstance(max_steps, int) and max_steps >= 0):
-            raise UsageError(f"max_steps must be a whole number or None, not {max_steps!r}.")
-        self._core.session.refuse_if_closed()
-        text = None if text is None else _checked_text(text)
-        async with self._core.session.stops.scope():
-            if text is not None and not self._core.settings.catalog.complete:
-                await self._say(text, caller)  # Its first model call may show more tools.
-                text = None
-            condition = await as_condition(self._core, until)
-            await self._core.session.run(text, caller, condition, max_steps)
-
-    async def _answer(self, value: Any, call: object, caller: Caller) -> None:
-        await self._core.session.answer(value, call, caller)
-
-    async def _stop(self) -> None:
-        await self._core.session.stop()
-
-    async def _edit(self, arguments: Any, call: object, caller: Caller) -> None:
-        session = self._core.session
-        chosen = session.choose(call)[0]
-        if not isinstance(arguments, dict):
-            raise UsageError(f"arguments must be a dict, not {type(arguments).__name__}.")
-        if not session.gate.quiet:
-            raise StateError("Another call is running. Wait for it, or stop() it, and then edit.")
-        stopped_at = {step for step, other in session.gate.calls.items() if other.stopped_at}
-        await self._core.rewind(Destination(arguments=arguments, edited_step=chosen.step), caller)
-        for step, again in self._core.session.gate.calls.items():
-            again.stopped_at = step in stopped_at
+    def _arrive(self) -> None:
+        if self._core.heading.goal is not None:
+            self._core.runner.block(self._core.heading.arrival())
 
     def _warn_of_mistyped_tools(self) -> None:
         """Only of a near miss, and no error, as one policy may serve several agents."""
@@ -304,35 +370,49 @@ class Controls(Readable):
             if name not in names and (near := get_close_matches(name, names, n=1, cutoff=0.8)):
                 logger.warning("The repeat policy names %r. Did you mean %r?", name, near[0])
 
-    def _caller(self) -> Caller:
-        return Caller(self._cell_mocks())
+    def _send(self, command: Command, caller: Caller | None = None, to: Core | None = None) -> None:
+        core, before = to or self._core, self._error_before()
+        caller = caller or Caller(self._cell_mocks())
+        try:
+            notices = core.runner.block(core.execute(command, caller))
+        except AgentSimError as error:
+            raise error.with_traceback(users_frames(error)) from error.__cause__
+        self._report(before, notices)
 
-    def _block(self, work: Work) -> None:
-        before = self._before(work)
-        self._core.runner.block(work)
-        self._report(before)
+    async def _asend(self, command: Command, caller: Caller) -> None:
+        core, before = self._core, self._error_before()
+        try:
+            notices = await core.runner.wait(core.execute(command, caller))
+        except AgentSimError as error:
+            raise error.with_traceback(users_frames(error)) from error.__cause__
+        self._report(before, notices)
 
-    async def _wait(self, work: Work) -> None:
-        before = self._before(work)
-        await self._core.runner.wait(work)
-        self._report(before)
-
-    def _before(self, work: Work) -> BaseException | None:
+    def _error_before(self) -> BaseException | None:
         if call_in_progress(self._core.session.gate):
-            work.close()
             raise StateError(
                 "A tool, mock or model cannot drive the simulator that is running it, as it would "
                 "wait for itself. It may read the simulator, or use another one."
             )
+        if names := self._core.redefined.look():
+            logger.warning("%s", redefined_notice(names))
         return self.error
 
-    def _report(self, before: BaseException | None) -> None:
+    def _report(self, before: BaseException | None, notices: list[str]) -> None:
         """A failure is a status, not an exception, but a script should not pass it in silence."""
         if (error := self.error) is not None and error is not before:
-            logger.warning("The run has failed: %s", shorten(explain(error), 500))
+            logger.warning("The run has failed: %s", shorten(self.reason or explain(error), 500))
+        for notice in notices:
+            warnings.warn(notice, RuntimeWarning, stacklevel=4)
 
 
-def _checked_text(text: object) -> str:
-    if not isinstance(text, str):
-        raise UsageError(f"A user message is text, not {type(text).__name__}.")
-    return text
+def _run(text: str | None, until: object, max_steps: int | None) -> Run:
+    return Run(None if text is None else Say(text), until, max_steps, isinstance(until, Tool))
+
+
+def core_of(controls: Controls) -> Core:
+    """For the panel and the player, which send their commands without waiting."""
+    return controls._core  # noqa: SLF001
+
+
+def cell_mocks_of(controls: Controls) -> MockTable | None:
+    return controls._cell_mocks()  # noqa: SLF001

@@ -1,7 +1,8 @@
-"""Which notebook cell is running the caller's code."""
+"""The notebook round the caller's code: which cell is running it, and its debugger."""
 
 import sys
 import threading
+from types import TracebackType
 from typing import NamedTuple
 
 
@@ -33,3 +34,15 @@ def current_execution() -> Execution | None:
         return None
     cell_id = (request.get("metadata") or {}).get("cellId")
     return Execution(request["header"]["msg_id"], cell_id, request["content"].get("code", ""))
+
+
+def post_mortem(frames: TracebackType) -> None:
+    ipython = sys.modules.get("IPython")
+    if (shell := ipython and ipython.get_ipython()) is None:
+        import pdb
+
+        return pdb.post_mortem(frames)
+    debugger = shell.InteractiveTB.debugger_cls()
+    debugger.reset()
+    debugger.interaction(None, frames)
+    return None

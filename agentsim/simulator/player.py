@@ -5,13 +5,15 @@ import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from agentsim.engine.calls import Call, PendingCall
+from agentsim.engine.calls import PendingCall
+from agentsim.engine.commands import Pause, Predicate, Run, Step
 from agentsim.engine.gate import Gate
 from agentsim.engine.runners import Job
+from agentsim.engine.state import Call
 from agentsim.errors import UsageError
 from agentsim.log.names import name_of, suggest
 from agentsim.mocks.scopes import Caller
-from agentsim.simulator.controls import Controls
+from agentsim.simulator.controls import Controls, cell_mocks_of, core_of
 from agentsim.simulator.core import Core
 
 SLOWEST, FASTEST = 0.1, 1000.0
@@ -25,9 +27,11 @@ class Breakpoints:
     error: bool = False
     repeat: bool = False
 
-    def reason_to_pause(self, call: Call | PendingCall) -> str | None:
+    def reason_to_pause(self, call: Call) -> str | None:
         if self.repeat and call.repeat is not None:
             return f"Breakpoint: step {call.step} is a repeat."
+        if self.repeat and call.after_repeat is not None:
+            return f"Breakpoint: step {call.after_repeat.step} was a repeat."
         if self.error and call.after_error:
             return f"Breakpoint: a tool failed before step {call.step}."
         if call.tool and not self.tools.isdisjoint((call.tool, f"{call.agent}.{call.tool}")):
@@ -52,9 +56,14 @@ class _Playing:
         self.halted = False
         self.reason: str | None = None
 
+    @property
+    def takes_more(self) -> bool:
+        return not self.halted
+
     def offer(self, call: Call) -> None:
-        self.reason = self._dials.breakpoints.reason_to_pause(call)
-        self.halted = self.reason is not None
+        if not call.stopped_at:
+            self.reason = self._dials.breakpoints.reason_to_pause(call)
+            self.halted = call.stopped_at = self.reason is not None
 
 
 class Player:
@@ -65,8 +74,8 @@ class Player:
     """
 
     def __init__(self, controls: Controls) -> None:
-        self._controls, self._core = controls, controls._core
-        self._mocks = controls._cell_mocks()
+        self._controls, self._core = controls, core_of(controls)  # A dropped simulator closes.
+        self._mocks = cell_mocks_of(controls)
         self._dials = _dials.setdefault(self._core, _Dials())
         self._runs = 0
 
@@ -141,42 +150,45 @@ class Player:
         return names
 
     async def _pause(self) -> None:
-        self._core.session.gate.halt()
+        await self._core.execute(Pause(), self.caller())
 
     async def _run(self, max_steps: int = 1000) -> None:
-        session = self._core.session
-        session.gate.halt()  # It takes over from a play.
-        already_shown = {call.step for call in session.gate.open_calls("pending")}
-        reasons: list[str] = []
+        core, reasons = self._core, []
+        await self._pause()  # It takes over from a play.
+        shown = _paused_at(core.session.gate)
 
-        def breaks_at(call: Call) -> bool:
-            if call.step not in already_shown and (why := self.breakpoints.reason_to_pause(call)):
+        def breaks_at(call: PendingCall) -> bool:
+            held = core.session.gate.calls[call.step]
+            if call.step != shown and (why := self.breakpoints.reason_to_pause(held)):
                 reasons.append(why)
             return bool(reasons)
 
-        session.refuse_if_closed()
         self._runs += 1
         try:
-            await session.run(None, self.caller(), breaks_at, max_steps)
+            await core.execute(Run(None, Predicate(breaks_at), max_steps), self.caller())
         finally:
             self._runs -= 1
         if reasons:
-            session.hold_up = reasons[0]
-            session.gate.changed()
+            core.session.hold_up = reasons[0]
+            core.session.gate.changed()
 
     async def _play(self) -> None:
+        await self._core.rebuild(self.caller())
         session = self._core.session
         session.refuse_if_closed()
         if self.playing:
             return
+        shown = _paused_at(session.gate)
+        if session.turns.awaits_start:
+            await session.execute(Step(), self.caller())
         gate, driver = session.gate, _Playing(self._dials)
         gate.halt()
         gate.drivers.append(driver)
         self._runs += 1
         try:
-            while await _next_is_due(gate, driver):
+            while await _next_is_due(gate, driver, shown):
                 # With a timeout, parallel calls that wait for each other all get their turn.
-                await session.step(None, self.caller(), max(1 / self.speed, 0.25))
+                await session.execute(Step(None, max(1 / self.speed, 0.25)), self.caller())
                 if gate.quiet and (session.hold_up or not gate.calls):
                     break
                 await gate.until(lambda: driver.halted, 1 / self.speed)
@@ -187,8 +199,17 @@ class Player:
             gate.changed()
 
 
-async def _next_is_due(gate: Gate, driver: _Playing) -> bool:
+def _paused_at(gate: Gate) -> int | None:
+    """A call that is pending alone has been shown, so its breakpoint is passed."""
+    pending = gate.open_calls("pending")
+    return pending[0].step if len(pending) == 1 else None
+
+
+async def _next_is_due(gate: Gate, driver: _Playing, shown: int | None) -> bool:
     await gate.until(
         lambda: driver.halted or gate.quiet or (not gate.busy and gate.open_calls("pending"))
     )
-    return not driver.halted and bool(gate.open_calls("pending"))
+    pending = gate.open_calls("pending")
+    if pending and not driver.halted and pending[0].step != shown:
+        driver.offer(pending[0])  # It may have been pending before its breakpoint was set.
+    return not driver.halted and bool(pending)

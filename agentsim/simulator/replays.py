@@ -1,42 +1,50 @@
 """Who asks for the calls in a replay: the user's agent, or the recording itself."""
 
-from agentsim.adapters.frameworks import adapt
 from agentsim.adapters.own import OwnAdapter
+from agentsim.adapters.program.adapter import ProgramAdapter
 from agentsim.adapters.recorded import RecordedAdapter, main_agent
 from agentsim.agents.agent import Agent, Model
-from agentsim.engine.adapter import Adapter
-from agentsim.engine.replay import Script
+from agentsim.engine.adapter import ProgramLike
+from agentsim.engine.replay import ReplayOptions
+from agentsim.engine.script import Script
+from agentsim.engine.session import Subject
 from agentsim.errors import UsageError
-from agentsim.log.tree import Tree
 from agentsim.recording import Readable, events_of
+from agentsim.simulator.sandbox import subject_of
+from agentsim.views.requests import instructions_of
 
 
 def plan_replay(
     recording: Readable, agent: object = None, model: Model | None = None, real_tools: bool = False
-) -> tuple[Adapter, Script]:
-    tree = Tree(events_of(recording))
+) -> tuple[Subject, ReplayOptions]:
+    script = Script(events_of(recording))
     if model is not None and not callable(model):
         raise UsageError(f"A model is a callable from chat to a reply, not {model!r:.80}.")
     if agent is not None:
-        return _with_agent(tree, agent, model, real_tools)
+        return _with_agent(script, agent, model, real_tools)
     if real_tools:
         raise UsageError("real_tools=True needs agent=, whose tools are to run.")
-    instructions = recording.metadata.get("instructions")
-    adapter = RecordedAdapter(tree, model, instructions if isinstance(instructions, str) else "")
-    return adapter, Script(tree, live=model is not None)
+    adapter = RecordedAdapter(script, model, instructions_of(recording.metadata))
+    return Subject(adapter), ReplayOptions(script, live=model is not None)
 
 
 def _with_agent(
-    tree: Tree, agent: object, model: Model | None, real_tools: bool
-) -> tuple[Adapter, Script]:
+    script: Script, agent: object, model: Model | None, real_tools: bool
+) -> tuple[Subject, ReplayOptions]:
     if model is not None and not isinstance(agent, Agent):
         raise UsageError("Give agent= or model=: another framework's agent has its own model.")
-    adapter = OwnAdapter(agent, model) if isinstance(agent, Agent) else adapt(agent)
+    subject = Subject(OwnAdapter(agent, model)) if isinstance(agent, Agent) else subject_of(agent)
+    adapter = subject.adapter
+    tree = script.tree
     # An agent acts only when it is spoken to, so what came before the first message is left out.
-    opening = tree.turns[:1] if tree.turns and tree.turns[0].message is None else []
-    tree.turns = tree.turns[len(opening) :]
+    if not (isinstance(adapter, ProgramLike) and adapter.starts_itself):
+        tree.turns = [turn for turn in tree.turns if turn.message is not None]
     if not tree.turns and tree.models:
         raise UsageError("The recording has no user message to give the agent. Leave out agent=.")
-    names = {node.first.agent for node in tree.models.values()}
-    renamed = None if adapter.name in names else (adapter.name, main_agent(tree))
-    return adapter, Script(tree, live=True, has_agent=True, real_tools=real_tools, renamed=renamed)
+    names = {node.first.agent for node in script.models.values()}
+    # A program's agents have names of their own, and it need make no call itself.
+    is_renamed = adapter.name not in names and not isinstance(adapter, ProgramAdapter)
+    renamed = (adapter.name, main_agent(tree)) if is_renamed else None
+    return subject, ReplayOptions(
+        script, live=True, has_agent=True, real_tools=real_tools, renamed=renamed
+    )

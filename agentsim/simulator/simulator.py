@@ -1,32 +1,51 @@
 """The simulator."""
 
 import os
-from collections.abc import Mapping
-from typing import Any, Literal, Self
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, Self, TypeVar
 
-from agentsim.adapters.frameworks import adapt
+from agentsim import display
 from agentsim.agents.agent import Agent, Model
+from agentsim.engine.commands import Start
+from agentsim.engine.past import Snapshot
 from agentsim.engine.runners import make_runner
+from agentsim.engine.users import SimulatedUser
 from agentsim.errors import UsageError
 from agentsim.log.values import capture
 from agentsim.mocks.scopes import Caller
-from agentsim.mocks.table import Mocks
-from agentsim.recording import Readable
+from agentsim.mocks.table import MockTable
+from agentsim.recording import Readable, Recording
 from agentsim.repeats.policy import DEFAULT_POLICY, RepeatPolicy, check_policy
 from agentsim.simulator.cell import Cell
+from agentsim.simulator.commands import Fork
 from agentsim.simulator.controls import Controls
 from agentsim.simulator.core import Core
 from agentsim.simulator.lifetime import Lifetime
 from agentsim.simulator.replays import plan_replay
+from agentsim.simulator.resuming import snapshot_of
+from agentsim.simulator.sandbox import subject_of
+from agentsim.simulator.travel import Destination
 
 RunnerName = Literal["thread", "nested"]
+S = TypeVar("S", bound="Simulator")
 Path = str | os.PathLike[str]
 
 
 class Simulator(Controls):
     """Runs an agent, ours or another framework's, one call at a time.
 
-    With `journal`, each event is appended to that file as it happens.
+    With `journal`, each event is appended to that file as it happens. `user` plays the user's
+    part. One `seed` gives one run, for models that draw from `chat.random`.
+
+    A journal is only added to: each rewind, and each later simulator, starts another run in it. If
+    another writer has touched the file, the run is written again from its start. If the disk is
+    full, the step raises, the log stays whole in memory, and the next step writes what is missing.
+
+    The nested runner patches asyncio the first time it has to re-enter a running loop: with
+    nest-asyncio on Python up to 3.13 outside ipykernel 7, and otherwise with its fork
+    nest-asyncio2, because there the original drops queued cells or breaks timeouts. Sync tools and
+    models run in threads under both runners, with the context variables of whoever released the
+    call.
     """
 
     def __init__(
@@ -37,16 +56,21 @@ class Simulator(Controls):
         allow_real: bool = True,
         runner: RunnerName = "thread",
         journal: Path | None = None,
+        user: SimulatedUser | None = None,
+        seed: int | str | None = None,
     ) -> None:
         if isinstance(agent, Readable):
             raise UsageError("To step through a recording, use Simulator.replay(recording).")
         check_policy(repeats)
-        adapter = adapt(agent)
-        metadata = {"agent": adapter.name}
+        subject = subject_of(agent)
+        metadata = {"agent": subject.adapter.name}
         if isinstance(agent, Agent) and agent.instructions:
             metadata["instructions"] = agent.instructions
-        core = Core(adapter, make_runner(runner), repeats, allow_real, metadata, agent=agent)
+        loop = make_runner(runner)
+        core = Core(subject, loop, repeats, allow_real, metadata, None, agent, user, seed)
         self._adopt(core, journal)
+        if user is not None:
+            self._send(Start(), Caller())
         self._warn_of_mistyped_tools()
 
     @classmethod
@@ -69,46 +93,99 @@ class Simulator(Controls):
         `divergences` lists the results that have drifted.
         """
         check_policy(repeats)
-        adapter, script = plan_replay(recording, agent, model, real_tools)
-        metadata, sim = capture(recording.metadata), cls.__new__(cls)
-        core = Core(adapter, make_runner(runner), repeats, allow_real, metadata, script, agent)
-        sim._adopt(core, journal)
-        sim._block(core.session.start(Caller()))
+        subject, options = plan_replay(recording, agent, model, real_tools)
+        metadata = capture(recording.metadata)
+        core = Core(subject, make_runner(runner), repeats, allow_real, metadata, options, agent)
+        sim = cls.__new__(cls)
+        sim._adopt(core, journal)  # noqa: SLF001
+        sim._send(Start(), Caller())  # noqa: SLF001
         return sim
 
-    @property
-    def mocks(self) -> Mocks:
-        """The mocks for the whole simulator: a mutable mapping from tools to their mocks."""
-        return self._core.settings.mocks
+    @classmethod
+    def resume(
+        cls,
+        recording: Readable,
+        agent: object,
+        *,
+        at: Any = None,
+        before: object = None,
+        instructions: Any = None,
+        model: Any = None,
+        arguments: dict[str, Any] | None = None,
+        message: str | None = None,
+        later_messages: bool = False,
+        repeats: RepeatPolicy | None = DEFAULT_POLICY,
+        allow_real: bool = True,
+        runner: RunnerName = "thread",
+        journal: Path | None = None,
+        user: SimulatedUser | None = None,
+        seed: int | str | None = None,
+    ) -> Self:
+        """A fork of a recording, ours or imported, on `agent`: before that step, or at its end."""
+        to = Destination(
+            at, before, None, arguments, message, later_messages, None, instructions, model
+        )
+        options: Any = {"repeats": repeats, "allow_real": allow_real, "runner": runner}
+        options |= {"journal": journal, "user": user, "seed": seed}
+        return resumed(cls, snapshot_of(recording), agent, to, recording.metadata, **options)
 
-    @mocks.setter
-    def mocks(self, mocks: Mapping[Any, Any]) -> None:
-        self.mocks._replace(mocks)
-
-    def cell(self, name: str | None = None, *, mocks: Mapping[Any, Any] | None = None) -> Cell:
+    def cell(
+        self,
+        name: str | None = None,
+        *,
+        mocks: Mapping[Any, Any] | None = None,
+        success: Callable[[Any], Any] | None = None,
+        models: Mapping[str, Any] | None = None,
+    ) -> Cell:
         """This simulator with mocks for one notebook cell. Display it to get the panel.
 
         `mocks` start switched on. Running the cell again takes their new definitions and keeps the
         toggles. They also hold for plain `sim.step()` and `sim.run()` in that cell.
+        `success(run)` is what the panel's experiments count, and `models` are those, by name,
+        that its What if offers.
         """
-        return Cell(self._lifetime, self._core.cells.make(name, mocks))
+        return Cell(self._lifetime, self._core.cells.make(name, mocks, success, models))
 
     def _adopt(self, core: Core, journal: Path | None = None) -> None:
         self._core, self._lifetime = core, Lifetime(core)
         if journal is not None:
             core.keep_journal(journal)
 
-    def _cell_mocks(self) -> Mocks | None:
+    def _cell_mocks(self) -> MockTable | None:
         scope = self._core.cells.current()
         return None if scope is None else scope.mocks
 
     def _around(self, core: Core) -> Self:
-        self._core.cells.copy_to(core.cells)
+        core.cells.copy_from(self._core.cells)
         fork = type(self).__new__(type(self))
-        fork._adopt(core)
+        fork._adopt(core)  # noqa: SLF001
         return fork
 
-    def _repr_mimebundle_(self, **options: Any) -> Any:
+    def _repr_mimebundle_(self, **_: Any) -> Any:
         scope = self._core.cells.current()
         cell = self.cell() if scope is None else Cell(self._lifetime, scope)
-        return cell._repr_mimebundle_(**options)
+        return display.mimebundle(cell)
+
+
+def resumed(
+    kind: type[S],
+    past: Snapshot | None,
+    agent: object,
+    to: Destination,
+    metadata: Mapping[str, Any] | None = None,
+    *,
+    repeats: RepeatPolicy | None,
+    allow_real: bool,
+    runner: RunnerName = "thread",
+    journal: Path | None = None,
+    user: SimulatedUser | None = None,
+    seed: object = None,
+) -> S:
+    """A new simulator that has gone through `past`, or with none, only has the changes of `to`."""
+    check_policy(repeats)
+    subject, loop = subject_of(agent), make_runner(runner)
+    about = capture(metadata or {}) | {"agent": subject.adapter.name}
+    sim = kind.__new__(kind)
+    sim._adopt(Core(subject, loop, repeats, allow_real, about, None, agent, user, seed), journal)  # noqa: SLF001
+    sim._send(Fork(past or snapshot_of(Recording(())), to, fits=True), Caller())  # noqa: SLF001
+    return sim

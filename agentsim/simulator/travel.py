@@ -3,17 +3,22 @@
 import dataclasses
 import operator
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any
 
-from agentsim.engine.prefix import Prefix, Snapshot
+from agentsim.engine.changes import Change, changes_from
+from agentsim.engine.past import Past, Snapshot, before_step
+from agentsim.engine.script import Script
 from agentsim.errors import UsageError
-from agentsim.log.events import Event, starts_turn
+from agentsim.log.events import starts_turn
 from agentsim.log.names import name_of, names_tool, suggest
+from agentsim.log.requests import Log, asides_of, requests_of
+from agentsim.log.tree import Turn
 from agentsim.log.values import parse_arguments
 from agentsim.recording import Recording
 
 
-class Branch(Recording):
+class LeftRun(Recording):
     """A run that a simulator has left, and can go back to."""
 
     def __init__(self, snapshot: Snapshot, metadata: dict[str, Any]) -> None:
@@ -31,13 +36,15 @@ class Destination:
     later_messages: bool = False
     edited_step: int | None = None
     """The call that gets `arguments`, when that is not the one at `at`."""
+    instructions: Any = None
+    model: Any = None
 
     def __post_init__(self) -> None:
         if self.at is not None and self.before is not None:
             raise UsageError("Give at= or before=, not both.")
         if self.arguments is not None and self.message is not None:
             raise UsageError("Give arguments= or message=, not both.")
-        if not isinstance(self.branch, Branch | None):
+        if not isinstance(self.branch, LeftRun | None):
             raise UsageError(
                 "branch must be one of sim.branches. For a file, use Simulator.replay."
             )
@@ -48,30 +55,69 @@ class Destination:
     def edits(self) -> bool:
         return self.arguments is not None or self.message is not None
 
-    def prefix_of(self, snapshot: Snapshot) -> Prefix:
-        events, at = snapshot.events, self._step(snapshot)
+    @property
+    def changes(self) -> bool:
+        return self.instructions is not None or self.model is not None
+
+    @property
+    def source(self) -> Snapshot | None:
+        """The run to go back in, if it is not the present one."""
+        return self.branch._snapshot if isinstance(self.branch, LeftRun) else None  # noqa: SLF001
+
+    def route(self, snapshot: Snapshot) -> tuple[Past, list[Turn]]:
+        """The past to go through, and the user's messages that then come by themselves."""
+        events, requests = [*snapshot.events], requests_of(snapshot.events)
+        at = self._step(snapshot)
         if self.message is not None:
-            starts = [
-                i for i, event in enumerate(events) if starts_turn(event) and event.step <= at
-            ]
+            starts = [i for i, e in enumerate(events) if starts_turn(e) and e.step <= at]
             if not starts:
                 raise UsageError("There is no user message at or before that step to edit.")
             at = events[starts[-1]].step
-            events = _replaced(events, starts[-1], text=self.message)
+            events[starts[-1] :] = [dataclasses.replace(events[starts[-1]], text=self.message)]
+            requests = {step: request for step, request in requests.items() if step < at}
         elif self.arguments is not None:
             step = self.edited_step or at
-            calls = [
+            calls = (
                 i for i, e in enumerate(events) if e.kind == "function_call" and e.step == step
-            ]
-            if not calls:
+            )
+            if (row := next(calls, None)) is None:
                 raise UsageError(f"arguments= edits a tool call, and step {step} is none.")
-            arguments = parse_arguments(self.arguments)
-            events = _replaced(events, calls[0], arguments=arguments, reply_source="manual")
-        return Prefix(
-            dataclasses.replace(snapshot, events=events),
-            at,
-            keeps_sources=self.edited_step is not None,
+            events[row] = dataclasses.replace(
+                events[row],
+                arguments=parse_arguments(self.arguments),
+                arguments_text=None,
+                reply_source="manual",
+            )
+        edited = dataclasses.replace(
+            snapshot, events=Log(events, requests, asides_of(snapshot.events))
         )
+        past = before_step(edited, at, keeps_call=self.edits)
+        past.changes = [*snapshot.changes, *self._changes(past, at)]
+        if snapshot.skips_opening:
+            past.turns = [turn for turn in past.turns if turn.message is not None]
+        if not self.later_messages and at < snapshot.next_step:
+            return past, []
+        later = [Turn(e) for e in snapshot.events if starts_turn(e) and not past.had(e)]
+        return past, [*later, *snapshot.upcoming]
+
+    def _changes(self, past: Past, at: int) -> list[Change]:
+        if not self.changes:
+            return []
+        script, pending = past.script, frozenset(past.asked - past.kept)
+        agents = {step: node.first.agent for step, node in script.models.items()}
+        agents |= {step: node.request.agent for step, node in script.tree.tools.items()}
+        inner = [step for step in pending if step in agents and not _encloses(script, step)]
+        later = [step for step in agents if step >= at]
+        acting = agents.get(at) or agents.get(min(inner or later, default=0))
+        changes = changes_from(self.instructions, self.model, acting)
+        known = set(agents.values())
+        for name in {change.agent for change in changes if change.agent} - known:
+            if near := get_close_matches(name, known, n=1, cutoff=0.8):
+                raise UsageError(f"This run has no agent {name!r}. Did you mean {near[0]!r}?")
+        return [
+            dataclasses.replace(c, at=at, pending=pending, is_known=c.agent in known)
+            for c in changes
+        ]
 
     def _step(self, snapshot: Snapshot) -> int:
         if self.before is not None:
@@ -96,5 +142,5 @@ class Destination:
         return step
 
 
-def _replaced(events: tuple[Event, ...], index: int, **changes: Any) -> tuple[Event, ...]:
-    return (*events[:index], dataclasses.replace(events[index], **changes), *events[index + 1 :])
+def _encloses(script: Script, step: int) -> bool:
+    return step in script.tree.tools and bool(script.tree.tools[step].inside)

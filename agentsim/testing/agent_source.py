@@ -1,16 +1,31 @@
 """Python source that gets an agent again in another process."""
 
-import inspect
+import dataclasses
 import keyword
+import math
+import site
 import sys
+import sysconfig
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from agentsim.adapters.frameworks import given_to_adapt
 from agentsim.agents.agent import Agent, AgentTool
-from agentsim.agents.tools import Tool
+from agentsim.agents.tools import Tool, body_of
 from agentsim.errors import UsageError, describe
+from agentsim.experiments.sweeps import makes_an_agent
 from agentsim.log.values import capture
+from agentsim.simulator.sandbox import Sandbox
 
+_INSTALLED = [
+    Path(folder).resolve()
+    for folder in (
+        *site.getsitepackages(),
+        site.getusersitepackages(),
+        sysconfig.get_path("stdlib"),
+    )
+]
 _ADVICE = (
     'Put the agent, or a function that makes it, in a module and give agent="module:name". '
     "A test cannot import from a notebook."
@@ -37,6 +52,17 @@ class Imports:
             self._names[module, attribute] = alias
         return self._names[module, attribute]
 
+    def folders(self) -> list[Path]:
+        """Those that the modules are imported from, unless they are installed."""
+        found = []
+        for package in sorted({module.partition(".")[0] for module, _ in self._names}):
+            module = sys.modules.get(package)
+            place = next(iter(getattr(module, "__path__", ())), getattr(module, "__file__", None))
+            folder = Path(place).resolve().parent if place and package != "agentsim" else None
+            if folder and not any(map(folder.is_relative_to, _INSTALLED)):
+                found.append(folder)
+        return list(dict.fromkeys(found))
+
     def lines(self) -> list[str]:
         by_module: dict[str, list[str]] = {}
         for (module, attribute), alias in sorted(self._names.items()):
@@ -54,17 +80,56 @@ def from_reference(reference: object, imports: Imports) -> str:
         found = resolve_name(reference)
     except (ImportError, AttributeError) as error:
         raise UsageError(f"Cannot import {reference!r}: {describe(error)}") from error
-    return f"{name}()" if inspect.isfunction(found) or inspect.isclass(found) else name
+    return f"{name}()" if makes_an_agent(found) else name
+
+
+def with_options(source: str, agent: object, imports: Imports) -> str:
+    """`source` with the options that `agent` was given by `adapt`."""
+    _, options = given_to_adapt(agent) or (None, {})
+    spelled = [f"{name}={_value(value, name, imports)}" for name, value in options.items()]
+    return f"{imports.name('agentsim', 'adapt')}({', '.join([source, *spelled])})"
+
+
+def _value(value: Any, option: str, imports: Imports) -> str:
+    if (
+        value is None
+        or type(value) in (str, int, bool)
+        or (type(value) is float and math.isfinite(value))
+    ):
+        return repr(value)
+    if value and (name := _import_of(value, imports)) is not None:
+        return name
+    if type(value) in (list, tuple):
+        return f"[{', '.join(_value(item, option, imports) for item in value)}]"
+    if type(value) is dict:
+        pairs = (
+            f"{_value(k, option, imports)}: {_value(v, option, imports)}" for k, v in value.items()
+        )
+        return f"{{{', '.join(pairs)}}}"
+    if dataclasses.is_dataclass(value) and (kind := _import_of(type(value), imports)):
+        fields = [
+            f
+            for f in dataclasses.fields(value)
+            if f.init and getattr(value, f.name) is not f.default
+        ]
+        given = (f"{f.name}={_value(getattr(value, f.name), option, imports)}" for f in fields)
+        return f"{kind}({', '.join(given)})"
+    raise UsageError(f"No module has the {type(value).__name__} in adapt({option}=...). {_ADVICE}")
 
 
 def from_object(agent: object, imports: Imports, outer: tuple[object, ...] = ()) -> str:
     """Import `agent` if a module has it. Else build it again round its tools: it needs no model."""
     if (name := _import_of(agent, imports)) is not None:
         return name
+    if isinstance(agent, Sandbox):
+        return f"{imports.name('agentsim', 'Sandbox')}({from_object(agent.make, imports)})"
+    if (given := given_to_adapt(agent)) is not None:
+        return with_options(from_object(given[0], imports), agent, imports)
     if not isinstance(agent, Agent) or agent in outer:
         raise UsageError(f"No module has this agent. {_ADVICE}")
     outer = (*outer, agent)
     parts = [f"{imports.name('agentsim', 'HumanModel')}()", f"name={agent.name!r}"]
+    parts += [f"instructions={agent.instructions!r}"] * bool(agent.instructions)
     parts.append(f"tools=[{', '.join(_tool(item, imports, outer) for item in agent.tools)}]")
     if agent.handoffs:
         others = (from_object(other, imports, outer) for other in agent.handoffs)
@@ -83,8 +148,9 @@ def _tool(item: Any, imports: Imports, outer: tuple[object, ...]) -> str:
         )
         given = {
             "name": item.name != usual and item.name,
+            "description": item.description != _usual_description(item) and item.description,
             "timeout": item.timeout,
-            "parameters": item._given_schema and capture(item._given_schema),
+            "parameters": capture(body_of(item).given_schema),
         }
         options = {key: value for key, value in given.items() if value}
     spelled = [f"{key}={value!r}" for key, value in options.items()]
@@ -93,6 +159,12 @@ def _tool(item: Any, imports: Imports, outer: tuple[object, ...]) -> str:
     if (name := _import_of(function, imports)) is None:
         raise UsageError(f"No module has the tool {item!r}. {_ADVICE}")
     return f"{imports.name('agentsim', 'tool')}({', '.join([name, *spelled])})" if spelled else name
+
+
+def _usual_description(item: Tool) -> str:
+    if isinstance(item, AgentTool):
+        return item.agent.as_tool().description
+    return Tool(item.function, name=item.name, parameters=body_of(item).given_schema).description
 
 
 def _import_of(thing: object, imports: Imports) -> str | None:

@@ -7,23 +7,28 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 
+from agentsim.adapters.frameworks import given_to_adapt
+from agentsim.engine.adapter import Adapter
 from agentsim.errors import ToolError, UsageError, describe
-from agentsim.formats.native import write_atomically
+from agentsim.experiments.sweeps import makes_an_agent
+from agentsim.formats.files import write_atomically
 from agentsim.log.events import USER, Event, origin
 from agentsim.recording import Readable, events_of
-from agentsim.simulator.controls import Controls
-from agentsim.testing.agent_source import Imports, from_object, from_reference
+from agentsim.simulator.controls import Controls, core_of
+from agentsim.simulator.sandbox import Sandbox
+from agentsim.testing.agent_source import Imports, from_object, from_reference, with_options
 
 _LONGEST_LITERAL = 2000
 _TEMPLATE = '''\
-"""Plays a recorded model against today's tools, and fails if a tool's result has changed.
+"""Plays a recorded model against today's tools, and fails if a result or a request has changed.
 
 No model is called. A result that was mocked or given by hand comes from MOCKS or from the
 recording; every other tool runs for real.
 """
 
-from pathlib import Path
+{preamble}
 
 {imports}
 
@@ -38,6 +43,7 @@ def {name}():
 
         assert not sim.divergences, sim.reason
         assert sim.error is None
+        sim.expect.same_requests()
 {checks}
 '''
 
@@ -53,6 +59,13 @@ def export_test(
 
     `agent` is "module:name", of the agent or of a function that makes it. Without it, a
     simulator's agent, or else each of its tools, is imported from the module that has it.
+
+    A test cannot import from a notebook. The options of `adapt` are kept, and the test finds your
+    modules by their path from itself. An agent that is rebuilt round its tools has a copy of its
+    instructions and no model, so only its tools are checked.
+
+    The test releases parallel calls in the model's order. If you stepped them in another order and
+    they share state, their results may differ, so export a run that was made with `run()`.
     """
     events, test = events_of(run), Path(path).expanduser()
     recording = test.with_suffix(".jsonl") if test.suffix == ".py" else None
@@ -67,7 +80,7 @@ def export_test(
             raise UsageError(f"{file} exists. Give overwrite=True to replace it.")
 
     name = "test_" + re.sub(r"[^A-Za-z0-9]+", "_", test.stem).removeprefix("test_").strip("_")
-    imports = Imports({name, "Path", "RECORDING", "MOCKS", "sim", *vars(builtins)})
+    imports = Imports({name, "Path", "sys", "RECORDING", "MOCKS", "sim", *vars(builtins)})
     simulator, load = imports.name("agentsim", "Simulator"), imports.name("agentsim", "load")
     source = _TEMPLATE.format(
         name=name,
@@ -77,6 +90,7 @@ def export_test(
         mocks=_mocks(events, imports),
         checks="\n".join(f"        sim.expect.{check}" for check in _checks(events)),
         imports="\n".join(imports.lines()),
+        preamble=_preamble(imports.folders(), test.resolve().parent),
     )
     run.save(recording)
     write_atomically(test, [source.encode()])
@@ -84,12 +98,37 @@ def export_test(
 
 
 def _agent(run: Readable, reference: str | None, imports: Imports) -> str:
+    agent = core_of(run).agent if isinstance(run, Controls) else None
     if reference is not None:
-        return from_reference(reference, imports)
-    agent = run._core.agent if isinstance(run, Controls) else None
+        return _referred(reference, agent, imports)
     if agent is None:
         raise UsageError('A recording has no tools to test. Give agent="module:name".')
     return from_object(agent, imports)
+
+
+def _referred(reference: str, agent: object, imports: Imports) -> str:
+    """What `reference` names, in what the run's own agent was wrapped in."""
+    source = from_reference(reference, imports)
+    found, given = resolve_name(reference), given_to_adapt(agent)
+    if found is (given[0] if given else agent) or (
+        isinstance(agent, Sandbox) and found is agent.make
+    ):
+        return from_object(agent, imports)
+    if given is None or not given[1]:
+        return source
+    made = found() if makes_an_agent(found) else found
+    return source if isinstance(made, Adapter | Sandbox) else with_options(source, agent, imports)
+
+
+def _preamble(folders: Sequence[Path], here: Path) -> str:
+    """So that the test finds the user's modules from whichever folder pytest is run in."""
+    paths = (Path(os.path.relpath(folder, here)).as_posix() for folder in folders)
+    lines = [
+        f"sys.path.insert(0, str((Path(__file__).parent / {path!r}).resolve()))" for path in paths
+    ]
+    if not lines:
+        return "from pathlib import Path"
+    return "\n".join(["import sys", "from pathlib import Path", "", "# ruff: noqa: E402", *lines])
 
 
 def _mocks(events: Sequence[Event], imports: Imports) -> str:
@@ -133,7 +172,9 @@ def _literal(result: Event, imports: Imports) -> str | None:
 def _checks(events: Sequence[Event]) -> list[str]:
     calls = Counter(e.tool for e in events if e.kind == "function_call" and e.agent != USER)
     checks = [f"called({tool!r}, times={count})" for tool, count in calls.items()]
-    replies = [e.text for e in events if e.model_step is not None and e.text and not e.depth]
+    replies = [
+        e.text for e in events if e.model_step and e.text and not e.depth and e.agent != USER
+    ]
     if replies:
         checks.append(f"contains_message({replies[-1][:200]!r}, role='assistant')")
     return checks

@@ -51,7 +51,7 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, Any]:
     if report.failed and _SIMULATE in item.stash:
         from agentsim.views.rows import as_lines
 
-        for sim in item.stash[_SIMULATE]._made:
+        for sim in item.stash[_SIMULATE]._made:  # noqa: SLF001
             report.sections.append(
                 ("agentsim timeline", f"{sim!r}\n{as_lines(sim.events, most=200)}")
             )

@@ -4,21 +4,24 @@ Calls are compared in the model's order, each sub-agent's under the call that st
 order in which parallel calls happened to finish is no difference. Nor are ids, times or sources.
 """
 
-from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
-from itertools import zip_longest
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from agentsim.errors import UsageError
 from agentsim.log.events import Event
-from agentsim.log.tree import Tree, events_in
+from agentsim.log.requests import Request, requests_of
+from agentsim.log.tree import Item, ModelNode, Tree, events_in
 from agentsim.log.values import canonical
-from agentsim.views.rows import content, look
+from agentsim.views.alignment import matches
+from agentsim.views.rows import row_of
 from agentsim.views.styled import table
 from agentsim.views.timeline import column
 
 if TYPE_CHECKING:
     import pandas as pd
     from pandas.io.formats.style import Styler
+
+By = Literal["all", "actions"]
 
 _COLUMNS = {
     "change": "text",
@@ -40,46 +43,62 @@ class Pair(NamedTuple):
     right: Event | None
 
 
-def align(left: Sequence[Event], right: Sequence[Event]) -> list[Pair]:
+def align(left: Sequence[Event], right: Sequence[Event], by: By = "all") -> list[Pair]:
     """Every compared event of both runs, as "same", "changed", "removed" or "added"."""
-    ours, theirs = list(_in_call_order(left)), list(_in_call_order(right))
+    asked = [requests_of(events).values() for events in (left, right)]
+    by_request = all(asked) and any(request.strand for each in asked for request in each)
+    ours, theirs = (list(_in_call_order(events, by_request)) for events in (left, right))
+    if by == "actions":
+        ours, theirs = ([e for e in events if e.kind != "message"] for events in (ours, theirs))
+    elif by != "all":
+        raise UsageError(f'by must be "all" or "actions", not {by!r:.40}.')
     pairs = []
-    for same, block, other in _blocks(ours, theirs, _identity):
-        if same:
-            pairs += [Pair("same", a, b) for a, b in zip(block, other, strict=True)]
-            continue
-        for alike, lefts, rights in _blocks(block, other, _slot):
-            if alike:
-                pairs += [
-                    Pair("same" if _identity(a) == _identity(b) else "changed", a, b)
-                    for a, b in zip_longest(lefts, rights)
-                ]
-            else:
-                pairs += [Pair("removed", a, None) for a in lefts]
-                pairs += [Pair("added", None, b) for b in rights]
+    for unlike, other, same in _stretches(ours, theirs, _identity):
+        for removed, added, alike in _stretches(unlike, other, _slot) if unlike or other else ():
+            pairs += [Pair("removed", a, None) for a in removed]
+            pairs += [Pair("added", None, b) for b in added]
+            pairs += [
+                Pair("same" if _identity(a) == _identity(b) else "changed", a, b) for a, b in alike
+            ]
+        pairs += [Pair("same", a, b) for a, b in same]
     return pairs
 
 
-def _blocks(
-    left: list[Event], right: list[Event], key: Any
-) -> Iterator[tuple[bool, list[Event], list[Event]]]:
-    ours, theirs = list(map(key, left)), list(map(key, right))
-    # Matching the common start first keeps a fork's prefix aligned, and long runs quick.
-    shortest = min(len(ours), len(theirs))
-    start = next((i for i in range(shortest) if ours[i] != theirs[i]), shortest)
-    yield True, left[:start], right[:start]
-    left, right = left[start:], right[start:]
-    matcher = SequenceMatcher(None, ours[start:], theirs[start:], autojunk=len(left) > 1000)
-    for tag, i1, i2, j1, j2 in matcher.get_opcodes():
-        yield tag == "equal", left[i1:i2], right[j1:j2]
+def _stretches(
+    left: list[Event], right: list[Event], key: Callable[[Event], Hashable]
+) -> Iterator[tuple[list[Event], list[Event], list[tuple[Event, Event]]]]:
+    """What each side has alone, and then the match that follows, if one does."""
+    i = j = 0
+    for at, other in matches(list(map(key, left)), list(map(key, right))):
+        yield left[i:at], right[j:other], [(left[at], right[other])]
+        i, j = at + 1, other + 1
+    yield left[i:], right[j:], []
 
 
-def _in_call_order(events: Sequence[Event]) -> Iterator[Event]:
-    for turn in Tree(events).turns:
+def _in_call_order(events: Sequence[Event], by_request: bool) -> Iterator[Event]:
+    tree = Tree(events)
+    if by_request:
+        for items in (*(t.items for t in tree.turns), *(n.inside for n in tree.tools.values())):
+            _run_by_run(items, requests_of(events))
+    for turn in tree.turns:
         if turn.message is not None:
             yield turn.message
         # A detection follows from the calls, and an attempt that was retried changes nothing.
         yield from (e for e in events_in(turn.items) if e.kind not in ("repeat_detected", "error"))
+
+
+def _run_by_run(items: list[Item], requests: Mapping[int, Request]) -> None:
+    """Put runs that went side by side one after another, in an order that no timing changes."""
+    runs, run = {}, ("", "", "")
+    for item in items:
+        if isinstance(item, ModelNode) and (request := requests.get(item.step)) is not None:
+            run = request.agent, canonical(_opening(request)), request.strand
+        runs[id(item)] = run
+    items.sort(key=lambda item: runs[id(item)])
+
+
+def _opening(request: Request) -> Any:
+    return next((m for m in request.messages if m.get("role") not in ("system", "developer")), None)
 
 
 def _value(event: Event | None) -> Any:
@@ -87,7 +106,8 @@ def _value(event: Event | None) -> Any:
         return None
     if event.kind == "function_call":
         return event.arguments
-    return event.output if event.kind == "function_call_output" else event.to_agent or event.text
+    has_output = event.kind in ("function_call_output", "approval")
+    return event.output if has_output else event.to_agent or event.text
 
 
 def _slot(event: Event) -> tuple[object, ...]:
@@ -98,11 +118,11 @@ def _identity(event: Event) -> tuple[object, ...]:
     return *_slot(event), event.is_error, canonical(_value(event))
 
 
-def diff(left: Sequence[Event], right: Sequence[Event]) -> "pd.DataFrame":
+def diff(left: Sequence[Event], right: Sequence[Event], by: By = "all") -> "pd.DataFrame":
     import pandas as pd
 
     rows: list[tuple[Any, ...]] = []
-    for change, ours, theirs in align(left, right):
+    for change, ours, theirs in align(left, right, by):
         if change != "same" and (event := ours or theirs):
             steps = (ours and ours.step, theirs and theirs.step)
             where = (event.kind, event.agent, event.tool)
@@ -115,15 +135,16 @@ def diff(left: Sequence[Event], right: Sequence[Event]) -> "pd.DataFrame":
     )
 
 
-def side_by_side(left: Sequence[Event], right: Sequence[Event]) -> "Styler":
+def side_by_side(left: Sequence[Event], right: Sequence[Event], by: By = "all") -> "Styler":
     import pandas as pd
 
     def cell(event: Event | None) -> str:
         if event is None:
             return ""
-        return f"{event.step} {'↳ ' * event.depth}{look(event).sign} {content(event, 200)}"
+        row = row_of(event)
+        return f"{event.step} {'↳ ' * event.depth}{row.look.sign} {row.content(200)}"
 
-    pairs = align(left, right)
+    pairs = align(left, right, by)
     first = next((pair for pair in pairs if pair.change != "same"), None)
     rows = [
         (

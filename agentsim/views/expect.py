@@ -6,7 +6,9 @@ from typing import Any, NoReturn, Self, overload
 
 from agentsim.errors import ExpectationError, UsageError
 from agentsim.log.events import Event, Kind
+from agentsim.log.likeness import as_diff, unlike_texts
 from agentsim.log.names import name_of
+from agentsim.log.requests import requests_of
 from agentsim.views.judge import verdict
 from agentsim.views.patterns import ANY, Pattern, text_of
 from agentsim.views.rows import as_lines
@@ -141,6 +143,22 @@ class RangeAssertions:
             _fail(self._events, f"Expected no repeats, but found {len(rows)}.", rows)
         return self
 
+    def same_requests(self) -> Self:
+        """No reply of a replay was recorded for other instructions, tools, model or settings."""
+        for step, request in sorted(requests_of(self._events).items()):
+            parts = unlike_texts(request, request.recorded) if request.recorded else {}
+            # Messages follow from the results, and a model with no name is a stand-in.
+            ignored = ["messages", *(["model", "settings"] if request.model is None else [])]
+            if changed := {part: texts for part, texts in parts.items() if part not in ignored}:
+                lines = [
+                    f"The request at step {step} is not the one that its reply was recorded for:",
+                    *as_diff(changed),
+                    "If that is meant, run the agent live and record it again: "
+                    "export_test(sim, path, overwrite=True).",
+                ]
+                raise ExpectationError("\n".join(lines))
+        return self
+
     def _matching(self, matches: Callable[[Event], bool]) -> list[int]:
         return [row for row in self._rows if matches(self._events[row])]
 
@@ -156,7 +174,24 @@ class Cursor:
 
 
 class Expect(RangeAssertions):
-    """Assertions on a whole run, and a cursor that walks through it and is kept by the run."""
+    """Assertions on a whole run, and a cursor that walks through it and is kept by the run.
+
+    Every kind of event can be filtered by `agent`, and by these:
+
+    - `message`: `contains`; `role`, which is `user`, `assistant` or `system`
+    - `function_call`: `name`; `arguments`, of which only those given are checked
+    - `function_call_output`: `name`, `output`, `contains`, `is_error`, `source`
+    - `agent_handoff`: `to`
+    - `repeat_detected`: `name`, `level`
+    - `error`: `contains`
+
+    An argument or an output may be given as a predicate. `called` counts what the model asked for,
+    whether or not the tool ran.
+
+    A judge is `f(text)`, or with `intent=`, either `f(text, intent)` or a model. A function
+    returns a bool or `(bool, reason)`; a model is asked to answer PASS or FAIL, and anything else
+    fails.
+    """
 
     def __init__(self, events: Sequence[Event], cursor: Cursor) -> None:
         super().__init__(events, range(len(events)))

@@ -9,7 +9,7 @@ from typing import Any
 from agentsim.engine.functions import invoke
 from agentsim.engine.runners import loop_thread
 from agentsim.errors import UsageError
-from agentsim.log.chat import History
+from agentsim.log.chat import Chat, History
 from agentsim.log.replies import as_reply
 
 _INSTRUCTIONS = (
@@ -27,7 +27,8 @@ def verdict(judge: Callable[..., Any], text: str, intent: str | None) -> tuple[b
     except TypeError:
         history = History()
         history.add_user(json.dumps({"intent": intent, "text": text}, ensure_ascii=False))
-        return _from_model(as_reply(_ask(judge, history.chat(_INSTRUCTIONS))).text or "")
+        chat = Chat(history.messages(_INSTRUCTIONS))
+        return _from_model(as_reply(_ask(judge, chat)).text or "")
     return _from_function(_ask(judge, text, intent))
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from agentsim.errors import UsageError
 from agentsim.log.events import SYSTEM, Event, origin
-from agentsim.views.summary import failed
+from agentsim.log.failures import failed
 
 MOST_LANES = 40
 _Key = tuple[int, str, str | None]

@@ -2,10 +2,11 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from matplotlib import font_manager
+from matplotlib import font_manager, rc_context, rcParamsDefault
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
@@ -32,12 +33,21 @@ _TALLEST_LANE = 4
 _MOST_LOOPS_NAMED = 30
 
 
+@contextmanager
+def on_white() -> Iterator[None]:
+    """With paper of its own, a picture can be read in any theme of page or pyplot."""
+    colours = {name: value for name, value in rcParamsDefault.items() if name.endswith("color")}
+    with rc_context({**colours, "savefig.transparent": False}):
+        yield
+
+
 class Picture(Figure):
     """Shows as an image in a notebook, and stays in the saved file, with no pyplot state."""
 
     def _repr_png_(self) -> bytes:
         image = io.BytesIO()
-        self.savefig(image, format="png", dpi=110)
+        with on_white():
+            self.savefig(image, format="png", dpi=110)
         return image.getvalue()
 
 
@@ -49,6 +59,7 @@ class _Box(NamedTuple):
     bottom: float
 
 
+@on_white()
 def picture(events: Sequence[Event], by: str = "order") -> Picture:
     lanes = lay_out(events, by)
     heights = [min(0.4 + 0.6 * lane.rows, _TALLEST_LANE) for lane in lanes]

@@ -11,7 +11,7 @@ from agentsim.log.events import Event
 from agentsim.repeats.findings import findings
 from agentsim.views import summary
 from agentsim.views.progress import with_progress
-from agentsim.views.rows import content, look
+from agentsim.views.rows import Row, rows_of
 from agentsim.views.styled import TINTS
 
 _PREVIEW = 160
@@ -54,18 +54,15 @@ def _section(run: Reported) -> dict[str, Any]:
         "metadata": run.metadata,
         "findings": findings(run.events),
         "picture": base64.b64encode(picture(run.events)._repr_png_()).decode(),
-        "rows": [
-            (event, look(event), content(event, _PREVIEW), _more(event)) for event in run.events
-        ],
+        "rows": [(row, row.content(_PREVIEW), _more(row)) for row in rows_of(run.events)],
     }
 
 
-def _more(event: Event) -> str:
+def _more(row: Row) -> str:
     """The whole value, where the line that previews it is cut short."""
-    values = {"function_call": event.arguments, "function_call_output": event.output}
-    text = _whole(values.get(event.kind, event.text or ""))
-    if event.traceback:
-        return f"{text}\n\n{event.traceback}"
+    text = _whole(row.value)
+    if row.event.traceback:
+        return f"{text}\n\n{row.event.traceback}"
     return text if len(text) > _PREVIEW else ""
 
 

@@ -1,11 +1,23 @@
-"""How an event reads: one wording for tables, terminals and the panel."""
+"""How an event reads. The panel, the report, tables and the terminal all render these rows."""
 
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+import heapq
+from collections.abc import Collection, Mapping, Sequence
+from operator import itemgetter
+from typing import Any, NamedTuple
 
+from agentsim.log.asides import Aside
 from agentsim.log.events import SYSTEM, USER, Event, origin
+from agentsim.log.failures import failed
+from agentsim.log.requests import Request, asides_of, requests_of
 from agentsim.log.tree import describe_call
 from agentsim.log.values import shorten
+
+STALE = "stale"
+# Each provider's words for a reply that ended as it should.
+_USUAL_ENDINGS = {"stop", "end_turn", "stop_sequence", "completed"}
+_USUAL_ENDINGS |= {"tool_call", "tool_calls", "tool_use", "function_call"}
+# As Pydantic AI and LangChain put it.
+_ANSWERED = ("Final result processed.", "Returning structured response: ")
 
 
 class Look(NamedTuple):
@@ -16,7 +28,72 @@ class Look(NamedTuple):
     label: str
 
 
-def look(event: Event) -> Look:
+class Row(NamedTuple):
+    event: Event
+    look: Look
+    tool: str | None
+    value: Any
+    """The arguments, the output or the text."""
+    marks: tuple[str, ...]
+    """What a reader has to know before trusting the row."""
+
+    @property
+    def kind(self) -> str:
+        return f"{self.look.sign} {self.look.label}"
+
+    def content(self, limit: int = 120) -> str:
+        """What it says, on one line."""
+        marks = "".join(f"[{mark}] " for mark in self.marks)
+        if self.event.kind == "function_call":
+            return marks + describe_call(self.tool, self.event.arguments, limit)
+        name = "" if self.tool is None else f"{shorten(self.tool, 60)}: "
+        return marks + name + shorten(self.value, limit)
+
+
+def rows_of(events: Sequence[Event]) -> list[Row]:
+    """With what was printed, and the updates of a graph's state, in their places."""
+    requests = requests_of(events)
+    placed = [(index, row_of(event, requests)) for index, event in enumerate(events)]
+    asides = [(aside.row - 0.5, aside_row(aside)) for aside in asides_of(events)]
+    return [row for _, row in heapq.merge(placed, asides, key=itemgetter(0))]
+
+
+def aside_row(aside: Aside) -> Row:
+    """Its event stands in for one, and is in no log."""
+    event = Event(kind="message", step=aside.step, turn=0, agent=aside.agent)
+    if aside.kind == "print":
+        return Row(event, Look("aside", "…", "printed"), None, aside.value.strip("\n"), ())
+    return Row(event, Look("aside", "Δ", "update"), aside.node, aside.value, ())
+
+
+def row_of(event: Event, requests: Mapping[int, Request] = {}) -> Row:
+    tool: str | None = None
+    value: Any = event.text or ""
+    if event.kind == "function_call":
+        tool, value = event.tool, event.arguments or ""
+    elif event.kind == "function_call_output":
+        tool, value = event.tool, event.output
+    elif event.kind == "approval":
+        tool = event.tool
+    elif event.kind == "agent_handoff":
+        value = f"to {event.to_agent}"
+    return Row(event, _look(event), tool, value, _marks(event, requests))
+
+
+def _marks(event: Event, requests: Mapping[int, Request]) -> tuple[str, ...]:
+    request, ending = requests.get(event.model_step or 0), (event.finish_reason or "stop").lower()
+    holds = {
+        STALE: request is not None and request.recorded is not None,
+        "by hand": event.reply_source == "manual",
+        "ran again": event.ran_again,
+        "not held": event.not_held,
+        f"retries: {event.retries}": bool(event.retries),
+        f"ended: {shorten(ending, 40)}": ending not in _USUAL_ENDINGS,
+    }
+    return tuple(mark for mark in holds if holds[mark])
+
+
+def _look(event: Event) -> Look:
     match event.kind:
         case "message" if event.agent in (USER, SYSTEM):
             return Look(event.agent, "▸", event.agent)
@@ -30,35 +107,31 @@ def look(event: Event) -> Look:
             return Look("repeat", "↻", f"repeat: {event.repeat_level}")
         case "agent_handoff":
             return Look("handoff", "⇄", "handoff")
+        case "approval":
+            return Look("mock", "✔", "approved") if event.output else Look("guard", "✘", "rejected")
         case "error":
             return Look("error", "✖", "error")
 
 
+def accepts_answer(event: Event) -> bool:
+    """Whether it says that its call's arguments are the agent's structured answer."""
+    return type(event.output) is str and event.output.startswith(_ANSWERED) and not event.is_error
+
+
 def _output_look(event: Event) -> Look:
     source = origin(event)
+    if accepts_answer(event):
+        return Look("message", "◂", "answer")
     if source == "guard":
         return Look("guard", "⊘", "blocked")
     if source in ("mock", "manual"):
         sign, how = ("◆", "mocked") if source == "mock" else ("✎", "by hand")
-        if event.is_error:
+        if failed(event):
             return Look("error", sign + "✖", f"error, {how}")
         return Look("mock", sign, how)
-    if event.is_error:
+    if failed(event):
         return Look("error", "✖", "error")
     return Look("output", "←", "replayed" if event.source == "replay" else "output")
-
-
-def content(event: Event, limit: int = 120) -> str:
-    """What an event says, on one line."""
-    match event.kind:
-        case "function_call":
-            return describe_call(event.tool, event.arguments, limit)
-        case "function_call_output":
-            return f"{shorten(event.tool, 60)}: {shorten(event.output, limit)}"
-        case "agent_handoff":
-            return f"to {shorten(event.to_agent, limit)}"
-        case _:
-            return shorten(event.text or "", limit)
 
 
 def as_lines(
@@ -77,10 +150,9 @@ def as_lines(
     if start:
         lines.append(f"    … {start} earlier rows")
     for row, agent in agents.items():
-        event, mark = events[row], ">>" if row in marked else "  "
-        _, sign, label = look(event)
-        what = f"{sign} {label}"
-        lines.append(f"{mark}{row:5} {event.step:5}  {agent:{width}}  {what:17} {content(event)}")
+        shown, mark = row_of(events[row], requests_of(events)), ">>" if row in marked else "  "
+        place = f"{mark}{row:5} {shown.event.step:5}  {agent:{width}}"
+        lines.append(f"{place}  {shown.kind:17} {shown.content()}")
     if stop < len(events):
         lines.append(f"    … {len(events) - stop} later rows")
     return "\n".join(lines)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from agentsim.log.events import Event
 from agentsim.log.values import shorten
-from agentsim.views.rows import content, look
+from agentsim.views.rows import rows_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,24 +29,24 @@ NO_MATHS = "tex2jax_ignore mathjax_ignore"
 def styled(events: Sequence[Event]) -> "Styler":
     import pandas as pd
 
-    looks = [look(event) for event in events]
+    rows = rows_of(events)
     frame = pd.DataFrame(
         [
             (
-                event.step,
-                "↳ " * event.depth + shorten(event.agent, 40),
-                f"{sign} {label}",
-                content(event, 300),
-                shorten(event.mock_scope or "", 40),
+                row.event.step,
+                "↳ " * row.event.depth + shorten(row.event.agent, 40),
+                row.kind,
+                row.content(300),
+                shorten(row.event.mock_scope or "", 40),
             )
-            for event, (_, sign, label) in zip(events, looks, strict=True)
+            for row in rows
         ],
         columns=["step", "agent", "event", "content", "mock scope"],
         dtype=object,
     )
     if not frame["mock scope"].any():
         frame = frame.drop(columns="mock scope")
-    return table(frame, [row.style for row in looks], unbroken=["agent", "event"])
+    return table(frame, [row.look.style for row in rows], unbroken=["agent", "event"])
 
 
 def table(frame: "pd.DataFrame", styles: Sequence[str], unbroken: Sequence[str] = ()) -> "Styler":

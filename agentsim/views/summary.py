@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from agentsim.log.events import USER, Event, origin
+from agentsim.log.events import USER, Event
+from agentsim.log.failures import failed
 from agentsim.log.values import shorten
-from agentsim.repeats.failures import reads_as_error
 from agentsim.repeats.findings import LEVELS, findings, wasted_steps
 from agentsim.repeats.rules import Finding
 from agentsim.views.timeline import column
@@ -27,11 +27,6 @@ _BY_RUN = {
     **{"run": "int64", "name": "text", "reward": "float64", "loops": "int64", "level": "text"},
     **{**_COUNTS, "input_tokens": "Int64", "output_tokens": "Int64"},
 }
-
-
-def failed(output: Event) -> bool:
-    """Whether a tool failed. A call that the guard blocked did not reach it."""
-    return origin(output) != "guard" and (output.is_error or reads_as_error(output.output))
 
 
 def by_run(

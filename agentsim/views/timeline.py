@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
+from agentsim.log.asides import Aside
 from agentsim.log.events import Event
 from agentsim.log.values import capture
 
@@ -64,8 +65,24 @@ def column(values: list[Any], kind: str) -> "pd.Series[Any]":
         values, kind = [value and capture(value) for value in values], "object"
     if kind == "object":
         return pd.Series(np.fromiter(values, dtype=object, count=len(values)), dtype=object)
+    if kind == "boolean":
+        return pd.Series(values, dtype="boolean")
     if kind == "Int64":
         numbers = np.array(values, dtype="float64")
         missing = np.isnan(numbers)
         return pd.Series(pd.arrays.IntegerArray(np.nan_to_num(numbers).astype("int64"), missing))
     return pd.Series(np.array(values, dtype=kind))
+
+
+def updates(asides: Sequence[Aside]) -> "pd.DataFrame":
+    import pandas as pd
+
+    made = [aside for aside in asides if aside.kind == "update"]
+    return pd.DataFrame(
+        {
+            "step": column([aside.step for aside in made], "int64"),
+            "agent": column([aside.agent for aside in made], "text"),
+            "node": column([aside.node for aside in made], "text"),
+            "update": column([aside.value for aside in made], "data"),
+        }
+    )

@@ -44,7 +44,12 @@ TRANSCRIPT = [
     {"role": "tool", "tool_call_id": "1", "content": '{"rain": true}'},
     {"role": "assistant", "content": "Yes, take an umbrella."},
 ]
-MANUAL = {"repeat": "panel-repeat", "overview": "panel", "diff": "panel-branches"}
+REFUNDS = """from agentsim import Sandbox, Simulator
+from agentsim.demos import refund_agent
+shop = Simulator(Sandbox(refund_agent), seed=1)
+shop.run("Refund order A17.")
+shop.cell("refunds", success=lambda run: run.world.refunded == ["A71"])"""
+MANUAL = {"overview": "panel", "diff": "panel-branches"}
 
 
 def support_states(user):
@@ -130,7 +135,15 @@ def take_for_manual(server, chrome):
                 tab.page.mouse.move(0, 0)
                 user.panel.screenshot(path=Path(__file__).with_name(f"{MANUAL[state]}.png"))
             if state == list(MANUAL)[-1]:
-                return
+                break
+    with server.open(chrome, [REFUNDS], viewport, device_scale_factor=1.5) as tab:
+        tab.run_all()
+        user = User(tab.panel())
+        user.open_tab("Experiments")
+        user.experiment("Why")
+        expect(user.group("Cause")).to_contain_text("Go to step")
+        tab.page.mouse.move(0, 0)
+        user.panel.screenshot(path=Path(__file__).with_name("panel-cause.png"))
 
 
 def take_all(server, chrome, viewport, folder):

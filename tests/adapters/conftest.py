@@ -4,6 +4,9 @@ import os
 import pytest
 
 from tests.adapters.kit import KITS, LACKING
+from tests.adapters.providers.models import KEY_VARIABLE
+from tests.adapters.providers.pairs import SCRIPT, Pair
+from tests.adapters.providers.server import KEY, StandIn
 from tests.adapters.shop import Shop
 
 os.environ.update(
@@ -12,6 +15,8 @@ os.environ.update(
     LANGSMITH_TRACING="false",
     OTEL_SDK_DISABLED="true",
     DO_NOT_TRACK="1",
+    HF_HUB_OFFLINE="1",
+    LITELLM_LOCAL_MODEL_COST_MAP="True",
 )
 
 
@@ -31,3 +36,15 @@ def kit(request):
 @pytest.fixture
 def shop():
     return Shop()
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv(KEY_VARIABLE, KEY)
+    with StandIn(list(SCRIPT)) as server:
+        yield server
+
+
+@pytest.fixture
+def pair(request, server, shop):
+    return Pair(request.param, server, shop)

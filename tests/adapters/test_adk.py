@@ -17,7 +17,7 @@ from google.genai import types
 from agentsim import MockError, Simulator, adapt, call, mock_tools
 from tests.adapters.kit import Script
 from tests.adapters.kits import adk as kit
-from tests.adapters.shop import FIND, errors, outlast, outputs, replayed, results, unreachable
+from tests.adapters.shop import FIND, outlast, outputs, replayed, results, unreachable
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -37,7 +37,9 @@ def test_state_survives_a_fork_and_a_file(tmp_path):
     script = Script(call("add", item="cup"), "Added.", call("show"), "There.")
     agent = adapt(kit.agent(script, [add, show]), state=state)
     with Simulator(agent) as sim:
+        assert sim.state == state
         sim.run("Add a cup.")
+        assert sim.state == {"cart": ["pen", "cup"]}
         with sim.fork() as fork, replayed(sim, agent, tmp_path) as replay:
             for other in (fork, replay):
                 other.run("Show it.")
@@ -153,14 +155,6 @@ def test_callbacks_and_plugins_see_mocks(shop):
         sim.run("Go.")
         assert script.heard[-1][1:] == ["{'recovered': 'down'}", "{'no': 'refunds'}"]
         assert [o.output for o in outputs(sim)] == ["OSError: down", {"no": "refunds"}]
-
-
-def test_a_confirmation_ends_the_turn_and_says_so(shop):
-    agent = kit.agent(Script(FIND), [FunctionTool(shop.find_order, require_confirmation=True)])
-    with Simulator(agent) as sim:
-        sim.run("Go.")
-        assert "waits for an approval" in errors(sim)[0]
-    assert shop.ran == []
 
 
 def test_a_thought_signature_comes_back_from_a_file(tmp_path):

@@ -250,7 +250,9 @@ def test_a_sub_agent(kit, shop):
         sim.run("Where is A17?", until="find_order")
         (pending,) = sim.pending
         assert (pending.agent, pending.depth, shop.ran) == ("orders", 1, [])
-        with mock_tools(orders, {"find_order": "lost"}):
+        with mock_tools(
+            kit.in_a_block(orders) if hasattr(kit, "in_a_block") else orders, {"find_order": "lost"}
+        ):
             sim.run()
         assert results(sim) == [("lost", "mock"), ("A17 is pending.", "real")]
         with sim.fork() as whole, sim.fork(before="find_order") as inside:

@@ -1,15 +1,21 @@
 import subprocess
 import sys
 import tomllib
-import weakref
 from pathlib import Path
 
 import pytest
 
-from agentsim import Agent, ScriptedModel, Simulator, UsageError, adapt
-from agentsim.adapters import frameworks
-from agentsim.adapters.common.chats import Said, Snapshot
-from agentsim.adapters.common.hooks import intercept
+from agentsim import (
+    Agent,
+    MCPToolset,
+    OpenAIModel,
+    ScriptedModel,
+    Simulator,
+    UsageError,
+    adapt,
+    extras,
+)
+from agentsim.adapters.common.patching import Patch, apply
 from agentsim.adapters.frameworks import FRAMEWORKS
 from agentsim.engine.invocation import Invocation
 
@@ -47,41 +53,14 @@ def test_an_unknown_option_is_told_the_known_ones():
 @pytest.mark.parametrize("version", ["0.27.9", "0.29.0rc1"])
 def test_an_unsupported_version(monkeypatch, version):
     agent = pytest.importorskip("agents").Agent("support")
-    monkeypatch.setattr(frameworks, "_version", lambda _: version)
+    monkeypatch.setattr(extras, "_version", lambda _: version)
     with pytest.raises(UsageError, match=r"supports >=0\.28,<0\.29"):
         Simulator(agent)
 
 
 def test_a_framework_without_a_hooks_function_is_refused():
     with pytest.raises(UsageError, match=r"has no Path\.run_tool"):
-        intercept(Path, "run_tool", lambda: None)
-
-
-@pytest.mark.parametrize("framework", FRAMEWORKS, ids=lambda framework: framework.extra)
-def test_the_versions_are_those_of_the_extra_and_the_manual(framework):
-    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
-        "optional-dependencies"
-    ]
-    wanted = [f"{name}>={first},<{last}" for name, (first, last) in framework.versions.items()]
-    assert extras[framework.extra] == wanted
-    assert all(line in (ROOT / "docs/frameworks.md").read_text() for line in wanted)
-
-
-def test_a_long_run_keeps_one_copy_of_its_history():
-    class Copy(list):
-        """A list that a weak reference can point to."""
-
-    def read(items):
-        return (Said("user", str(item["n"])) for item in items)
-
-    snapshots, copies = [], []
-    for items in (range(400), range(402), range(404), range(1, 406)):
-        copies.append(weakref.ref(history := Copy({"n": n} for n in items)))
-        snapshots.append(Snapshot(history, read))
-        if len(snapshots) > 1:
-            snapshots[-1].take_over(snapshots[-2])
-    assert [copy() is not None for copy in copies] == [False, False, True, True]
-    assert [list(snapshot())[-1].text for snapshot in snapshots] == ["399", "401", "403", "405"]
+        apply([Patch(Path, "run_tool", print, lambda: None, "Each tool call is held.")])
 
 
 def test_a_hook_finds_the_invocation_that_it_runs_in():
@@ -91,3 +70,24 @@ def test_a_hook_finds_the_invocation_that_it_runs_in():
     with Simulator(Agent(model, name="desk")) as sim:
         sim.run("Who?")
         assert (sim.events[-1].text, Invocation.current()) == ("desk", None)
+
+
+@pytest.mark.parametrize("make", [lambda: OpenAIModel("m"), lambda: MCPToolset(["server"])])
+def test_the_other_extras_have_their_versions_checked_too(monkeypatch, make):
+    monkeypatch.setattr(extras, "_version", lambda _: "1.0")
+    with pytest.raises(UsageError, match=r"1\.0 is installed, and agentsim supports >="):
+        make()
+
+
+def test_the_versions_that_are_checked_are_those_that_the_extras_install():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    for extra, versions in extras.VERSIONS.items():
+        checked = [f"{name}>={first},<{beyond}" for name, (first, beyond) in versions.items()]
+        assert checked == project["optional-dependencies"][extra]
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS, ids=lambda framework: framework.extra)
+def test_the_manual_names_the_versions(framework):
+    manual = (ROOT / "docs/frameworks.md").read_text()
+    for name, (first, beyond) in extras.VERSIONS[framework.extra].items():
+        assert f"{name}>={first},<{beyond}" in manual

@@ -192,12 +192,15 @@ def test_a_streamed_model_call_is_held():
         assert sim.events[-1].text == "Hello there."
 
 
-def test_graphs_that_cannot_be_used():
+def test_a_graph_must_be_compiled_and_needs_no_schema():
     graph = StateGraph(dict).add_node("a", lambda state: state).add_edge(START, "a")
     with pytest.raises(UsageError, match=r"compile\(\)"):
         Simulator(graph)
-    with pytest.raises(UsageError, match="'messages'"):
-        Simulator(graph.compile())
+    with Simulator(adapt(graph.compile(), state={"n": 1})) as sim:
+        sim.run()
+        assert (sim.result, sim.state, list(sim.updates["update"])) == ({"n": 1},) * 2 + (
+            [{"n": 1}],
+        )
 
 
 def test_a_pause_uses_up_no_timeout():

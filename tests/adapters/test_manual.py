@@ -6,7 +6,7 @@ import pytest
 
 from agentsim import Simulator
 from tests.adapters import test_conformance, test_mcp_tools
-from tests.adapters.kit import KITS, LACKING
+from tests.adapters.kit import KITS, LACKING, SDK_LOOPS
 from tests.adapters.shop import completion, results
 from tests.conftest import ROOT
 from tests.models.loopback import Loopback
@@ -24,14 +24,17 @@ def test_the_capability_table_says_what_the_suite_tests():
     tests = [
         n for m in (test_conformance, test_mcp_tools) for n in vars(m) if n.startswith("test_")
     ]
+    others = ("own", *SDK_LOOPS)
     tested = {
-        name: [kit not in LACKING.get(name, ()) for kit in KITS if kit != "own"] for name in tests
+        name: [kit not in LACKING.get(name, ()) for kit in KITS if kit not in others]
+        for name in tests
     }
     claimed = {
         f"test_{test.strip('`')}": [cell.startswith("yes") for cell in cells]
         for _, test, *cells in rows("Capabilities")
     }
-    assert claimed == tested
+    # The page says that every framework passes the tests that the table leaves out.
+    assert {name: [True] * 5 for name in tests} | claimed == tested
 
 
 def test_the_manual_lists_each_adapters_options():
@@ -47,7 +50,7 @@ def test_the_manual_lists_each_adapters_options():
 
 def test_the_while_loop_over_the_openai_sdk(tmp_path, monkeypatch):
     pytest.importorskip("openai")
-    page = (ROOT / "docs/adapters.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/programs.md").read_text(encoding="utf-8").split("## Write an adapter")[1]
     (tmp_path / "while_loop.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])
     monkeypatch.syspath_prepend(tmp_path)
     adapter = importlib.import_module("while_loop").Support()

@@ -12,7 +12,6 @@ import pytest
 
 from agentsim import Simulator, ToolsetError, call
 from agentsim.engine.runners import loop_thread
-from agentsim.mocks.scopes import Caller
 from tests.adapters.kit import KITS, Script
 from tests.adapters.shop import results
 from tests.adapters.test_mcp_tools import AGENTS, pydantic_ai, transport
@@ -44,7 +43,7 @@ def test_tools_listed_on_the_notebooks_loop_work_in_and_after_a_simulator():
             first, second = results(sim)
             assert first == second == (f"3 cups in process {server_of(first)}.", "real")
             with sim.fork(at=5) as fork:
-                assert fork.pending[0].chat.messages == sim._core.session.gate.chats[5].messages
+                assert fork.pending[0].chat.messages == sim.request(5).messages
         assert not psutil.pid_exists(server_of(first))
         assert server_of(await tools[0].ainvoke({"item": "cups"})) != server_of(first)
         await where.disconnect()
@@ -124,7 +123,7 @@ def test_a_server_that_is_still_closing_is_connected_again():
         first.run("How many cups?")
         pool.submit(first.close)
         assert closing.wait(WAIT)
-        running = loop_thread().submit(second._run("How many cups?", None, None, Caller()))
+        running = loop_thread().submit(second.arun("How many cups?"))
         for _ in range(10):  # The loop has then taken the turn as far as it can go.
             loop_thread().block(asyncio.sleep(0))
         go_on.set()

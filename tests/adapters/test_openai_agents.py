@@ -21,7 +21,7 @@ from openai.types.responses import ResponseReasoningItem
 from agentsim import MockError, Simulator, adapt, call
 from tests.adapters.kit import Script
 from tests.adapters.kits import openai_agents as kit
-from tests.adapters.shop import FIND, errors, outlast, outputs, replayed, results, unreachable
+from tests.adapters.shop import FIND, outlast, outputs, replayed, results, unreachable
 
 
 def test_the_context_comes_through_adapt():
@@ -120,14 +120,6 @@ def test_a_guardrails_agent_runs_beside_the_agent(shop):
         sim.run("Go.")
         assert [(o.agent, o.depth, o.source) for o in outputs(sim)] == [("checker", 0, "mock")]
         assert sim.status == "idle"
-
-
-def test_an_approval_ends_the_turn_and_says_so(shop):
-    agent = kit.agent(Script(FIND), [function_tool(shop.find_order, needs_approval=True)])
-    with Simulator(agent) as sim:
-        sim.run("Go.")
-        assert "find_order, which waits" in errors(sim)[0]
-    assert shop.ran == []
 
 
 def test_reasoning_comes_back_from_a_file(tmp_path):

@@ -7,6 +7,7 @@ pytest.importorskip("pydantic_ai")
 from pydantic import BaseModel
 from pydantic_ai import (
     Agent,
+    CallDeferred,
     DeferredToolRequests,
     FunctionToolset,
     ModelResponse,
@@ -130,14 +131,14 @@ def test_structured_output_is_logged():
         assert [(o.tool, o.is_error) for o in outputs(sim)] == [("final_result", False)] * 2
 
 
-def test_an_approval_ends_the_turn_and_says_so(shop):
-    tools = [Tool(shop.find_order, requires_approval=True)]
-    agent = kit.agent(Script(FIND), tools, output_type=[str, DeferredToolRequests])
+def test_a_deferred_call_ends_the_turn_and_says_so():
+    def find_order(order_id: str):
+        raise CallDeferred
+
+    agent = kit.agent(Script(FIND), [find_order], output_type=[str, DeferredToolRequests])
     with Simulator(agent) as sim:
         sim.run("Go.")
-        sim.run("Again.")
-        assert ["find_order, which waits" in text for text in errors(sim)] == [True, True]
-    assert shop.ran == []
+        assert "find_order, which waits for a result" in errors(sim)[0]
 
 
 def test_thinking_comes_back_from_a_file(shop, tmp_path):
@@ -169,3 +170,17 @@ def test_a_streaming_delegate(shop):
         sim.mocks["find_order"] = "lost"
         sim.run("Go.")
         assert results(sim) == [("lost", "mock"), ("Found it.", "real")]
+
+
+def test_a_sweep_shows_a_cap_and_a_structured_answer(shop):
+    from pydantic import BaseModel
+
+    from agentsim import sweep
+
+    class Status(BaseModel):
+        status: str
+
+    script = Script(FIND, call("final_result", status="pending"))
+    agent, mocks = kit.agent(script, shop.tools, output_type=Status), {"find_order": [...]}
+    assert sweep(agent, "Go.", mocks, progress=False).reply[0] == '{"status": "pending"}'
+    assert sweep(adapt(agent, **kit.capped(1)), "Go.", mocks, progress=False).outcome[0] == "capped"

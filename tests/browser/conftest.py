@@ -6,7 +6,7 @@ from tests.browser.user import User
 SETUP = """
 import asyncio, threading
 from agentsim import *
-from agentsim.demos import SCENARIOS, support_agent
+from agentsim.demos import SCENARIOS, refund_agent, support_agent, trip_agent
 
 def shop(**options):
     sim = Simulator(support_agent(), **options)

@@ -31,6 +31,7 @@ PATIENCE = int(
 )  # seconds; only a failure waits this long
 LAPTOP = {"width": 1280, "height": 800}
 PROJECTOR = {"width": 1024, "height": 768}
+PHONE = {"width": 390, "height": 844}
 
 _QUIET_CHROMIUM = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 _ADDRESS = re.compile(r"http://(?:127\.0\.0\.1|localhost):(\d+)")
@@ -128,6 +129,14 @@ class Tab:
             timeout=PATIENCE * 2000,  # Loading the page is by far the slowest step.
         )
         self.page.evaluate("async () => { await jupyterapp.restored; }")
+
+
+def inaccessible(page, selector):
+    """What axe finds wrong within `selector`."""
+    from axe_playwright_python.sync_playwright import Axe
+
+    violations = Axe().run(page, context=selector).response["violations"]
+    return [(v["id"], n["html"][:150], n["failureSummary"]) for v in violations for n in v["nodes"]]
 
 
 @contextlib.contextmanager

@@ -35,7 +35,7 @@ def test_two_cells_on_one_simulator_each_see_only_their_own_mocks(lab, chrome):
         a, b = (User(tab.output(index).locator(".as-panel")) for index in (1, 2))
         expect(tab.output(1)).to_contain_text("code saw from A1")
         expect(tab.output(2)).to_contain_text("code saw from the real tool")
-        expect(tab.output(4)).to_have_text("4 2")
+        expect(tab.output(4)).to_have_text("4 4")
         a.is_at(6)
         b.is_at(6)
         a.choose("find_order", "two")
@@ -55,9 +55,9 @@ def test_two_cells_on_one_simulator_each_see_only_their_own_mocks(lab, chrome):
         expect(a.mock("find_order", "two")).to_be_checked()
         each_button_uses_its_own()
 
-        expect(tab.run_cell(4)).to_have_text("4 2")
+        expect(tab.run_cell(4)).to_have_text("4 4")
         tab.run_cell(1, "pass")
-        expect(tab.run_cell(4)).to_have_text("2 1")
+        expect(tab.run_cell(4)).to_have_text("2 2")
         assert tab.our_errors == []
 
 

@@ -1,5 +1,6 @@
 """Each control of the panel, in JupyterLab."""
 
+import json
 import re
 
 import pytest
@@ -276,7 +277,7 @@ def test_filters(user):
     user.press("Run")
     user.sees("aborted")
     user.field("Show").select_option("errors")
-    expect(user.rows).to_have_count(3)
+    expect(user.rows).to_have_count(2)
     user.field("Show").select_option("all")
     user.field("Only this tool").select_option("find_order")
     expect(user.rows).to_have_count(2)
@@ -303,3 +304,27 @@ def test_a_real_transcript_steps_to_its_end_and_diverges_under_a_mock(shared, sh
     user.sees("diverged")
     expect(user.rows.last).to_contain_text(re.compile("◆mockedbook_reservation.*MOCKED"))
     expect(user.reason).to_contain_text("the output of book_reservation differs")
+
+
+def test_a_stale_reply_is_marked_and_shows_both_requests(show):
+    user = show(
+        "model = ScriptedModel(['Hello.'])\n"
+        "old = Simulator(Agent(model, instructions='Be brief.'))\n"
+        "old.run('Hi.')\n"
+        "sim = Simulator.replay(old, agent=Agent(model, instructions='Be kind.'))\n"
+        "sim"
+    )
+    user.press("Run")
+    user.rows.filter(has_text="stale").click()
+    expect(user.panel.get_by_role("note", name="Stale reply")).to_contain_text("instructions.")
+    expect(user.group("The recorded request")).to_contain_text("Be brief.")
+    expect(user.group("Today's request")).to_contain_text("Be kind.")
+
+
+def test_every_real_log_steps_to_its_end(shared, show):
+    for name in json.loads((shared / "logs/expected.json").read_text()):
+        user = show(f"Simulator.replay(load({str(shared / 'logs' / name)!r}))")
+        user.press("Step")
+        user.press("Run")
+        user.sees("idle")
+        expect(user.rows.first).to_be_visible()

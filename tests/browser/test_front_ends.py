@@ -33,5 +33,5 @@ def test_a_loop_is_stopped_and_then_mended_with_a_mock(app, chrome, tmp_path):
         expect(twin.messages).to_contain_text("refunded €39")
 
         user.upload("run.jsonl", user.download("Download run").read_bytes())
-        user.is_at(0, of=7)
+        user.is_at(7)
         assert tab.our_errors == []

@@ -15,6 +15,8 @@ MARKUP = "<img src=x onerror=\"document.title='ran'\"><script>document.title='ra
 ESCAPES = "\x1b]0;title\x07\x1b[2J\x9b\u202e\ud800"
 CYCLE = chat("go", *[("a", {}, 1), ("b", {}, 2)] * 3)
 STUCK = chat("go", *[("poll", {}, "no")] * 4)
+SCROLLING = chat("go", *[("scroll", {}, f"part {n}") for n in range(4)])
+REWORDED = chat("go", *[("ls", {"path": ".", "why": f"to see {n}"}, "a") for n in range(4)])
 
 
 @pytest.fixture
@@ -114,6 +116,10 @@ def test_show_refuses_clearly(write, tmp_path, monkeypatch, capsys, options, mes
         (STUCK, ["--fail-on", "abort", "--soft-warnings", "0"], 1),
         (STUCK, ["--fail-on", "notice", "--exempt", "poll"], 0),
         (STUCK, ["--fail-on", "notice", "--threshold", "5"], 0),
+        (SCROLLING, ["--fail-on", "notice"], 1),
+        (SCROLLING, ["--fail-on", "notice", "--allow-progress"], 0),
+        (REWORDED, ["--fail-on", "warn"], 0),
+        (REWORDED, ["--fail-on", "warn", "--ignore", "why"], 1),
     ],
 )
 def test_the_exit_code_of_loops(write, tmp_path, run, options, code):

@@ -10,6 +10,25 @@ from scripts.run_notebooks import WIDGET_VIEW, execute, problems, tidy
 
 FOLDER = Path(__file__).parents[2] / "notebooks"
 each_lesson = pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda p: p.stem)
+WRONG_ANSWERS = {
+    1: ['mocks = {"track_parcel": {"status": "late"}}', 'mocks = {"refund_order": 1}'],
+    2: ["async def forecast(run, sky):\n  run.mocks[get_weather] = sky\n  await run.arun('Oslo')"],
+    3: [
+        "policy = RepeatPolicy(threshold=10)",
+        'policy = RepeatPolicy(tools={"export_status": None})',
+        'policy = RepeatPolicy(tools={"export_status": RepeatPolicy(threshold=50)})',
+    ],
+    4: ["def survey(toolset):\n    with toolset: pass"],
+    5: [
+        'declined = sim.fork(before="hold_seats"); declined.answer("no"); declined.run()',
+        'declined = sim.fork(before="charge_card"); declined.answer({"status": "declined"})',
+    ],
+    6: [
+        'def calls_after_first_error(t): return t.output.astype(str).str.startswith("Error").sum()'
+    ],
+    7: ['mocks = {"find_order": "fine"}'],
+    8: ['instructions = "Do it at once."'],
+}
 
 
 def tagged(notebook, tag):
@@ -26,21 +45,23 @@ def shown(notebook):
     return [output.data for output in outputs if "data" in output]
 
 
-def test_the_lessons_are_numbered_from_one_to_seven():
-    assert [int(path.name[:2]) for path in sorted(FOLDER.glob("*.ipynb"))] == [*range(1, 8)]
+def test_the_lessons_are_numbered_from_one_to_eight():
+    assert [int(path.name[:2]) for path in sorted(FOLDER.glob("*.ipynb"))] == [*range(1, 9)]
 
 
 @each_lesson
-def test_run_all_passes_unsolved_and_then_the_solution_passes_the_check(path):
+def test_run_all_passes_and_only_the_solution_passes_the_check(path):
     notebook = nbformat.read(path, 4)
     check = tagged(notebook, "check")
     (solution,) = re.findall(r"```python\n(.*?)```", tagged(notebook, "solution").source, re.S)
     solved, check_again = map(nbformat.v4.new_code_cell, (solution, check.source))
-    notebook.cells += [solved, check_again]
+    answers = WRONG_ANSWERS[int(path.name[:2])]
+    wrong = [nbformat.v4.new_code_cell(f"{answer}\n{check.source}") for answer in answers]
+    notebook.cells += [*wrong, solved, check_again]
 
     execute(notebook)
 
-    assert verdict(check).startswith("Not yet")
+    assert {verdict(cell)[:7] for cell in (check, *wrong)} == {"Not yet"}
     assert verdict(check_again).startswith("Solved")
     tidy(notebook)
     assert problems(notebook) == []
@@ -56,7 +77,6 @@ def test_it_reads_well_with_no_kernel(path):
     assert "Goal" in notebook.cells[0].source
     assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
     assert any("image/png" in data for data in shown(notebook))
-    # A panel's own table is lost once the notebook is saved with the live widget in its place.
     assert any(cell.source.endswith(".styled") for cell in code)
     assert not any(WIDGET_VIEW in data for data in shown(notebook))
     assert "widgets" not in notebook.metadata

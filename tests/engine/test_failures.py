@@ -53,14 +53,6 @@ def test_a_model_with_no_reply_fails_clearly(simulate, agent, says):
     assert says in sim.reason
 
 
-@pytest.fixture
-def interruptible():
-    """A process that was started in the background ignores interrupts."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
 @pytest.mark.usefixtures("interruptible")
 @pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
 @pytest.mark.parametrize("command", ["step", "run"])

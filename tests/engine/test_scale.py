@@ -5,7 +5,7 @@ import sys
 import tracemalloc
 
 from agentsim import Agent, call
-from agentsim.engine.calls import Call
+from agentsim.engine.state import Call
 from tests.kit import counted
 
 

@@ -1,11 +1,12 @@
 """A real model on a real llama-server. Run it with `.ci/llama pytest tests/models`."""
 
 import dataclasses
+import json
 import os
 
 import pytest
 
-from agentsim import Agent, OpenAIModel, Simulator, ToolCall
+from agentsim import Agent, OpenAIModel, Simulator, ToolCall, adapt, load, trials
 from tests.kit import outputs
 
 
@@ -65,3 +66,56 @@ def test_a_prompt_that_is_too_long_gives_the_servers_own_reason(model):
         sim.run("word " * 5000)
         assert "HTTP 400" in sim.reason
         assert "context" in sim.reason
+
+
+def test_a_plain_loop_on_the_sdk(model, tmp_path):
+    import openai
+
+    client = openai.OpenAI(base_url=os.environ["AGENTSIM_LLAMA_URL"], api_key="none")
+    schema = {"type": "object", "properties": {"order_id": {"type": "string"}}}
+    tools = [{"type": "function", "function": {"name": "find_order", "parameters": schema}}]
+
+    def main(text):
+        messages = [{"role": "user", "content": text}]
+        while True:
+            with client.chat.completions.create(
+                model="smol",
+                messages=messages,
+                tools=tools,
+                temperature=0,
+                max_tokens=30,
+                stream=True,
+            ) as stream:
+                deltas = [chunk.choices[0].delta for chunk in stream if chunk.choices]
+            calls = [c.model_dump(exclude={"index"}) for d in deltas for c in d.tool_calls or ()]
+            if not calls or len(messages) > 1:
+                return "".join(delta.content or "" for delta in deltas)
+            messages.append({"role": "assistant", "tool_calls": calls})
+            for asked in calls:
+                result = find_order(**json.loads(asked["function"]["arguments"]))
+                messages.append({"role": "tool", "tool_call_id": asked["id"], "content": result})
+
+    with Simulator(agent := adapt(main, tools=[find_order])) as sim:
+        sim.mocks[find_order] = "shipped"
+        sim.say("Where is order A17?")
+        sim.answer(ToolCall("find_order", {"order_id": "A17"}))
+        sim.run()
+        sim.save(tmp_path / "run.jsonl")
+        assert (sim.status, list(sim.model_calls.source)) == ("idle", ["manual", "real"])
+        assert sim.result == sim.events[-1].text != ""
+    with Simulator.replay(load(tmp_path / "run.jsonl"), agent=agent) as replay:
+        replay.run()
+        assert (replay.result, set(replay.model_calls.source)) == (sim.result, {"replay"})
+
+
+def test_trials(model):
+    results = trials(
+        Agent(model(tool_calls="json"), tools=[find_order]),
+        "Where is order A17?",
+        n=2,
+        mocks={find_order: {"status": "shipped"}},
+        success=lambda run: "shipped" in run.result,
+        progress=False,
+    )
+    assert (list(results.outcome), list(results.calls)) == (["passed"] * 2, [1, 1])
+    assert (results.input_tokens > 0).all()

@@ -3,7 +3,7 @@
 import json
 import threading
 
-from agentsim.notebook.link import Link
+from agentsim.notebook.channel import Channel
 
 PATIENCE = 30
 
@@ -26,7 +26,7 @@ def merge(old, patch):
 
 class Remote:
     def __init__(self, cell, prompts=()):
-        self.cell, self.link = cell, Link(cell, prompts)
+        self.cell, self.link = cell, Channel(cell, prompts)
         self.received = []
         self._replies = {}
         self._sent = 0

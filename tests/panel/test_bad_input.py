@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from agentsim import Agent, ScriptedModel, call, sequence
 from agentsim.log.values import shorten
-from agentsim.notebook import commands, transfers
+from agentsim.notebook import transfers
+from agentsim.notebook.commands import registry
 from agentsim.notebook.patches import changes
 from agentsim.notebook.trees import preview
 from tests.panel.remote import Refused, merge
@@ -52,8 +53,8 @@ def test_only_listed_commands_exist(shop):
 
 
 def test_each_command_refuses_arguments_of_the_wrong_shape(shop):
-    for name in commands._commands:
-        wanted = commands._form(name).model_fields
+    for name in registry._commands:
+        wanted = registry._form(name).model_fields
         with pytest.raises(Refused, match=f"Cannot {name}: "):
             shop.ask(name, path="run.jsonl")
         if wanted:
@@ -146,3 +147,15 @@ def test_a_mock_that_cannot_be_printed_is_still_listed(shop):
     shop.step()
     assert shop.tool("find_order")["answer"] == "<Unprintable>"
     assert shop.tool("track_parcel")["scope"] == "cell"
+
+
+def test_an_edited_message_cannot_be_empty(shop):
+    with pytest.raises(Refused, match="Type a message"):
+        shop.ask("fork", row=0, message=" ")
+    assert not shop.cell.branches
+
+
+def test_a_mock_cannot_pass_for_the_real_tool(shop):
+    with pytest.raises(Refused, match="word for no mock"):
+        shop.ask("save_mock", tool="find_order", name=" Real", text="1", is_error=False)
+    assert not shop.cell.mocks

@@ -9,6 +9,7 @@ from agentsim import (
     Agent,
     HumanModel,
     RepeatPolicy,
+    Sandbox,
     ScriptedModel,
     Simulator,
     call,
@@ -16,7 +17,7 @@ from agentsim import (
     mock_tools,
     one_of,
 )
-from agentsim.demos import support_agent
+from agentsim.demos import refund_agent, support_agent
 from tests.panel.remote import Refused, Remote
 
 
@@ -249,7 +250,7 @@ def test_a_downloaded_run_opens_again_and_the_scrubber_moves_along_it(shop):
     content, end = shop.ask("download_run"), shop.screen["travel"]["end"]
     assert load(content).events == shop.cell.events
     shop.open("run.jsonl", content)
-    assert shop.screen["travel"] == {"at": 1, "end": end}
+    assert shop.screen["travel"] == {"at": end, "end": end}
     shop.ask("go_to", at=5)
     assert shop.screen["travel"] == {"at": 5, "end": end}
     assert shop.rows()[2]["label"] == "replayed"
@@ -262,17 +263,19 @@ def test_a_file_of_several_runs_opens_one_at_a_time(shop):
     shop.open("runs.jsonl", "\n".join(map(json.dumps, chats)).encode())
     shop.ask("pick_run", index=1)
     assert (shop.screen["opened"]["runs"], shop.rows()[0]["text"]) == (2, "two")
-    with pytest.raises(Refused, match="no run 3"):
+    with pytest.raises(Refused, match="no run 2"):
         shop.ask("pick_run", index=2)
 
 
-def test_every_real_transcript_opens_and_plays(shop, shared):
+def test_every_real_transcript_opens_and_plays(shop, shared, monkeypatch):
+    monkeypatch.setattr("agentsim.simulator.heading.PAUSE", 0)  # No further click is coming.
     folder = shared / "traces"
     files = [path for path in sorted(folder.glob("*/*")) if path.suffix in (".json", ".jsonl")]
     assert len(files) > 10
     for path in files:
         shop.open(path.name, path.read_bytes())
-        shop.ask("go_to", at=shop.screen["travel"]["end"])
+        for place in (1, shop.screen["travel"]["end"]):
+            shop.ask("go_to", at=place)
         assert shop.status in ("idle", "aborted", "paused"), path
         assert shop.screen["travel"]["at"] == shop.screen["travel"]["end"], path
         for row in list(shop.screen["timeline"]["rows"]):
@@ -292,3 +295,14 @@ def test_the_nested_runner_serves_clicks_while_its_loop_is_free():
             return remote.rows("conversation")[-1]["text"]
 
     assert "refunded" in asyncio.run(notebook())
+
+
+def test_back_in_a_sandbox_brings_the_world_back(connect):
+    remote = connect(Sandbox(refund_agent))
+    remote.ask("say", text="Refund order B42.")
+    remote.ask("run")
+    worlds = [remote.cell.world.refunded]
+    for _ in range(2):
+        remote.ask("back")
+        worlds.append(remote.cell.world.refunded)
+    assert worlds == [["B42"], ["B42"], []]

@@ -3,7 +3,7 @@
 import pytest
 
 from agentsim import Agent, Simulator, call
-from agentsim.notebook import screen
+from agentsim.notebook import run_view
 
 
 def count(n: int):
@@ -35,12 +35,12 @@ def test_a_step_sends_no_more_with_10_000_events_than_with_100(connect, long_run
     short, long = connect(counter(100)), connect(long_run.fork())
     assert bytes_for_two_steps(long) <= 2 * bytes_for_two_steps(short)
     assert len(long.link.whole()) <= 2 * len(short.link.whole())
-    assert len(long.rows()) == screen.TIMELINE_ROWS
+    assert len(long.rows()) == run_view.TIMELINE_ROWS
 
 
 def test_a_step_looks_only_at_the_new_events(connect, long_run):
     remote, looked_at = connect(long_run.fork()), []
-    remote.link._desk.screen.timeline._keep = lambda event: looked_at.append(event) or True
+    remote.link._state.view.timeline._keep = lambda event: looked_at.append(event) or True
     remote.step(2)
     assert looked_at == list(remote.cell.events[-2:])
 

@@ -163,3 +163,43 @@ def test_bad_settings_are_refused_and_change_nothing(sim, go):
     sim.close()
     with pytest.raises(StateError, match="closed"):
         go(player)
+
+
+def test_each_of_several_pending_calls_is_stopped_at_once(go):
+    ran = []
+
+    def book(what: str) -> str:
+        ran.append(what)
+        return "booked"
+
+    model = ScriptedModel([[call("book", what="room"), call("book", what="train")], "Done."])
+    with Simulator(Agent(model, tools=[book])) as sim:
+        sim.say("Go.")
+        sim.step()
+        player = fast(sim)
+        player.break_on(tools=[book])
+        go(player)
+        assert (ran, sim.reason) == ([], "Breakpoint: step 2 calls book.")
+        go(player)
+        assert (ran, sim.reason) == (["room"], "Breakpoint: step 3 calls book.")
+        go(player)
+        assert (ran, sim.status) == (["room", "train"], "idle")
+
+
+def test_a_breakpoint_that_is_set_during_a_play_holds_a_call_that_is_already_pending():
+    def look() -> str:
+        player.break_on(tools=["pay"])
+        return "seen"
+
+    def pay() -> str:
+        return "paid"
+
+    model = ScriptedModel([[call("look"), call("pay")], "Done."])
+    with Simulator(Agent(model, tools=[look, pay])) as sim:
+        player = fast(sim)
+        sim.say("Go.")
+        wait(player.play())
+        assert ([c.tool for c in sim.pending], sim.reason) == (
+            ["pay"],
+            "Breakpoint: step 3 calls pay.",
+        )

@@ -95,7 +95,7 @@ from ipywidgets.widgets.widget import _instances
 from agentsim import Simulator
 from agentsim.demos import support_agent
 sim = Simulator(support_agent())"""
-    check = "assert (len(_instances), len(sim._core.settings.listeners.all)) == (4, 2)"
+    check = "assert (len(_instances), len(sim._core.settings.listeners.all)) == (4, 4)"
     try:
         for code in (setup, "sim", "sim.cell('other')", "sim", "sim", check):
             reply = client.execute_interactive(code, timeout=120, output_hook=lambda _: None)

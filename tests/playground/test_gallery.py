@@ -1,6 +1,7 @@
 """The playground in a real browser, as a visitor uses it."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from playwright.sync_api import expect
 
 import agentsim
 from agentsim.demos import SCENARIOS
-from tests.browser.harness import visit
+from tests.browser.harness import PHONE, inaccessible, visit
 from tests.browser.user import User
 
 
@@ -93,3 +94,60 @@ def test_what_a_visitor_types_is_text_and_what_they_see_names_no_file(tab, playg
     user.upload(str(secret), json.dumps([str(secret)]).encode())
     expect(user.alert).to_be_visible()
     assert "top secret" not in tab.page.content()
+
+
+def test_a_visitor_goes_from_a_failure_to_its_cause_a_new_prompt_and_a_higher_rate(tab):
+    user = open_scenario(tab, "refunds")
+    user.press("Run")
+    expect(user.messages).to_contain_text("refunded order A17")
+    user.experiment("Why")
+    expect(user.group("Cause")).to_contain_text("The cause is step 1")
+    expect(user.group("Step 1: the model")).to_be_visible()
+    user.experiment("Trials", forks=80)
+    expect(user.group("Trials 1")).to_contain_text("It took")
+    user.press("What if")
+    user.field("Instructions").press("End")
+    user.field("Instructions").press_sequentially(" Look the order up first.")
+    user.press("Fork with this change")
+    expect(user.field("Instructions")).to_have_count(0)
+    user.experiment("Trials", forks=80)
+    expect(user.group("Trials 2")).to_contain_text(re.compile("new instructions.*It is better"))
+    assert inaccessible(tab.page, ".agentsim-gallery") == []
+
+
+def test_the_lit_card_closes_a_transcript(tab):
+    user = User(tab.panel())
+    user.upload("chat.json", b'[{"role": "user", "content": "From a file."}]')
+    expect(user.messages).to_contain_text("From a file.")
+    open_scenario(tab, "support")
+
+
+def test_the_planner_does_not_take_an_unknown_city_for_the_last(tab):
+    user = open_scenario(tab, "trip")
+    user.press("Run")
+    user.sees("idle")
+    user.field("Message").fill("Actually, Paris please")
+    user.press("Run")
+    expect(user.messages).to_contain_text("Where to? I know Lisbon")
+
+
+def test_on_a_phone_and_by_keyboard(tab):
+    tab.page.set_viewport_size(PHONE)
+    user = open_scenario(tab, "trip")
+    assert user.drawer.evaluate("box => box.scrollHeight <= box.clientHeight")
+    user.press("Run")
+    user.sees("idle")
+    user.press("Reset")
+    user.button(SCENARIOS["trip"].message).press("Enter")
+    expect(user.button("Step")).to_be_focused()
+    for name in ("Mocks", "Details", "Experiments", "Program", "Repeat guard", "Branches"):
+        user.open_tab(name)
+        assert inaccessible(tab.page, ".agentsim-gallery") == [], name
+    expect(user.group("Differences")).to_contain_text("weather")
+    for part in (user.field("Branch"), user.group("Differences").locator(".as-content").last):
+        assert part.bounding_box()["width"] > 150
+
+    card = tab.page.get_by_role("button", name=SCENARIOS["trip"].title)
+    tab.page.get_by_role("button", name=SCENARIOS["support"].title).press("Tab")
+    expect(card).to_be_focused()
+    expect(card).to_have_css("outline", "rgb(0, 0, 0) solid 3px")

@@ -15,7 +15,7 @@ from agentsim import (
     UsageError,
     load,
 )
-from agentsim.repeats.failures import reads_as_error
+from agentsim.log.failures import reads_as_error
 from agentsim.repeats.watcher import Watcher
 from tests.transcripts.samples import chat
 
@@ -202,3 +202,15 @@ def test_memory_stays_bounded_with_many_sub_agents():
     finally:
         tracemalloc.stop()
     assert late < 1.2 * early
+
+
+def test_a_count_of_errors_goes_on_past_the_call_that_the_guard_reports():
+    rooms = ["Attic", "Library", "Studio", "Studio", "Studio"]
+    messages = []
+    for number, room in enumerate(rooms):
+        function = {"name": "book", "arguments": {"room": room}}
+        messages.append(
+            {"role": "assistant", "tool_calls": [{"id": f"{number}", "function": function}]}
+        )
+        messages.append({"role": "tool", "tool_call_id": f"{number}", "content": "Error: no"})
+    assert "book failed 5 times" in load(messages).findings[0].text

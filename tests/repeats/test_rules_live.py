@@ -14,7 +14,7 @@ from agentsim import (
     UsageError,
     call,
 )
-from agentsim.repeats.watcher import with_detections
+from agentsim.repeats.watcher import marked
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def test_by_default_rules_report_live_what_they_would_on_a_recording(play):
     sim, status, ran = play(keys)
     assert (status, ran, set(levels(sim))) == ("idle", keys, {"notice"})
     assert [finding.rule for finding in sim.findings] == ["cycle", "same_error", "no_progress"]
-    assert list(with_detections(sim.events, RepeatPolicy())) == list(sim.events)
+    assert list(marked(sim.events, RepeatPolicy())) == list(sim.events)
 
 
 def test_an_enforced_cycle_is_warned_about_and_then_ended(play):

@@ -1,5 +1,7 @@
 import ast
+import importlib
 import os
+import re
 import runpy
 import subprocess
 import sys
@@ -8,14 +10,17 @@ import pytest
 
 from agentsim import (
     Agent,
+    Sandbox,
     Simulator,
     ToolContext,
     ToolError,
     UsageError,
+    adapt,
     call,
     export_test,
     sequence,
 )
+from agentsim.demos import refund_agent
 from tests.kit import WAIT, counted, scripted
 
 HOSTILE = '"""\'\'\'\n{0}{name}\\\x00\u202e\ud800__import__("os").mkdir("pwned")#'
@@ -56,6 +61,7 @@ def shop(tmp_path, monkeypatch):
 def pytest_in(folder):
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
     command = [sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+    command += ["-p", "no:langsmith_plugin"]  # It comes with LangChain, and loads for a second.
     return subprocess.run(
         command, cwd=folder, env=environment, capture_output=True, text=True, timeout=2 * WAIT
     )
@@ -131,3 +137,49 @@ def test_what_a_literal_cannot_say_is_left_to_the_recording(shop, tmp_path):
     exported = runpy.run_path(str(export_test(shop, tmp_path / "test_shop.py")))
     assert list(exported["MOCKS"]) == ["note"]
     exported["test_shop"]()
+
+
+THEIRS = """
+from pydantic_ai import Agent, RunContext
+from pydantic_ai.models.test import TestModel
+
+def price(context: RunContext[dict], item: str):
+    "Look up a price."
+    return context.deps["price"]
+
+agent = Agent(TestModel(model_name="small"), tools=[price], instructions="Be brief.")
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("Be brief.", "Be rude."), ("small", "large"), ("a price", "the cost")]
+)
+def test_it_keeps_its_options_finds_its_module_and_sees_a_changed_request(
+    tmp_path, monkeypatch, old, new
+):
+    pytest.importorskip("pydantic_ai")
+    source, tests = tmp_path / "source/their_shop.py", tmp_path / "tests"
+    for folder in (source.parent, tests):
+        folder.mkdir()
+    source.write_text(THEIRS, encoding="utf-8")
+    monkeypatch.syspath_prepend(source.parent)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setitem(sys.modules, "their_shop", None)
+    del sys.modules["their_shop"]
+    agent = importlib.import_module("their_shop").agent
+    with Simulator(adapt(agent, deps={"price": 3})) as sim:
+        sim.run("How much?")
+        path = export_test(sim, tests / "test_shop.py")
+    assert str(tmp_path) not in path.read_text(encoding="utf-8")
+    runpy.run_path(str(path))["test_shop"]()
+    source.write_text(THEIRS.replace(old, new), encoding="utf-8")
+    red = pytest_in(tests).stdout
+    assert re.search(rf"(?s)1 is not the one.*- \w+: .*{old}.*\+ \w+: .*{new}.*overwrite=True", red)
+
+
+def test_a_test_in_a_sandbox(tmp_path):
+    with Simulator(Sandbox(refund_agent)) as sim:
+        sim.run("Refund order A17.")
+        path = export_test(sim, tmp_path / "test_refund.py")
+    assert "agent=Sandbox(refund_agent)" in path.read_text(encoding="utf-8")
+    runpy.run_path(str(path))["test_refund"]()

@@ -102,7 +102,7 @@ def test_a_case_that_hangs_or_cannot_be_judged_is_one_row():
         success=lambda run: 1 / values(run)[0] == 1,
         progress=False,
     )
-    assert judged.outcome.tolist() == ["finished", "gave up", "crashed"]
+    assert judged.outcome.tolist() == ["finished", "failed", "crashed"]
 
 
 def test_a_mistake_that_every_case_shares_is_an_error():

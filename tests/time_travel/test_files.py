@@ -14,6 +14,7 @@ from agentsim import Event, FormatError, Simulator, TranscriptWarning, call, loa
 from tests.kit import WAIT, counted, outputs, scripted, values
 
 VERSION_1 = Path(__file__).with_name("version_1.jsonl")
+VERSION_2 = Path(__file__).with_name("version_2.jsonl")
 
 
 def agent():
@@ -36,9 +37,45 @@ def test_a_version_1_file_loads_for_ever(simulate):
     )
 
 
-def test_the_manual_documents_every_field():
-    page = (Path(__file__).parents[2] / "docs/file-format.md").read_text(encoding="utf-8")
-    assert [f.name for f in dataclasses.fields(Event) if f"| `{f.name}` |" not in page] == []
+def test_a_version_2_file_loads_for_ever(simulate, tmp_path):
+    recording = load(VERSION_2)
+    recording.save(again := tmp_path / "again.jsonl", branches=True)
+    old, new = ([*map(json.loads, path.read_bytes().splitlines())] for path in (VERSION_2, again))
+    assert new == old
+    request = recording.request(4)
+    assert (request.model, request.settings, request.exact) == ("small", {"temperature": 0}, True)
+    assert [m["role"] for m in request.messages] == ["system", "user", "assistant", "tool", "tool"]
+    assert (recording.stale_replies, len(recording.branches)) == ([1, 4], 1)
+    assert recording.model_calls.reasoning[0] == "Both are needed."
+    sim = simulate.replay(recording)
+    sim.run()
+    assert sim.diff(recording).empty
+
+
+@pytest.mark.parametrize(
+    ("change", "says"),
+    [
+        ({"base": 99}, "its base, step 99, is no earlier request"),
+        ({"messages": [[0, 50]]}, "item 1 of field 'messages' cannot be read"),
+        ({"messages": [{"output_of": 99}]}, "item 1 of field 'messages' cannot be read"),
+        ({"tools": ["lookup"]}, "needs a name"),
+        ({"row": "first"}, "field 'row' has the wrong type"),
+        ({"headers": {}}, "unknown field 'headers'"),
+        ({"parent": 9}, "its parent, step 9"),
+    ],
+)
+def test_a_damaged_request_is_refused_with_the_place(tmp_path, change, says):
+    lines = VERSION_2.read_text(encoding="utf-8").splitlines()
+    lines[2] = json.dumps(json.loads(lines[2]) | change)
+    (tmp_path / "run.jsonl").write_text("\n".join(lines), encoding="utf-8")
+    with pytest.raises(FormatError, match=f"line 3: .*{says}"):
+        load(tmp_path / "run.jsonl")
+
+
+def test_every_field_is_documented():
+    assert [
+        f.name for f in dataclasses.fields(Event) if f"- `{f.name}` (" not in Event.__doc__
+    ] == []
 
 
 def rewritten(tmp_path, change):
@@ -52,7 +89,7 @@ def rewritten(tmp_path, change):
 @pytest.mark.parametrize(
     ("line", "text", "says"),
     [
-        (0, '{"format": "agentsim", "version": 2}', "line 1: .*version 2, from a newer agentsim"),
+        (0, '{"format": "agentsim", "version": 3}', "line 1: .*version 3, from a newer agentsim"),
         (2, '{"kind": "mess', "line 3: not valid JSON"),
         (2, "[]", "line 3: an event must be an object"),
         (2, '{"kind": "nap", "step": 1, "turn": 1, "agent": "a"}', "line 3: field 'kind'"),
@@ -75,7 +112,7 @@ def test_a_file_cut_at_any_byte_of_its_last_line_loads_with_a_warning(simulate, 
     whole = path.read_bytes()
     for end in range(whole.rindex(b"\n", 0, -1) + 2, len(whole) - 1):
         path.write_bytes(whole[:end])
-        with pytest.warns(TranscriptWarning, match="line 3"):
+        with pytest.warns(TranscriptWarning, match="line 4"):
             assert load(path).events == sim.events[:1]
 
 
@@ -193,3 +230,55 @@ def test_two_simulators_can_share_a_journal_and_it_survives_deletion(simulate, t
 def test_a_path_that_is_none(simulate, path):
     with pytest.raises(FormatError, match="Cannot write"):
         simulate(agent()).save(path)
+
+
+def test_a_journal_cut_at_any_byte_and_then_used_again_keeps_every_finished_step(tmp_path):
+    path, greeter = tmp_path / "run.jsonl", scripted("Tschüß 😀")
+
+    def converse():
+        with Simulator(greeter, journal=path) as sim:
+            sim.run("Grüße")
+        return sim.events
+
+    first, whole = converse(), path.read_bytes()
+    for end in range(whole.rindex(b"\n", 0, -1) + 2, len(whole) - 1):
+        # The second writer may have been killed too, early in its header.
+        path.write_bytes(whole[:end] + b'\n{"form' * (end % 2))
+        second = converse()
+        with pytest.warns(TranscriptWarning, match="cut short"):
+            assert [run.events for run in load_all(path)] == [first[:1], second]
+
+
+KILLED_SAVE = """
+import os, sys
+from agentsim import Recording
+os.fsync = lambda _: (print(flush=True), sys.stdin.read())
+Recording([]).save(sys.argv[1])
+"""
+
+
+def test_the_next_save_removes_the_draft_of_a_killed_one_but_not_of_a_live_one(simulate, tmp_path):
+    sim, path = simulate(agent()), tmp_path / "run.jsonl"
+    anybodys, released = tmp_path / ".0123456789ab.tmp", tmp_path / ".ba9876543210.tmp"
+    anybodys.write_text("mine")
+    released.write_bytes(VERSION_1.read_bytes()[:300])
+    command = [sys.executable, "-c", KILLED_SAVE, tmp_path / "other.jsonl"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        child.stdout.readline()
+        sim.save(path)
+        assert len(set(tmp_path.iterdir()) - {path, anybodys}) == 1
+        child.kill()
+    sim.save(path)
+    assert set(tmp_path.iterdir()) == {path, anybodys}
+
+
+@pytest.mark.parametrize("levels", [200, 201])
+def test_nesting_past_the_limit_is_warned_of(tmp_path, recwarn, levels):
+    deep = "[" * levels + "]" * levels
+    note = f'{{"kind": "error", "step": 1, "turn": 1, "agent": "a", "output": {deep}}}'
+    run = load(rewritten(tmp_path, lambda lines: lines.insert(2, note)))
+    warned = ["line 3: what is nested deeper than 200" in str(w.message) for w in recwarn]
+    assert (warned, "too deeply" in str(run.events[1].output)) == (
+        [True] * (levels - 200),
+        levels > 200,
+    )

@@ -160,7 +160,7 @@ def test_state_is_restored_and_a_tool_can_opt_into_running_again(simulate):
     )
     sim.run("go")
     assert (sim.state, values(sim)) == ({"cart": ["tea", "jam", "rye"]}, [1, 1, 2, 3])
-    assert "context" not in sim._core.session.gate.chats[1].tools[0].parameters["properties"]
+    assert "context" not in sim.request(1).tools[0].parameters["properties"]
     assert sim.rewind(at=5).state == {"cart": ["tea"]}
     assert (sim.rewind(at=4).state, len(connections), values(sim)) == ({"empty": True}, 3, [1])
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import sys
 import threading
 from collections import Counter
 
@@ -12,7 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from agentsim import Agent, Simulator, StateError, Toolset, call, mock_tools
 from agentsim.engine.runners import loop_thread
-from tests.kit import outputs
+from tests.kit import interrupted_at, outputs
 
 SCOPES = ["context", "a", "b", "simulator"]
 pick = st.integers(0, 1000)
@@ -166,6 +167,17 @@ class Machine(RuleBasedStateMachine):
             sim.close() if close else sim.stop()
             self.tools.hangs = False
             assert close or work[0] in sim.pending
+
+    @precondition(lambda self: sys.gettrace() is None)
+    @rule(number=pick, line=st.integers(0, 150), command=st.sampled_from(["step", "run", "rewind"]))
+    def ctrl_c(self, number, line, command):
+        sim, on = self.choose(number)
+        if sim.status == "paused":
+            context = contextvars.Context()
+            context.run(released_with.set, "simulator" if "simulator" in on else "real")
+            with contextlib.suppress(KeyboardInterrupt), interrupted_at(line):
+                context.run(getattr(sim, command))
+            sim.stop()  # The command may have been handed over already.
 
     @precondition(lambda self: len(self.sims) > 1)
     @rule(number=pick)

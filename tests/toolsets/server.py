@@ -41,13 +41,15 @@ def text(words, **fields):
 
 
 async def list_tools(context, params):
-    start = int(params.cursor) if params and params.cursor else 0
+    cursor = params and params.cursor
+    start = 0 if cursor is None else int(cursor or PAGE)  # The second page's cursor is empty.
     report(f"page {start}")
     tools = [types.Tool(name=n, description=f"Does {n}.", input_schema=SCHEMA) for n in names]
-    following = "0" if "--circle" in sys.argv else str(start + PAGE)
-    more = start + PAGE < len(names)
+    following = "0" if "--circle" in sys.argv else str(start + PAGE).replace("3", "")
     return types.ListToolsResult(
-        tools=tools[start : start + PAGE], next_cursor=following if more else None
+        tools=tools[start : start + PAGE],
+        next_cursor=following if start + PAGE < len(names) else None,
+        ttl_ms=0 if "--stale" in sys.argv else 3_600_000,
     )
 
 
@@ -80,6 +82,8 @@ async def call_tool(context, params):
             signal.pause()
         case "grow":
             names.append("grown")
+            if "--stale" in sys.argv:
+                return text("grew, and told nobody")
             if LEGACY:
                 await context.session.send_tool_list_changed()
             await bus.publish(ToolsListChanged())

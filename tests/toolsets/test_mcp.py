@@ -82,7 +82,9 @@ LINK = {"type": "resource_link", "uri": "file:///a", "name": "a"}
         ([text('{"result": 5}')], {"result": 5}, {"result": 5}),
         ([IMAGE], None, "[image/png, 5 bytes]"),
         ([text("see"), IMAGE], None, ["see", "[image/png, 5 bytes]"]),
-        ([text("n"), IMAGE], {"n": 1}, [{"n": 1}, "[image/png, 5 bytes]"]),
+        ([text("n"), IMAGE], {"n": 1}, [{"n": 1}, "n", "[image/png, 5 bytes]"]),
+        ([text('{"n":1}'), text("It is stale.")], {"n": 1}, [{"n": 1}, "It is stale."]),
+        ([text("a"), text("2")], {"result": ["a", 2]}, ["a", 2]),
         ([LINK], None, LINK),
     ],
 )
@@ -134,6 +136,13 @@ def test_a_changed_list_is_fetched_again_and_prefix_and_timeout_apply(servers, f
         use(sim, "db_grow")
         assert "no result within 2 seconds" in use(sim, "db_work", job="a").output
         assert "db_grown" in offered(sim)
+
+
+def test_a_list_with_no_time_to_live_is_fetched_each_time(servers):
+    with by_hand(servers.stdio("--stale")) as sim:
+        assert "grown" not in offered(sim)
+        assert use(sim, "grow").output == "grew, and told nobody"
+        assert "grown" in offered(sim)
 
 
 def test_a_server_that_dies_mid_call_gives_errors_and_is_started_again(servers):

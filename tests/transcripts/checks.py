@@ -52,7 +52,7 @@ def assert_keeps_the_rules(run):
 
 
 def assert_survives_saving(run):
-    saved = b"".join([native.header_line(run.metadata), *map(native.event_line, run.events)])
+    saved = b"".join(native.lines(native.Run(run.events, run.metadata)))
     again = load(io.BytesIO(saved))
     assert again.events == run.events
     assert again.metadata == run.metadata

@@ -244,13 +244,10 @@ def jaeger(rounds):
     return {"data": [{"traceID": "t", "spans": spans}]}
 
 
-WRITERS = {
-    writer.__name__: writer
-    for writer in (
-        *(openai_chat, openai_responses, anthropic_messages, claude_code, adk_session, langchain),
-        *(livekit, pydantic_ai, atif, swe_agent, tau_bench, tau2_bench, otel_genai, otlp, jaeger),
-    )
-}
+WRITERS = (
+    *(openai_chat, openai_responses, anthropic_messages, claude_code, adk_session, langchain),
+    *(livekit, pydantic_ai, atif, swe_agent, tau_bench, tau2_bench, otel_genai, otlp, jaeger),
+)
 
 
 def as_lines(records):

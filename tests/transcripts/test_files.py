@@ -12,7 +12,8 @@ import pytest
 from agentsim import FormatError, RepeatPolicy, TranscriptWarning, UsageError, load, load_all
 from agentsim.formats import decoding
 from tests.transcripts import samples
-from tests.transcripts.samples import WRITERS, as_lines
+from tests.transcripts.samples import as_lines
+from tests.transcripts.writers import WRITERS
 
 pytestmark = pytest.mark.filterwarnings("error::agentsim.TranscriptWarning")
 
@@ -67,7 +68,7 @@ def test_a_run_shares_nothing_with_the_objects_that_it_was_read_from():
         (b'{"role": "user"}\n{"role": oops}\n{}', ", line 2, column 10: .* at `oops}`"),
         ('[\n"Köln"]'.encode("cp1252"), ", line 2: byte 4 is not UTF-8"),
         (gzip.compress(b"[]" * 99)[:-9], ": the gzip data is damaged or cut short"),
-        (b"PK\x03\x04", " is a zip archive"),
+        (b"PK\x03\x04", ": the zip archive is damaged"),
         (b"[" * 201 + b"]" * 201, ", line 1: nested deeper than the limit of 200"),
         (b"[" * 10**6, ", line 1: nested deeper than the limit of 200"),
         (b"[" + b"9" * 10**5 + b"]", ", line 1: a number has too many digits"),

@@ -8,7 +8,8 @@ import pytest
 from agentsim import FormatError, TranscriptWarning, load, load_all
 from tests.transcripts import checks, samples
 from tests.transcripts.checks import calls, outputs, said
-from tests.transcripts.samples import ANSWER, QUESTION, WRITERS, as_lines, chat_call
+from tests.transcripts.samples import ANSWER, QUESTION, as_lines, chat_call
+from tests.transcripts.writers import OTHER_SPELLINGS, WRITERS
 
 pytestmark = pytest.mark.filterwarnings("error::agentsim.TranscriptWarning")
 
@@ -16,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("error::agentsim.TranscriptWarning")
 @pytest.mark.parametrize("name", WRITERS)
 def test_every_format_tells_the_same_story(name):
     run = load(json.dumps(WRITERS[name](4)).encode())
-    assert run.metadata["format"] == ("otel_genai" if name in ("otlp", "jaeger") else name)
+    assert run.metadata["format"] == OTHER_SPELLINGS.get(name, name)
     assert said(run) == [("user", QUESTION), ("agent", ANSWER)]
     assert [
         (call.arguments, output.output, output.is_error)

@@ -14,7 +14,7 @@ import pytest
 
 from agentsim import FormatError, load, load_all
 from agentsim.formats import native
-from tests.transcripts import checks, samples, variants
+from tests.transcripts import checks, samples, variants, writers
 
 ROUNDS = 250 * int(os.environ.get("AGENTSIM_FUZZ", "1"))
 MOST_BYTES = 8 * 2**20
@@ -31,11 +31,11 @@ pytestmark = [
 
 def saved(rounds):
     run = load(samples.chat("hi", *[("poll", {}, "no")] * rounds))
-    lines = [native.header_line(run.metadata), *map(native.event_line, run.events)]
+    lines = list(native.lines(native.Run(run.events, run.metadata)))
     return list(map(json.loads, lines))
 
 
-WRITERS = {**samples.WRITERS, "agentsim": saved}
+WRITERS = {**writers.WRITERS, "agentsim": saved}
 
 
 def slots(data):
@@ -118,7 +118,7 @@ def loads(content, *, is_ours):
 def test_mutated_data(name):
     rng, loaded = random.Random(name), 0
     for _ in range(ROUNDS):
-        data = WRITERS[name](3)
+        data = json.loads(json.dumps(WRITERS[name](3)))  # Writers share their constants.
         for _ in range(rng.randint(1, 4)):
             mutate(data, rng)
         loaded += loads(encode(data, rng), is_ours=name == "agentsim")

@@ -90,3 +90,28 @@ def test_the_rules_flag_more_failed_runs_than_the_guard(shared, corpus):
     failed, solved = flagged(corpus)
     assert failed >= 26
     assert solved <= 6
+
+
+LOGS = [
+    *("bedrock", "codex", "gemini_cli", "inspect", "langfuse", "langsmith", "mini_swe_agent"),
+    *("openhands", "openinference", "pydantic_ai", "vcr"),
+]
+
+
+@pytest.mark.parametrize("folder", LOGS)
+def test_the_logs_of_other_tools(shared, folder, tmp_path, recwarn):
+    expected = json.loads((shared / "logs/expected.json").read_text())
+    assert {name.split("/")[0] for name in expected} == set(LOGS)
+    for name in (name for name in expected if name.startswith(f"{folder}/")):
+        runs, facts = load_all(shared / "logs" / name), expected[name]
+        summary, run = runs.summary(), runs[0]
+        counts = {"runs": len(runs), "calls": summary.calls.sum(), "errors": summary.errors.sum()}
+        assert counts == {key: facts[key] for key in counts}, name
+        assert sorted({call[0] for call in checks.exchanges(run)}) == facts["tools"], name
+        assert not any("<think" in text for agent, text in checks.said(run) if agent != "system")
+        run.save(tmp_path / "run.jsonl")
+        again = load(tmp_path / "run.jsonl")
+        assert again.model_calls.equals(run.model_calls), name
+        assert all(again.request(n) == run.request(n) for n in run.model_calls.step), name
+    # One file is an excerpt, with a result whose call was cut.
+    assert len(recwarn.list) == (folder == "openhands"), [str(w.message) for w in recwarn]

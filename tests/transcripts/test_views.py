@@ -1,6 +1,7 @@
 """Summaries of one run or many, and the picture."""
 
 import io
+import re
 
 import pytest
 
@@ -141,3 +142,23 @@ def test_any_name_can_be_drawn_and_a_notebook_gets_an_image():
     for figure in run.plot(), Recording([]).plot():
         assert DisplayFormatter().format(figure)[0]["image/png"]
     assert run.plot().axes[0].get_yticklabels()[2].get_text() == r"$\nosuch{$"
+
+
+def test_many_runs_display_with_their_loops_first_and_no_nan():
+    answer = "A long answer. " * 10 + "The end."
+    calm = [*chat("hi"), {"role": "assistant", "content": answer}]
+    page = load_all([calm, chat("go", *[("poll", {}, "no")] * 4)])._repr_html_()
+    assert page.index("poll was called 4 times") < page.index("The end.")
+    assert not {"nan", "na", "none"} & set(
+        re.findall(r"[a-z]+", re.sub("<style.*</style>|<[^>]*>", " ", page, flags=re.S).lower())
+    )
+
+
+def test_a_picture_has_its_own_paper_under_a_dark_style():
+    from matplotlib import image, style
+
+    run = load(chat("go", ("poll", {}, "no")))
+    with style.context(["dark_background", {"savefig.transparent": True}]):
+        dark = run.plot()._repr_png_()
+    assert dark == run.plot()._repr_png_()
+    assert image.imread(io.BytesIO(dark))[0, 0].tolist() == [1, 1, 1, 1]

@@ -1,6 +1,13 @@
+import itertools
+import sys
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from agentsim import Recording, UsageError, call
+from agentsim.views.alignment import matches
+from agentsim.views.diff import align
 from tests.kit import counted, scripted
 
 
@@ -45,3 +52,41 @@ def test_types_and_errors_are_differences(simulate):
         assert len(result(left).diff(result(right))) == 1
     with pytest.raises(UsageError, match="load"):
         result(1).diff("run.jsonl")
+
+
+@pytest.mark.parametrize("arguments", [lambda n: n, lambda n: n % 2], ids=["distinct", "repeated"])
+def test_ten_times_the_rounds_take_ten_times_the_work_when_every_output_differs(
+    simulate, arguments
+):
+    def lines_for(rounds):
+        calls = [call("lookup", n=arguments(n)) for n in range(rounds)]
+        runs = [
+            simulate(scripted(*calls, "done", tools=[counted(result=text)[0]]), repeats=None)
+            for text in ("real", "other")
+        ]
+        for run in runs:
+            run.run("go", max_steps=None)
+        counter = itertools.count()
+
+        def count(*_):
+            next(counter)
+            return count
+
+        sys.settrace(count)
+        try:
+            pairs = align(runs[0].events, runs[1].events)
+        finally:
+            sys.settrace(None)
+        assert [pair.change for pair in pairs[1:-1]] == ["same", "changed"] * rounds
+        return next(counter)
+
+    assert lines_for(1000) < 12 * lines_for(100)
+
+
+@given(*[st.lists(st.integers(0, 150), max_size=200, min_size=60)] * 2)
+def test_matches_are_equal_items_that_never_cross(left, right):
+    found = matches(left, right)
+    assert all(left[i] == right[j] for i, j in found)
+    assert all(a < c and b < d for (a, b), (c, d) in itertools.pairwise(found))
+    assert bool(found) == bool({*left} & {*right})
+    assert len(matches(left, [*left[:30], -1, *left[30:]])) == len(left)

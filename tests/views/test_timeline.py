@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from agentsim import Agent, Recording, Reply, ToolCall, Usage, call
-from agentsim.views.rows import as_lines, look
+from agentsim.views.rows import as_lines, rows_of
 from tests.kit import counted, scripted
 
 HOSTILE = '<img src=x onerror="alert(1)"></table><script>1</script>\x1b[2J$x$'
@@ -43,7 +43,7 @@ def test_values_are_python_values_and_unknown_is_na(sim):
 
 
 def test_rows_are_told_apart_without_colour(sim):
-    looks = {look(event) for event in sim.events}
+    looks = {row.look for row in rows_of(sim.events)}
     assert {row.style for row in looks} >= {"call", "output", "mock", "error", "repeat", "guard"}
     assert len({row.sign for row in looks}) == len({row.label for row in looks}) == len(looks)
     assert all(f"{row.sign} {row.label}" in sim.styled.to_html() for row in looks)

@@ -1,6 +1,7 @@
 """A Google ADK agent, workflow or app in a simulator."""
 
 import copy
+import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any
@@ -11,6 +12,8 @@ from google.adk.apps import App
 from google.adk.artifacts import InMemoryArtifactService
 from google.adk.flows.llm_flows.extensions._agent_transfer import _get_transfer_targets
 from google.adk.memory import InMemoryMemoryService
+from google.adk.models import BaseLlm
+from google.adk.plugins import BasePlugin
 from google.adk.runners import Runner
 from google.adk.sessions import InMemorySessionService
 from google.adk.tools.agent_tool import AgentTool
@@ -23,17 +26,26 @@ from google.adk.workflow._base_node import BaseNode, _walk_static_nodes
 from google.adk.workflow._tool_node import _ToolNode
 from google.genai import types
 
-from agentsim.adapters.adk.hooks import FRAMEWORK, hold_toolsets
-from agentsim.adapters.common.link import Link
-from agentsim.adapters.common.survey import referred_to
-from agentsim.engine.adapter import Adapter, Conversation
+from agentsim.adapters.adk.hooks import FRAMEWORK, hold_toolsets, is_news
+from agentsim.adapters.adk.messages import gate_id
+from agentsim.adapters.adk.patches import FILTERED_LOGGERS, PATCHES
+from agentsim.adapters.common.patching import apply
+from agentsim.adapters.common.runs import AgentRun
+from agentsim.adapters.common.survey import may_catch, referred_to
+from agentsim.engine.adapter import Adapter, Conversation, Stateful
 from agentsim.engine.invocation import Invocation
 from agentsim.engine.resources import Resources
 from agentsim.errors import UsageError
+from agentsim.log.replies import ToolCall
 from agentsim.mocks.catalog import ToolEntry
 
 _SESSION = "agentsim"
+_CONFIRM = "adk_request_confirmation"
 _NO_CALL = "the model's provider or ADK runs it, with no call that could be held"
+
+apply(PATCHES)
+for _logger in FILTERED_LOGGERS:
+    _logger.addFilter(is_news)
 
 
 class ADKAdapter(Adapter):
@@ -96,6 +108,28 @@ class ADKAdapter(Adapter):
                 found += [_entry(member, tool) for tool in await toolset.get_tools_with_prefix()]
         return found
 
+    def is_plain(self) -> bool:
+        """Whether the root is a model's loop whose requests nothing of the user's is handed."""
+        root, app = self.root, self.app
+        return (
+            type(root) is LlmAgent
+            and not (root.before_model_callback or app.plugins or app.events_compaction_config)
+            and all(inspect.isroutine(tool) or type(tool) is FunctionTool for tool in root.tools)
+        )
+
+    def has_handler(self) -> bool:
+        """Whether a callback, a plugin, a retry or an agent's own code might take a failure."""
+        hook = "on_model_error_callback"
+        members = list(self._members())
+        own_code = [
+            getattr(m, "_run_async_impl", None) or getattr(m, "_func", None) for m in members
+        ]
+        return (
+            any(getattr(type(p), hook) is not getattr(BasePlugin, hook) for p in self.app.plugins)
+            or any(getattr(m, hook, None) or m.retry_config for m in members)
+            or may_catch([getattr(f, "__func__", f) for f in own_code], apart=(BaseNode, BaseLlm))
+        )
+
     def _members(self) -> Iterator[Any]:
         """Each agent and node: below the root, wrapped as a tool, or that a tool refers to."""
         members = list(_walk_static_nodes(self.root))
@@ -119,33 +153,75 @@ def _entry(agent: Any, tool: Any) -> ToolEntry:
     return ToolEntry(agent.name, tool.name, tool.description, agent, _NO_CALL if hosted else None)
 
 
-class _Talk(Conversation):
+def _result_of(event: Any) -> Any:
+    if event.output is not None or not (event.content and event.is_final_response()):
+        return event.output
+    return "".join(p.text for p in event.content.parts or () if p.text and not p.thought) or None
+
+
+def _asks_in(event: Any) -> list[types.FunctionCall]:
+    return [call for call in event.get_function_calls() if call.name == _CONFIRM]
+
+
+async def _confirmations(run: AgentRun, asks: list[types.FunctionCall]) -> list[types.Part]:
+    """ADK has no place for a reason, except in the payload that a tool's own code may read."""
+    originals = [(ask.args or {})["originalFunctionCall"] for ask in asks]
+    calls = [ToolCall(c["name"], c.get("args", {}), gate_id(c.get("id"))) for c in originals]
+    parts = []
+    for ask, (approved, reason) in zip(asks, await run.approvals(calls), strict=True):
+        answer = {"confirmed": approved, "payload": {"reason": reason} if reason else None}
+        response = types.FunctionResponse(id=ask.id, name=_CONFIRM, response=answer)
+        parts.append(types.Part(function_response=response))
+    return parts
+
+
+class _Talk(Stateful):
     def __init__(self, adapter: ADKAdapter) -> None:
-        self._adapter = adapter
+        self._adapter, self._sessions = adapter, InMemorySessionService()
         self._runner: Runner | None = None
         self.is_workflow = not isinstance(adapter.root, BaseAgent)
 
-    async def turn(self, text: str, gate: Invocation) -> None:
-        adapter = self._adapter
+    def state(self) -> dict[str, Any]:
+        adapter, kept = self._adapter, self._sessions
+        app, user = adapter.app.name, adapter.user_id
+        if (session := kept.sessions.get(app, {}).get(user, {}).get(_SESSION)) is None:
+            return adapter.state
+        shared = {"app": kept.app_state.get(app), "user": kept.user_state.get(app, {}).get(user)}
+        return session.state | {
+            f"{scope}:{key}": value
+            for scope, state in shared.items()
+            for key, value in (state or {}).items()
+        }
+
+    async def turn(self, text: str, gate: Invocation) -> Any:
+        adapter, result, parts = self._adapter, None, [types.Part(text=text)]
         self._runner = self._runner or await self._open()
-        with Link(FRAMEWORK, gate, self).bound() as link:
-            events = self._runner.run_async(
-                user_id=adapter.user_id,
-                session_id=_SESSION,
-                new_message=types.Content(role="user", parts=[types.Part(text=text)]),
-                run_config=adapter.run_config,
-            )
-            try:
-                async with aclosing(events):
-                    async for event in events:
-                        if event.actions.requested_tool_confirmations:
-                            link.awaits_approval()
-            except LlmCallsLimitExceededError as error:
-                link.capped(error, "adapt(agent, run_config=RunConfig(max_llm_calls=...))")
+        with AgentRun(FRAMEWORK, gate, self).bound() as run:
+            run.handlers.append(adapter.has_handler)
+            run.grows_only = adapter.is_plain()
+            while parts:
+                events = self._runner.run_async(
+                    user_id=adapter.user_id,
+                    session_id=_SESSION,
+                    new_message=types.Content(role="user", parts=parts),
+                    run_config=adapter.run_config,
+                )
+                asks: list[types.FunctionCall] = []
+                try:
+                    async with aclosing(events):
+                        async for event in events:
+                            if event.long_running_tool_ids:
+                                asks += _asks_in(event)
+                            if (given := _result_of(event)) is not None:
+                                result = given
+                except LlmCallsLimitExceededError as error:
+                    run.capped(error, "adapt(agent, run_config=RunConfig(max_llm_calls=...))")
+                    return None
+                parts = await _confirmations(run, asks) if asks else []
+        return result
 
     async def _open(self) -> Runner:
-        adapter = self._adapter
-        sessions = InMemorySessionService()
+        adapter, sessions = self._adapter, self._sessions
         await sessions.create_session(
             app_name=adapter.app.name,
             user_id=adapter.user_id,

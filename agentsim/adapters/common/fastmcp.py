@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from agentsim.adapters.common.hooks import intercept
+from agentsim.adapters.common.patching import Patch, apply
 from agentsim.adapters.common.sharing import (
     hold,
     is_elsewhere,
@@ -29,24 +29,30 @@ _holder = contextvars.ContextVar("agentsim_fastmcp_holder", default=None)
 def connections_held_by(resources: Resources) -> Iterator[None]:
     """A server that is started in this block ends when its last simulator closes."""
     if "fastmcp.client" in sys.modules:
-        _install_hooks()
+        _patch()
     outer = _holder.get()
     _holder.set(resources)
     try:
         yield
     finally:
-        _holder.set(outer)
+        if _holder.get() is resources:  # A generator may be closed from another context.
+            _holder.set(outer)
 
 
 @functools.cache
-def _install_hooks() -> None:
+def _patch() -> None:
     from fastmcp import Client
     from fastmcp.client.transports import StdioTransport
 
+    held, never = _holder.get, "A connection on another loop would never answer."
+    patches = [
+        Patch(Client, "_connect", _enter, held, never),
+        Patch(Client, "_await_with_session_monitoring", _request, held, never),
+    ]
     if hasattr(StdioTransport, "_reset"):  # Older ones cannot move a connection between loops.
-        intercept(StdioTransport, "connect", _holder.get)(_connect)
-    intercept(Client, "_connect", _holder.get)(_enter)
-    intercept(Client, "_await_with_session_monitoring", _holder.get)(_request)
+        why = "A server's process ends with the last simulator that uses it."
+        patches.append(Patch(StdioTransport, "connect", _connect, held, why))
+    apply(patches)
 
 
 def _connect(resources: Resources, original: Any, transport: Any, **options: Any) -> Any:

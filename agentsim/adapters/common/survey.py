@@ -4,8 +4,12 @@ import contextlib
 import functools
 import sys
 import types
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+from agentsim.engine.handlers import catches
+
+T = TypeVar("T")
 
 _MAX_DEPTH = 8
 _MAX_ITEMS = 200
@@ -13,6 +17,9 @@ _LEAVES = (str, bytes, int, float, type, types.ModuleType, type(None))
 _NOT_SEARCHED = sys.stdlib_module_names - {"types", "__main__"}
 # No agent of a user's is among the globals of these.
 _LIBRARIES = {"langchain", "langchain_core", "langgraph", "livekit", "pydantic", "pydantic_ai"}
+_CLIENTS = {"agentsim", "anthropic", "httpx", "httpx2", "openai"}
+_NOT_THE_USERS = _LIBRARIES | _CLIENTS | _NOT_SEARCHED | {"agents", "google", "types"}
+_RETRIERS = {"backoff", "stamina", "tenacity", "with_fallbacks", "with_retry"}
 
 
 def referred_to(roots: Iterable[object], kinds: tuple[type, ...]) -> Iterator[tuple[str, Any]]:
@@ -20,7 +27,35 @@ def referred_to(roots: Iterable[object], kinds: tuple[type, ...]) -> Iterator[tu
 
     This only lets a mock be checked before the run. The hooks see an agent that it misses.
     """
-    level, wanted = [("", root) for root in roots], frozenset(kinds)
+    wanted = frozenset(kinds)
+    return _walk(roots, lambda thing: not wanted.isdisjoint(type(thing).__mro__))
+
+
+def objects_of(roots: Iterable[object], made_of: Callable[[object], T | None]) -> list[T]:
+    """What `made_of` makes of the objects that `roots` lead to. It passes over the rest."""
+    made: dict[int, T | None] = {}
+    found = _walk(roots, lambda thing: made.setdefault(id(thing), made_of(thing)) is not None)
+    return [each for _, thing in found if (each := made[id(thing)]) is not None]
+
+
+def names_in(roots: Iterable[object]) -> set[str]:
+    """The names and texts in the user's code that `roots` lead to."""
+    names: set[str] = set()
+
+    def note(thing: Any) -> bool:
+        if type(thing) is types.FunctionType and _is_the_users_function(thing):
+            for code in _codes(thing.__code__):
+                texts = (value for value in code.co_consts if isinstance(value, str))
+                names.update(code.co_names, code.co_varnames, code.co_freevars, texts)
+        return False
+
+    for _ in _walk(roots, note):
+        pass
+    return names
+
+
+def _walk(roots: Iterable[object], ends_at: Callable[[Any], bool]) -> Iterator[tuple[str, Any]]:
+    level = [("", root) for root in roots]
     seen: dict[int, object] = {}
     for depth in range(_MAX_DEPTH + 1):
         below: list[tuple[str, object]] = []
@@ -28,11 +63,72 @@ def referred_to(roots: Iterable[object], kinds: tuple[type, ...]) -> Iterator[tu
             if issubclass(type(thing), _LEAVES) or id(thing) in seen:
                 continue
             seen[id(thing)] = thing
-            if not wanted.isdisjoint(type(thing).__mro__):
+            if ends_at(thing):
                 yield name, thing
-            elif depth < _MAX_DEPTH:
+            elif depth < _MAX_DEPTH and _package(type(thing)) not in _CLIENTS - {"agentsim"}:
                 below += _parts(thing)
         level = below
+
+
+def may_catch(
+    roots: Iterable[object],
+    is_handler: Callable[[Any], object] = lambda _: False,
+    apart: tuple[type, ...] = (),
+) -> bool:
+    """Whether `roots` lead to code of the user's that catches errors, or to a framework's handler.
+
+    What is in an instance of `apart` is not looked at. It errs towards yes, as `catches` does.
+    """
+    level = list(roots)
+    seen: dict[int, object] = {}
+    for _ in range(_MAX_DEPTH + 1):
+        below: list[object] = []
+        for thing in level:
+            kind = type(thing)
+            if issubclass(kind, _LEAVES) or id(thing) in seen:
+                continue
+            seen[id(thing)] = thing
+            if is_handler(thing) or _is_a_catcher(thing):
+                return True
+            if set(apart).isdisjoint(kind.__mro__) and _package(kind) not in _CLIENTS:
+                below += [part for _, part in _parts(thing)]
+                below += [m for c in kind.__mro__ if _is_the_users(c) for m in vars(c).values()]
+        level = below
+    return False
+
+
+def _is_a_catcher(thing: Any) -> bool:
+    if type(thing) is not types.FunctionType:
+        return _package(type(thing)) in _RETRIERS
+    return is_a_handler((str(thing.__globals__.get("__name__")), thing.__code__))
+
+
+def is_a_handler(function: tuple[str, types.CodeType]) -> bool:
+    """For a function, given as its module's name and its code."""
+    package, code = function[0].partition(".")[0], function[1]
+    return package in _RETRIERS or (
+        package not in _NOT_THE_USERS and (catches(code) or not _RETRIERS.isdisjoint(code.co_names))
+    )
+
+
+def _is_the_users_function(function: types.FunctionType) -> bool:
+    return str(function.__globals__.get("__name__")).partition(".")[0] not in _NOT_THE_USERS
+
+
+def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
+    """It, and the functions that are defined inside it."""
+    yield code
+    for value in code.co_consts:
+        if isinstance(value, types.CodeType):
+            yield from _codes(value)
+
+
+def _package(kind: type) -> str:
+    return str(kind.__module__).partition(".")[0]
+
+
+def _is_the_users(kind: type) -> bool:
+    return _package(kind) not in _NOT_THE_USERS
 
 
 def _parts(thing: Any) -> list[tuple[str, object]]:
@@ -50,7 +146,7 @@ def _parts(thing: Any) -> list[tuple[str, object]]:
         return [(key if isinstance(key, str) else "", value) for key, value in thing.copy().items()]
     if kind in (list, tuple):
         return [("", item) for item in thing]
-    if str(kind.__module__).partition(".")[0] not in _NOT_SEARCHED:
+    if _package(kind) not in _NOT_SEARCHED:
         with contextlib.suppress(AttributeError):
             return list(object.__getattribute__(thing, "__dict__").items())
     return []
@@ -63,9 +159,8 @@ def variables(function: types.FunctionType) -> list[tuple[str, object]]:
             found.append((name, cell.cell_contents))
     if str(function.__globals__.get("__name__")).partition(".")[0] in _LIBRARIES:
         return found
-    codes, scope = [function.__code__], function.__globals__
-    for code in codes:  # which grows by the functions defined inside
-        codes += [const for const in code.co_consts if isinstance(const, types.CodeType)]
+    scope = function.__globals__
+    for code in _codes(function.__code__):
         for name in code.co_names:
             found.append((name, value := scope.get(name)))
             if type(value) is types.ModuleType:

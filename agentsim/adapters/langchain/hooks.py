@@ -1,48 +1,100 @@
-"""Where LangGraph's runs and LangChain's chat models meet the gate.
+"""Where LangGraph's runs meet the gate.
 
 The hooks sit inside the user's middleware and nodes, whatever shape the graph has. Each has a sync
 twin, for code that LangGraph runs in a worker thread.
 """
 
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import aclosing, contextmanager
 from functools import partial
 from typing import Any
 
+from langchain.agents.middleware import AgentMiddleware
 from langchain_core.language_models import BaseChatModel
-from langchain_core.outputs import ChatResult
+from langchain_core.runnables import RunnableWithFallbacks
 from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.runnables.retry import RunnableRetry
+from langchain_core.tools import BaseTool
+from langgraph.constants import START
+from langgraph.errors import EmptyChannelError
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from langgraph.pregel._io import read_channels
 from langgraph.pregel._loop import PregelLoop
 
-from agentsim.adapters.common.chats import Snapshot
-from agentsim.adapters.common.hooks import intercept
-from agentsim.adapters.common.link import Link, finder
-from agentsim.adapters.langchain.messages import declared, entries, hosted_name, read, write
+from agentsim.adapters.common.runs import AgentRun, finder, welcomer
+from agentsim.adapters.common.survey import may_catch
+from agentsim.adapters.langchain.messages import (
+    briefly,
+    entries,
+)
 from agentsim.engine.functions import in_thread
+from agentsim.log.values import capture
 
 FRAMEWORK = "langchain"
 find = finder(FRAMEWORK)
 # A model or a tool that a tool's body calls is a part of that body.
 outside_tools = finder(FRAMEWORK, in_tools=False)
+_UNNAMED = "LangGraph"
+_ON_THE_TIMELINE = ("model", "tools")  # `create_agent`'s nodes, whose messages are rows already
 
 
-def _lane(link: Link) -> str:
+def name_of(graph: Any, variable: str) -> str:
+    return str(graph.name if graph.name != _UNNAMED else variable or "agent")
+
+
+class Guest:
+    """What the hooks need of a conversation, for graphs that other code runs."""
+
+    streams = False
+
+    def __init__(self) -> None:
+        self._ids: dict[str, int] = {}
+
+    def original(self, graph: Any) -> Any:
+        return graph
+
+    def name_of(self, graph: Any) -> str:
+        return name_of(graph, "")
+
+    def message_id(self, place: str) -> str:
+        """The same in a fork, since a replayed Command names messages by their ids."""
+        count = self._ids[place] = self._ids.get(place, 0) + 1
+        return f"agentsim{place}#{count}"
+
+
+welcome = welcomer(FRAMEWORK, Guest)
+
+
+def lane_of(run: AgentRun) -> str:
     """Which of the graph's tasks this is, the same way in every run. Parallel ones differ."""
     metadata = (var_child_runnable_config.get() or {}).get("metadata") or {}
     path: Any = metadata.get("langgraph_path") or ("",)
     sent = path[1] if path[0] == "__pregel_push" and isinstance(path[1], int) else ""
-    return f"{link.notes.get('lane', '')}/{metadata.get('langgraph_node', '')}{sent}"
+    return f"{run.notes.get('lane', '')}/{metadata.get('langgraph_node', '')}{sent}"
 
 
 @contextmanager
-def _run_of(outer: Link, graph: Any, lane: str) -> Iterator[Link]:
-    with outer.run_of(outer.talk.original(graph), outer.talk.name_of(graph)) as link:
-        link.notes["lane"] = "" if link.is_root else lane
-        link.answers_itself = not any(isinstance(n.bound, ToolNode) for n in graph.nodes.values())
-        yield link
+def _run_of(outer: AgentRun, graph: Any, lane: str) -> Iterator[AgentRun]:
+    with outer.run_of(outer.talk.original(graph), outer.talk.name_of(graph)) as run:
+        run.notes["lane"] = "" if run.is_root or outer.is_host else lane
+        run.answers_itself = not any(isinstance(n.bound, ToolNode) for n in graph.nodes.values())
+        run.handlers.append(partial(_has_handler, graph))
+        yield run
+
+
+def _has_handler(graph: Any) -> bool:
+    nodes = graph.nodes.values()
+    if graph.retry_policy or any(node.retry_policy or node.error_handler_node for node in nodes):
+        return True
+    return may_catch([node.bound for node in nodes], _is_handler, (BaseChatModel, BaseTool, Pregel))
+
+
+def _is_handler(part: Any) -> bool:
+    kind, hooks = type(part), ("wrap_model_call", "awrap_model_call")
+    if AgentMiddleware in kind.__mro__:
+        return any(getattr(kind, hook) is not getattr(AgentMiddleware, hook) for hook in hooks)
+    return RunnableWithFallbacks in kind.__mro__ or RunnableRetry in kind.__mro__
 
 
 def _untimed(graph: Any) -> Any:
@@ -53,24 +105,46 @@ def _untimed(graph: Any) -> Any:
     return graph.copy({"nodes": nodes, "step_timeout": None})
 
 
-@intercept(PregelLoop, "_suppress_interrupt", find)
-def _note_ending(link: Link, original: Any, loop: PregelLoop, *exception: Any) -> Any:
+def note_ending(run: AgentRun, original: Any, loop: PregelLoop, *exception: Any) -> Any:
     """The state is read once, however the run ends. To stream it would cost a read at each step."""
-    link.notes["interrupted"] = interrupted = original(loop, *exception)
-    link.notes["state"] = read_channels(loop.channels, loop.stream_keys)
+    run.notes["interrupted"] = interrupted = original(loop, *exception)
+    run.notes["state"] = state_of(loop)
     return interrupted
 
 
-def settle(link: Link) -> None:
+def state_of(loop: PregelLoop) -> dict[str, Any]:
+    try:
+        state = read_channels(loop.channels, loop.stream_keys)
+    except EmptyChannelError:
+        state = None
+    return state if isinstance(state, dict) else {}
+
+
+def note_writes(
+    run: AgentRun, original: Any, loop: PregelLoop, task_id: str, writes: Any, **options: Any
+) -> None:
+    run.notes["loop"], task = loop, getattr(loop, "tasks", {}).get(task_id)
+    if task is not None and task.name != START and run.gate.parent is None:
+        hidden, keys = "messages" if task.name in _ON_THE_TIMELINE else None, loop.stream_keys
+        if isinstance(keys, str):  # The state has no schema, and is one value.
+            update = dict(writes).get(keys)
+        else:
+            update = {key: value for key, value in writes if key != hidden and key in keys}
+        if update:
+            note = partial(run.gate.note_update, task.name, capture(briefly(update)))
+            run.bridge.soon(note) if run.bridge.is_away else note()
+    original(loop, task_id, writes, **options)
+
+
+def settle(run: AgentRun) -> None:
     """Log what the graph's own code answered after its last model call."""
-    state = link.notes.get("state")
+    state = run.notes.get("state")
     if isinstance(state, dict) and isinstance(messages := state.get("messages"), list):
-        link.settle(Snapshot(messages, entries))
+        run.settle(partial(entries, messages))
 
 
-@intercept(Pregel, "astream", find)
-def _astream(
-    outer: Link, original: Any, graph: Any, *args: Any, **options: Any
+def astream(
+    outer: AgentRun, original: Any, graph: Any, *args: Any, **options: Any
 ) -> AsyncIterator[Any]:
     chunks: AsyncGenerator[Any] = original(_untimed(graph), *args, **options)
     if outer.awaits_run:  # The turn's own, which the conversation sees to its end.
@@ -79,60 +153,27 @@ def _astream(
     return _inner_run(outer, graph, chunks)
 
 
-async def _inner_run(outer: Link, graph: Any, chunks: AsyncGenerator[Any]) -> AsyncIterator[Any]:
-    with _run_of(outer, graph, _lane(outer)) as link:
+async def _inner_run(
+    outer: AgentRun, graph: Any, chunks: AsyncGenerator[Any]
+) -> AsyncIterator[Any]:
+    with _run_of(outer, graph, lane_of(outer)) as run:
         async with aclosing(chunks):
             async for chunk in chunks:
                 yield chunk
-        settle(link)
+        settle(run)
 
 
-@intercept(Pregel, "stream", find)
-def _stream(outer: Link, original: Any, graph: Any, *args: Any, **options: Any) -> Iterator[Any]:
+def stream(outer: AgentRun, original: Any, graph: Any, *args: Any, **options: Any) -> Iterator[Any]:
     chunks: list[Any] = []
 
-    async def run(lane: str) -> None:
-        with _run_of(outer, graph, lane) as link:
+    async def collect(lane: str) -> None:
+        with _run_of(outer, graph, lane) as run:
             await in_thread(lambda: chunks.extend(original(_untimed(graph), *args, **options)))
-            settle(link)
+            settle(run)
 
     try:
-        outer.bridge.block(run(_lane(outer)))
+        outer.bridge.block(collect(lane_of(outer)))
     except Exception:
         yield from chunks
         raise
     yield from chunks
-
-
-@intercept(BaseChatModel, "_agenerate_with_cache", outside_tools)
-def _agenerate(
-    link: Link, original: Any, model: Any, messages: Any, *args: Any, **options: Any
-) -> Awaitable[ChatResult]:
-    return _ask(link, partial(original, model, messages, *args, **options), messages, options)
-
-
-@intercept(BaseChatModel, "_generate_with_cache", outside_tools)
-def _generate(
-    link: Link, original: Any, model: Any, messages: Any, *args: Any, **options: Any
-) -> ChatResult:
-    ask = partial(in_thread, partial(original, model, messages, *args, **options))
-    return link.bridge.block(_ask(link, ask, messages, options))
-
-
-@intercept(BaseChatModel, "_should_stream", outside_tools)
-def _never_stream(*_: Any, **__: Any) -> bool:
-    """`stream` and `astream` then make the one whole call that the hooks above see."""
-    return False
-
-
-async def _ask(
-    link: Link, ask: Callable[[], Awaitable[ChatResult]], messages: Any, options: dict[str, Any]
-) -> ChatResult:
-    notes, tools = link.notes, list(options.get("tools") or ())
-    if tools != notes.get("tools"):
-        notes["tools"], notes["specs"] = tools, [spec for t in tools if (spec := declared(t))]
-        for name in filter(None, map(hosted_name, tools)):
-            link.offers_hosted(name)
-    chat, lane = link.chat(Snapshot(messages, entries), notes["specs"]), _lane(link)
-    reply, result = await link.model(chat, ask, read, lane)
-    return write(reply, result, link.talk.message_id(lane))

@@ -1,6 +1,7 @@
 """LangChain's messages and LangGraph's commands, and our forms of them."""
 
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from langchain_core.messages import (
@@ -15,27 +16,55 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import BaseTool
 from langgraph.types import Command, Send
 
-from agentsim.adapters.common.chats import Entry, Output, Said, spec
+from agentsim.adapters.common.translation import Prompt, copied, output, said, settings_in
+from agentsim.formats.wires.wire import is_edited, spec
 from agentsim.log.chat import ToolSpec
+from agentsim.log.messages import Entry
 from agentsim.log.replies import Reply, ToolCall, Usage
-from agentsim.log.values import capture
+from agentsim.log.values import as_text, capture
 
 _KEY = "langchain"
 _TAG = "__langchain__"
 # Gemini's and Bedrock's forms of the user's own tools.
 _NOT_HOSTED = {"function_declarations", "functionDeclarations", "toolSpec", "cachePoint"}
 _TEXT_BLOCK = {"type", "text", "id"}
+_NO_SETTINGS = {
+    "model",
+    "model_name",
+    "model_id",
+    "tools",
+    "run_manager",
+    "ls_structured_output_format",
+}
+_ENDINGS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
+# Where providers' content blocks have a call's arguments.
+_ARGUMENTS = ("arguments", "args", "input", "partial_json")
+
+
+def prompt(messages: Sequence[Any]) -> Prompt:
+    instructions = ""
+    if messages and messages[0].type == "system" and isinstance(messages[0].content, str):
+        instructions, messages = str(messages[0].content), messages[1:]
+    return Prompt(instructions, messages, vars, entries)
+
+
+def settings_of(model: Any, options: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
+    """The model's name too."""
+    given = {**model._identifying_params, **options}
+    name = given.get("model_name") or given.get("model") or given.get("model_id")
+    return name if isinstance(name, str) else None, settings_in(given, _NO_SETTINGS)
 
 
 def entries(messages: Sequence[Any]) -> Iterator[Entry]:
     for message in messages:
         if isinstance(message, AIMessage):
-            yield Reply(str(message.text) or None, _calls(message))
+            yield Reply(str(message.text) or None, copied(_calls(message)))
         elif isinstance(message, ToolMessage):
             failed = message.status == "error"
-            yield Output(message.tool_call_id, message.name or "", message.content, failed)
+            yield output(message.tool_call_id, message.name or "", message.content, failed)
         elif isinstance(message, BaseMessage):
-            yield Said("user" if isinstance(message, HumanMessage) else "system", str(message.text))
+            role = "user" if isinstance(message, HumanMessage) else "system"
+            yield said(getattr(message, "role", role), message.content)
 
 
 def declared(tool: Any) -> ToolSpec | None:
@@ -62,16 +91,40 @@ def read(result: ChatResult) -> Reply:
     message = result.generations[0].message
     if not isinstance(message, AIMessage):
         return Reply(str(message.text))
-    usage = message.usage_metadata
-    tokens = Usage(usage["input_tokens"], usage["output_tokens"]) if usage else None
-    # The id too: a Command in the log may refer to this message by it.
-    kept: dict[str, Any] = {"id": message.id}
-    if not isinstance(text := message.content, str):
-        kept["content"], text = text, str(message.text)
-    for name in ("additional_kwargs", "response_metadata"):
-        if value := getattr(message, name):
-            kept[name] = value
-    return Reply(text or None, _calls(message), tokens, {_KEY: kept})
+    # With its id: a Command in the log may refer to this message by it.
+    kept = {name: value for name, value in vars(message).items() if value and name != "type"}
+    about, tokens, reasoning = message.response_metadata, None, None
+    if "headers" in about:
+        kept["response_metadata"] = {k: v for k, v in about.items() if k != "headers"}
+    if usage := message.usage_metadata:
+        cache = usage.get("input_token_details") or {}
+        tokens = Usage(
+            usage["input_tokens"],
+            usage["output_tokens"],
+            cache_read_tokens=cache.get("cache_read") or None,
+            cache_write_tokens=cache.get("cache_creation") or None,
+        )
+    if not isinstance(text := message.content, str) or message.additional_kwargs:
+        blocks: list[Any] = message.content_blocks
+        thoughts = [b.get("reasoning") for b in blocks if b["type"] == "reasoning"]
+        text, reasoning = str(message.text), "\n\n".join(filter(None, thoughts))
+    return Reply(
+        text or None,
+        _calls(message),
+        tokens,
+        {_KEY: kept},
+        model=about.get("model_name") or about.get("model"),
+        finish_reason=_ending(message) if about else None,
+        reasoning=reasoning or None,
+    )
+
+
+def _ending(message: AIMessage) -> str | None:
+    about = message.response_metadata
+    if message.additional_kwargs.get("refusal"):
+        return "refusal"
+    given = [(about.get("incomplete_details") or {}).get("reason"), *map(about.get, _ENDINGS)]
+    return next((str(ending) for ending in given if ending), None)
 
 
 def write(reply: Reply, result: ChatResult | None, spare_id: str) -> ChatResult:
@@ -83,15 +136,23 @@ def write(reply: Reply, result: ChatResult | None, spare_id: str) -> ChatResult:
         asked = [*message.tool_calls, *message.invalid_tool_calls]
         if [call["id"] for call in asked] == [call.id for call in reply.calls]:
             return result
-    fields = {"content": reply.text or "", "id": spare_id}
+    fields: dict[str, Any] = {"content": reply.text or "", "id": spare_id}
     fields |= capture((reply.data or {}).get(_KEY, {}))
-    calls = [{"name": c.name, "args": capture(c.arguments), "id": c.id} for c in reply.calls]
+    given = [*fields.pop("tool_calls", ()), *fields.pop("invalid_tool_calls", ())]
+    calls = []
+    for call, was in zip_longest(reply.calls, given, fillvalue=None):
+        assert call is not None
+        if was is not None and not is_edited(was["args"], call):
+            calls.append(was | {"id": call.id})
+        else:
+            calls.append({"name": call.name, "args": capture(call.arguments), "id": call.id})
+            _edit_copies(fields, call)
     message = AIMessage(
         **fields,
         tool_calls=[call for call in calls if isinstance(call["args"], dict)],
         invalid_tool_calls=[call for call in calls if not isinstance(call["args"], dict)],
     )
-    if reply.usage is not None:
+    if reply.usage is not None and message.usage_metadata is None:
         sent, received = reply.usage.input_tokens or 0, reply.usage.output_tokens or 0
         message.usage_metadata = {
             "input_tokens": sent,
@@ -99,6 +160,20 @@ def write(reply: Reply, result: ChatResult | None, spare_id: str) -> ChatResult:
             "total_tokens": sent + received,
         }
     return ChatResult(generations=[ChatGeneration(message=message)])
+
+
+def _edit_copies(fields: dict[str, Any], call: ToolCall) -> None:
+    """A provider is sent its own form of a call, which the message has as well."""
+    extra, content = fields.get("additional_kwargs", {}), fields["content"]
+    for block in (*(content if isinstance(content, list) else ()), *extra.get("tool_calls", ())):
+        if isinstance(block, dict) and call.id in (block.get("call_id"), block.get("id")):
+            block = block.get("function", block)
+            for name in block.keys() & _ARGUMENTS:
+                if is_edited(block[name], call):
+                    form = as_text if isinstance(block[name], str) else capture
+                    block[name] = form(call.arguments)
+    # A provider that keeps the conversation has this reply as it was.
+    fields.get("response_metadata", {}).pop("id", None)
 
 
 def _calls(message: AIMessage) -> list[ToolCall]:
@@ -128,6 +203,15 @@ def text_in_blocks(content: Any) -> str | None:
     ):
         return "\n".join(str(block["text"]) for block in content)
     return None
+
+
+def briefly(value: Any) -> Any:
+    """A state's update, with each message as its type and its text."""
+    if isinstance(value, BaseMessage):
+        return {value.type: str(value.text)}
+    if isinstance(value, dict):
+        return {key: briefly(item) for key, item in value.items()}
+    return [briefly(item) for item in value] if isinstance(value, list) else value
 
 
 def encode(value: Any) -> Any:

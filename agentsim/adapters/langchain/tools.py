@@ -5,25 +5,25 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from langchain_core.messages import ToolMessage
-from langchain_core.tools import BaseTool, StructuredTool, ToolException, base
-from langgraph.errors import GraphBubbleUp
+from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.tools import BaseTool, ToolException, base
+from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.prebuilt import ToolNode
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
 
-from agentsim.adapters.common.hooks import allow_as_key, intercept
-from agentsim.adapters.common.link import Link, logged_as
-from agentsim.adapters.langchain.hooks import outside_tools
+from agentsim.adapters.common.runs import AgentRun, logged_as
 from agentsim.adapters.langchain.messages import decode, encode, text_in_blocks, tool_messages
 from agentsim.engine.calls import ToolResult
 from agentsim.engine.functions import in_thread
+from agentsim.engine.state import Call
+from agentsim.errors import describe
 from agentsim.log.replies import ToolCall
 from agentsim.log.values import capture
 
-allow_as_key(BaseTool)
 _format = base._format_output
-_values: contextvars.ContextVar[list[Any] | None]
-_values = contextvars.ContextVar("agentsim_tool_values", default=None)
+tool_values: contextvars.ContextVar[list[Any] | None]
+tool_values = contextvars.ContextVar("agentsim_tool_values", default=None)
 
 
 class _Whole(NamedTuple):
@@ -32,45 +32,49 @@ class _Whole(NamedTuple):
     returned: Any
 
 
-@intercept(base, "_format_output", _values.get)
-def _note_value(values: list[Any], original: Any, content: Any, *args: Any) -> Any:
-    """The tool's value, before it becomes a message's text."""
+def note_value(values: list[Any], original: Any, content: Any, *args: Any) -> Any:
     values[:] = [content]
     return original(content, *args)
 
 
-@intercept(StructuredTool, "ainvoke", outside_tools)
-def _ainvoke(_: Link, __: Any, *args: Any, **options: Any) -> Any:
-    """A sync tool then takes a thread only once it is released, and not while it waits."""
+def ainvoke(_: AgentRun, __: Any, *args: Any, **options: Any) -> Any:
     return BaseTool.ainvoke(*args, **options)
 
 
-@intercept(BaseTool, "arun", outside_tools)
-def _arun(
-    link: Link, original: Any, tool: BaseTool, tool_input: Any, *args: Any, **options: Any
+def arun_tool(
+    run: AgentRun, original: Any, tool: BaseTool, tool_input: Any, *args: Any, **options: Any
 ) -> Any:
-    run = partial(original, tool, tool_input, *args, **options)
-    return _call(link, run, tool, tool_input, options.get("tool_call_id"))
+    start = partial(original, tool, tool_input, *args, **options)
+    return _call(run, start, tool, tool_input, options.get("tool_call_id"))
 
 
-@intercept(BaseTool, "run", outside_tools)
-def _run(
-    link: Link, original: Any, tool: BaseTool, tool_input: Any, *args: Any, **options: Any
+def run_tool(
+    run: AgentRun, original: Any, tool: BaseTool, tool_input: Any, *args: Any, **options: Any
 ) -> Any:
-    run = partial(in_thread, partial(original, tool, tool_input, *args, **options))
-    return link.bridge.block(_call(link, run, tool, tool_input, options.get("tool_call_id")))
+    start = partial(in_thread, partial(original, tool, tool_input, *args, **options))
+    return run.bridge.block(_call(run, start, tool, tool_input, options.get("tool_call_id")))
 
 
 async def _call(
-    link: Link, run: Callable[[], Awaitable[Any]], tool: BaseTool, given: Any, call_id: str | None
+    run: AgentRun,
+    start: Callable[[], Awaitable[Any]],
+    tool: BaseTool,
+    given: Any,
+    call_id: str | None,
 ) -> Any:
-    message_id = link.talk.message_id(f"{link.notes['lane']}/{tool.name}/{call_id}")
+    message_id = run.talk.message_id(f"{run.notes['lane']}/{tool.name}/{call_id}")
     made: list[ToolMessage] = []
+    raised: list[GraphInterrupt] = []
 
     async def body() -> Any:
         values: list[Any] = []
-        _values.set(values)
-        returned = await run()
+        tool_values.set(values)
+        try:
+            returned = await start()
+        except GraphInterrupt as stop:
+            raised[:], said = [stop], describe(stop)
+            asks = [asked.value for asked in stop.args[0]]
+            return ToolResult(said, said, "real", True, stop, {"interrupts": asks})
         own = [m for m in tool_messages(returned) if m.tool_call_id == call_id]
         if not own and not isinstance(returned, Command):
             return returned
@@ -88,15 +92,21 @@ async def _call(
         )
 
     arguments = given if isinstance(given, dict) else {"input": given}
-    if not link.expects(call_id):
+    if not run.expects(call_id):
         arguments = tool._filter_injected_args(arguments)
-    result = await link.tool(ToolCall(tool.name, arguments, call_id), body)
+    result = await run.tool(ToolCall(tool.name, arguments, call_id), body, vars(tool))
+    if result.is_error and not raised and str(result.output).startswith(GraphInterrupt.__name__):
+        # Its id is this run's own. Those that it had before have their answers, and return.
+        while True:
+            interrupt(((result.data or {}).get("interrupts") or [result.output])[0])
     is_as_made = made and result.source == "real" and not result.is_error
-    returned = made[0] if is_as_made else _returned(link, result, tool, call_id)
+    returned = made[0] if is_as_made else _returned(run, result, tool, call_id)
+    if not is_as_made or getattr(tool, "_injected_args_keys", True):  # It may edit messages.
+        run.grows_only = False
     if isinstance(returned, ToolMessage):
         _name(returned, message_id)
     elif isinstance(returned, Command) and returned.graph and isinstance(returned.goto, str):
-        link.gate.handoff(returned.goto)
+        run.bridge.call(run.gate.handoff, returned.goto)
     return returned
 
 
@@ -106,7 +116,7 @@ def _name(message: ToolMessage, message_id: str) -> None:
         message.id = message_id
 
 
-def _returned(link: Link, result: ToolResult, tool: BaseTool, call_id: str | None) -> Any:
+def _returned(run: AgentRun, result: ToolResult, tool: BaseTool, call_id: str | None) -> Any:
     if isinstance(result.value, _Whole):
         return result.value.returned
     if result.data and "whole" in result.data:
@@ -115,27 +125,51 @@ def _returned(link: Link, result: ToolResult, tool: BaseTool, call_id: str | Non
     if isinstance(result.error, ToolException) and tool.handle_tool_error:
         value = base._handle_tool_error(result.error, flag=tool.handle_tool_error)
     elif result.is_error and result.source != "guard":
-        raise link.failure(result)
+        raise run.failure(result)
     return _format(value, None, call_id, tool.name, "error" if result.is_error else "success")
 
 
-@intercept(ToolNode, "_arun_one", outside_tools)
-async def _arun_one(link: Link, original: Any, node: ToolNode, call: Any, *args: Any) -> Any:
+async def arun_one(run: AgentRun, original: Any, node: ToolNode, call: Any, *args: Any) -> Any:
+    if is_one_of_many := run.has_parallel_calls:
+        run.starts_on_all(call["id"], _started_together(node, args[-1].state))
+        run.starts_on(call["id"])
     try:
         return await original(node, call, *args)
     except Exception as error:
-        return _tell_the_model(link, error, call)
+        return _tell_the_model(run, error, call)
+    finally:
+        if is_one_of_many:
+            run.passes_over(call["id"])
 
 
-@intercept(ToolNode, "_run_one", outside_tools)
-def _run_one(link: Link, original: Any, node: ToolNode, call: Any, *args: Any) -> Any:
+def run_one(run: AgentRun, original: Any, node: ToolNode, call: Any, *args: Any) -> Any:
+    soon = run.bridge.loop.call_soon_threadsafe
+    if is_one_of_many := run.has_parallel_calls:
+        soon(run.starts_on_all, call["id"], _started_together(node, args[-1].state))
     try:
         return original(node, call, *args)
     except Exception as error:
-        return _tell_the_model(link, error, call)
+        return _tell_the_model(run, error, call)
+    finally:
+        if is_one_of_many and not run.bridge.closed:
+            soon(run.gate.batch.pass_over, call["id"])
 
 
-def _tell_the_model(link: Link, error: Exception, call: Any) -> ToolMessage:
-    if isinstance(error, GraphBubbleUp) or (text := link.unhandled(error)) is None:
+def _started_together(node: ToolNode, state: Any) -> Callable[[Call], bool]:
+    """Tells the calls that are sure to come. Each has a task or a thread that starts unseen."""
+    takes_turns = (var_child_runnable_config.get() or {}).get("max_concurrency")
+    tools = () if takes_turns else node.tools_by_name.keys()
+    messages = state.get("messages") if isinstance(state, dict) else None
+    answered: set[str | None] = set()
+    for message in reversed(messages if isinstance(messages, list) else []):
+        if isinstance(message, AIMessage):  # Middleware may have answered some, or taken them out.
+            left = {call["id"] for call in message.tool_calls} - answered
+            return lambda call: call.tool in tools and call.call_id in left
+        answered.add(getattr(message, "tool_call_id", None))
+    return lambda call: call.tool in tools
+
+
+def _tell_the_model(run: AgentRun, error: Exception, call: Any) -> ToolMessage:
+    if isinstance(error, GraphBubbleUp) or (text := run.unhandled(error)) is None:
         raise error
     return ToolMessage(text, name=call["name"], tool_call_id=call["id"], status="error")

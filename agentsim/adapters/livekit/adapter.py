@@ -8,19 +8,20 @@ from livekit.agents import NOT_GIVEN, Agent
 from livekit.agents import llm as models
 from livekit.agents.utils.misc import camel_to_snake_case
 
-import agentsim.adapters.livekit.hooks
-import agentsim.adapters.livekit.tools  # noqa: F401 (both for their hooks)
-from agentsim.adapters.common.chats import Snapshot
-from agentsim.adapters.common.link import HOSTED, Link
+from agentsim.adapters.common.patching import apply
+from agentsim.adapters.common.runs import HOSTED, AgentRun
 from agentsim.adapters.common.survey import referred_to, variables
 from agentsim.adapters.livekit.copies import Borrowed, borrow
 from agentsim.adapters.livekit.messages import entries
+from agentsim.adapters.livekit.patches import PATCHES
 from agentsim.adapters.livekit.session import NEEDS_TEXT_LLM, Session
 from agentsim.engine.adapter import Adapter, Conversation
 from agentsim.engine.invocation import Invocation
 from agentsim.engine.resources import Resources
 from agentsim.errors import UsageError
 from agentsim.mocks.catalog import ToolEntry
+
+apply(PATCHES)
 
 
 class LiveKitAdapter(Adapter):
@@ -98,8 +99,8 @@ class _Talk(Conversation):
         self._session: Session | None = None
         self._run: Any = None
 
-    async def turn(self, text: str, gate: Invocation) -> None:
-        adapter, link = self._adapter, Link("livekit", gate, self)
+    async def turn(self, text: str, gate: Invocation) -> str | None:
+        adapter, run = self._adapter, AgentRun("livekit", gate, self)
         first = self._session is None
         session = self._session = self._session or Session(
             gate.resources, adapter.session_tools, **adapter.options
@@ -107,16 +108,18 @@ class _Talk(Conversation):
         if self._run is not None and not self._run.done():  # A failed turn was left.
             await session.interrupt(force=True)
             await self._run
-        session.begin_turn(link)
+        session.begin_turn(run)
         try:
             if first:  # This waits for a greeting, if the agent makes one as it enters.
                 await session.start(session.own_copy(adapter.agent), capture_run=True, record=False)
             self._run = session.run(user_input=text)
             await self._run
-            link.settle(Snapshot(session.history.items, entries))
-            await session.link_for(session.current_agent)
+            run.settle(lambda: entries(session.history.items))
+            await session.run_for(session.current_agent)
         finally:
             session.end_turn()
+        said = [event.item.text_content for event in self._run.events if event.type == "message"]
+        return said[-1] if said else None
 
     async def close(self) -> None:
         if self._session is not None:

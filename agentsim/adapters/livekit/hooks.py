@@ -1,47 +1,121 @@
 """Where a LiveKit session's model calls meet the gate.
 
-The hook is around the agent's `llm_node`, so it sees whichever LLM the agent uses.
+The hook is around the agent's `llm_node`, so it sees whichever LLM the agent uses. LiveKit's
+retries and fallbacks are inside that, so all of their attempts are one call.
 """
 
 import contextlib
+import contextvars
 import inspect
 from collections.abc import AsyncIterable, AsyncIterator
+from functools import partial
 from typing import Any
 
+from livekit.agents.llm import LLM, ChatMessage
+from livekit.agents.llm.fallback_adapter import FallbackLLMStream
 from livekit.agents.voice import agent_activity
 
-from agentsim.adapters.common.chats import Snapshot
-from agentsim.adapters.common.hooks import intercept
-from agentsim.adapters.livekit.messages import entries, read, text_of, write
-from agentsim.adapters.livekit.session import Session, find
+from agentsim.adapters.common.runs import AgentRun
+from agentsim.adapters.livekit.messages import (
+    prompt,
+    read,
+    settings_of,
+    share_signatures,
+    text_of,
+    write,
+)
+from agentsim.adapters.livekit.session import Session
+from agentsim.engine.branch import changed
 from agentsim.engine.calls import TurnAborted
 
 
-@intercept(agent_activity, "perform_llm_inference", find)
-def _infer(session: Session, original: Any, *, node: Any, **options: Any) -> Any:
-    agent = agent_activity._AgentActivityContextVar.get().agent
+class _Attempts:
+    """Those of one model call. `failure` is for the first to raise."""
+
+    def __init__(self, run: AgentRun, failure: Exception | None) -> None:
+        self._run, self.failure = run, failure
+        self._last: Exception | None = None
+
+    async def make(self, attempt: Any) -> None:
+        if self._last is not None:  # Only now is it known that a handler has taken it.
+            self._run.gate.failed_attempt(self._last)
+        failure, self.failure, self._last = self.failure, None, None
+        try:
+            if failure is not None:
+                raise failure
+            await attempt()
+        except Exception as error:
+            self._last = error
+            raise
+
+
+attempts: contextvars.ContextVar[_Attempts | None]
+attempts = contextvars.ContextVar("agentsim_attempts", default=None)
+
+
+def open_stream(found: _Attempts, original: Any, stream: Any) -> Any:
+    if not isinstance(stream, FallbackLLMStream):
+        stream._run = partial(found.make, stream._run)
+    return original(stream)
+
+
+def infer(session: Session, original: Any, *, node: Any, **options: Any) -> Any:
+    activity = agent_activity._AgentActivityContextVar.get()
+    llms = _candidates(activity.llm)
 
     async def gated(chat_ctx: Any, tools: Any, settings: Any) -> AsyncIterator[Any]:
-        if (link := await session.link_for(agent)) is None:
+        if (run := await session.run_for(activity.agent)) is None:
             return
-        chat = link.chat(Snapshot(list(chat_ctx.items), entries), session.specs(tools, link))
+        specs = session.specs(tools, run)
+        chat = run.chat(prompt(chat_ctx.items), specs, *settings_of(llms[0], settings))
 
-        async def ask() -> list[Any]:
-            answer = node(chat_ctx, tools, settings)
+        async def ask(failure: Exception | None = None) -> list[Any]:
+            attempts.set(made := _Attempts(run, failure))
+            if (other := changed().model) is not None:
+                llms.extend(_candidates(other))
+                share_signatures(llms)
+            answer = _as_changed(node, chat_ctx, tools, settings)
             answer = await answer if inspect.isawaitable(answer) else answer
-            if not isinstance(answer, AsyncIterable):
-                return [] if answer is None else [answer]
-            chunks = []
-            async for chunk in answer:
-                chunks.append(chunk)
-                if text := text_of(chunk):
-                    chat.stream(text)
+            chunks = [] if answer is None or isinstance(answer, AsyncIterable) else [answer]
+            if isinstance(answer, AsyncIterable):
+                async for chunk in answer:
+                    chunks.append(chunk)
+                    if text := text_of(chunk):
+                        chat.stream(text)
+            if made.failure is not None:  # The node has used none of LiveKit's LLMs.
+                raise made.failure
             return chunks
 
-        link.settle(chat.transcript)
-        session.note_cap(link)
+        run.settle_from(chat)
+        session.note_cap(run)
         with contextlib.suppress(TurnAborted):
-            for chunk in write(*await link.model(chat, ask, read)):
+            reply, chunks = await run.model(
+                chat, ask, partial(read, llms), takes_failure=True, kinds=(LLM,)
+            )
+            for chunk in write(llms, reply, chunks):
                 yield chunk
 
     return original(node=gated, **options)
+
+
+def _as_changed(node: Any, chat_ctx: Any, tools: Any, settings: Any) -> Any:
+    text, other = changed()
+    if text is not None:
+        chat_ctx = chat_ctx.copy()
+        opens = bool(chat_ctx.items) and getattr(chat_ctx.items[0], "role", None) == "system"
+        chat_ctx.items[:opens] = [ChatMessage(role="system", content=[text])]
+    if other is None:
+        return node(chat_ctx, tools, settings)
+
+    async def chunks() -> AsyncIterator[Any]:
+        choice = settings.tool_choice
+        async with other.chat(chat_ctx=chat_ctx, tools=tools, tool_choice=choice) as stream:
+            async for chunk in stream:
+                yield chunk
+
+    return chunks()
+
+
+def _candidates(llm: Any) -> list[Any]:
+    inner = getattr(llm, "_llm_instances", None)
+    return [each for member in inner for each in _candidates(member)] if inner else [llm]

@@ -1,18 +1,37 @@
 """LiveKit's chat items and chunks, and our messages."""
 
+import base64
 from collections.abc import Iterator, Sequence
 from itertools import repeat
 from typing import Any
 
-from livekit.agents import llm
+from livekit.agents import NOT_GIVEN, llm
 from livekit.agents.llm.utils import build_legacy_openai_schema
 
-from agentsim.adapters.common.chats import Entry, Output, Said, spec
+from agentsim.adapters.common.translation import Prompt, output, said, settings_in
+from agentsim.formats.wires.wire import is_edited, spec
 from agentsim.log.chat import ToolSpec
+from agentsim.log.messages import Entry
 from agentsim.log.replies import Reply, ToolCall, Usage
-from agentsim.log.values import as_text
+from agentsim.log.values import as_text, capture
 
 _KEY = "livekit"
+_NO_SIGNATURE = b"skip_thought_signature_validator"  # from Gemini's documentation
+
+
+def prompt(items: Sequence[Any]) -> Prompt:
+    instructions = ""
+    if items and items[0].type == "message" and items[0].role == "system":
+        instructions, items = str(items[0].text_content or ""), items[1:]
+    return Prompt(instructions, items, vars, entries)
+
+
+def settings_of(model: Any, given: Any) -> tuple[str | None, dict[str, Any]]:
+    """The model's name too. LiveKit's plugins keep their options in `_opts`."""
+    options = {**getattr(getattr(model, "_opts", None), "__dict__", {}), **vars(given)}
+    options = {name: value for name, value in options.items() if value is not NOT_GIVEN}
+    name = getattr(model, "model", "unknown")
+    return None if name == "unknown" else name, settings_in(options, ("model", "http_options"))
 
 
 def entries(items: Sequence[Any]) -> Iterator[Entry]:
@@ -26,11 +45,12 @@ def entries(items: Sequence[Any]) -> Iterator[Entry]:
                 yield Reply(text, calls)
                 text, calls = None, []
             if item.type == "function_call_output":
-                yield Output(item.call_id, item.name, item.output, item.is_error)
+                yield output(item.call_id, item.name, item.output, item.is_error)
             elif item.role == "assistant":
                 text = item.text_content or ""
             else:
-                yield Said(item.role, item.text_content or "")
+                is_text = all(isinstance(part, str) for part in item.content)
+                yield said(item.role, (item.text_content or "") if is_text else item.content)
     if text is not None or calls:
         yield Reply(text, calls)
 
@@ -46,7 +66,7 @@ def text_of(chunk: Any) -> str:
     return chunk if isinstance(chunk, str) else (delta and delta.content) or ""
 
 
-def read(chunks: list[Any]) -> Reply:
+def read(llms: list[Any], chunks: list[Any]) -> Reply:
     text, usage, extra = "", None, {}
     for chunk in chunks:
         text += text_of(chunk)
@@ -55,13 +75,41 @@ def read(chunks: list[Any]) -> Reply:
             if chunk.delta and chunk.delta.extra:
                 extra.update(chunk.delta.extra)
     calls = _calls(chunks)
-    extras = [call.extra for call in calls]
+    kept = {
+        "extra": extra,
+        "calls": [call.extra for call in calls],
+        "arguments": [call.arguments for call in calls],
+        "signatures": {
+            call.call_id: base64.b64encode(signatures[call.call_id]).decode()
+            for signatures in _signatures(llms)
+            for call in calls
+            if call.call_id in signatures
+        },
+    }
+    tokens = usage and Usage(
+        usage.prompt_tokens,
+        usage.completion_tokens,
+        cache_read_tokens=usage.prompt_cached_tokens or usage.cache_read_tokens or None,
+        cache_write_tokens=usage.cache_creation_tokens or None,
+    )
     return Reply(
         text or None,
         [ToolCall(call.name, call.arguments, call.call_id) for call in calls],
-        Usage(usage.prompt_tokens, usage.completion_tokens) if usage else None,
-        {_KEY: {"extra": extra, "calls": extras}} if extra or any(extras) else None,
+        tokens,
+        {_KEY: {name: value for name, value in kept.items() if value}} if extra or calls else None,
     )
+
+
+def _signatures(llms: list[Any]) -> list[dict[str, bytes]]:
+    """Google's plugin keeps them by call id, outside the history."""
+    return [model._thought_signatures for model in llms if hasattr(model, "_thought_signatures")]
+
+
+def share_signatures(llms: list[Any]) -> None:
+    """A model that a fork swaps in has to send those of the replies before it."""
+    known = {key: value for kept in _signatures(llms) for key, value in kept.items()}
+    for kept in _signatures(llms):
+        kept |= known
 
 
 def _calls(chunks: list[Any]) -> list[llm.FunctionToolCall]:
@@ -73,16 +121,24 @@ def _calls(chunks: list[Any]) -> list[llm.FunctionToolCall]:
     ]
 
 
-def write(reply: Reply, chunks: list[Any] | None) -> list[Any]:
+def write(llms: list[Any], reply: Reply, chunks: list[Any] | None) -> list[Any]:
     """The chunks for `reply`, whose calls may have been given ids, or been edited."""
     if chunks and [call.call_id for call in _calls(chunks)] == [call.id for call in reply.calls]:
         return chunks
-    kept = (reply.data or {}).get(_KEY, {})
+    kept = capture((reply.data or {}).get(_KEY, {}))
+    for signatures in _signatures(llms):
+        if reply.calls and not kept:  # Gemini refuses a step whose first call has no signature.
+            signatures.setdefault(str(reply.calls[0].id), _NO_SIGNATURE)
+        signatures |= {key: base64.b64decode(s) for key, s in kept.get("signatures", {}).items()}
+    extras, texts = (kept.get(name) or repeat(None) for name in ("calls", "arguments"))
     calls = [
         llm.FunctionToolCall(
-            name=call.name, arguments=as_text(call.arguments), call_id=str(call.id), extra=extra
+            name=call.name,
+            arguments=as_text(call.arguments) if text is None or is_edited(text, call) else text,
+            call_id=str(call.id),
+            extra=extra,
         )
-        for call, extra in zip(reply.calls, kept.get("calls") or repeat(None), strict=False)
+        for call, extra, text in zip(reply.calls, extras, texts, strict=False)
     ]
     delta = llm.ChoiceDelta(
         role="assistant", content=reply.text, tool_calls=calls, extra=kept.get("extra")

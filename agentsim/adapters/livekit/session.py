@@ -8,7 +8,7 @@ from typing import Any
 from livekit.agents import NOT_GIVEN, Agent, AgentSession, llm
 from livekit.agents.voice import agent_activity
 
-from agentsim.adapters.common.link import Link
+from agentsim.adapters.common.runs import AgentRun
 from agentsim.adapters.livekit.copies import borrow, copy_of
 from agentsim.adapters.livekit.messages import declared
 from agentsim.engine.resources import Resources
@@ -43,31 +43,31 @@ class Session(AgentSession[Any]):
             user_away_timeout=None,  # A pause is not the user's silence.
             **options,
         )
-        self.link: Link | None = None
+        self.agent_run: AgentRun | None = None
         self._resources, self._ended = resources, False
         self._ready = asyncio.Event()
         self._copies: dict[int, tuple[Agent, Agent]] = {}
         self._originals: dict[int, Agent] = {}
         self._offered: list[Any] = []
-        self._specs: list[ToolSpec] = []
+        self._specs: tuple[ToolSpec, ...] = ()
 
-    def begin_turn(self, link: Link) -> None:
-        self.link = link
+    def begin_turn(self, run: AgentRun) -> None:
+        self.agent_run, run.grows_only = run, True
         self._ready.set()
 
     def end_turn(self, for_good: bool = False) -> None:
-        self.link, self._ended = None, self._ended or for_good
+        self.agent_run, self._ended = None, self._ended or for_good
         if self._ended:
             self._ready.set()
         else:
             self._ready.clear()
 
-    async def link_for(self, agent: Agent) -> Link | None:
+    async def run_for(self, agent: Agent) -> AgentRun | None:
         """A call that comes between two turns waits for the next. None once there will be none."""
         await self._ready.wait()
-        if self.link is not None:
-            self.link.acting(self._originals.get(id(agent), agent), agent.id)
-        return self.link
+        if self.agent_run is not None:
+            self.agent_run.acting(self._originals.get(id(agent), agent), agent.id)
+        return self.agent_run
 
     def own_copy(self, agent: Agent) -> Agent:
         """The same one each time, so that an agent that is handed back to has its history."""
@@ -102,20 +102,21 @@ class Session(AgentSession[Any]):
         self._originals[id(agent)] = original
         return agent
 
-    def specs(self, tools: Sequence[Any], link: Link) -> list[ToolSpec]:
+    def specs(self, tools: Sequence[Any], run: AgentRun) -> tuple[ToolSpec, ...]:
         if tools != self._offered:
-            self._offered, self._specs = list(tools), []
+            self._offered, specs = list(tools), []
             for tool in tools:
                 if isinstance(tool, llm.FunctionTool | llm.RawFunctionTool):
-                    self._specs.append(declared(tool))
+                    specs.append(declared(tool))
                 else:
-                    link.offers_hosted(tool.id)
+                    run.offers_hosted(tool.id)
+            self._specs = tuple(specs)
         return self._specs
 
-    def note_cap(self, link: Link) -> None:
+    def note_cap(self, run: AgentRun) -> None:
         speech, cap = agent_activity._SpeechHandleContextVar.get(None), self.options.max_tool_steps
         if speech is not None and speech.num_steps > cap + 1:
-            link.capped(
+            run.capped(
                 f"after max_tool_steps={cap}, the model gets one last call, with no tools",
                 "adapt(agent, max_tool_steps=...)",
             )

@@ -13,9 +13,8 @@ from livekit.agents.voice import agent_activity
 from livekit.agents.voice.agent import _pass_through_activity_task_info
 from livekit.agents.voice.tool_executor import _ToolExecutor
 
-from agentsim.adapters.common.hooks import intercept
-from agentsim.adapters.common.link import logged_as
-from agentsim.adapters.livekit.session import Session, find, switches, task_started
+from agentsim.adapters.common.runs import logged_as
+from agentsim.adapters.livekit.session import Session, switches, task_started
 from agentsim.engine.calls import ToolResult
 from agentsim.log.replies import ToolCall
 from agentsim.log.values import parse_or_text
@@ -81,32 +80,39 @@ class _Body:
         return logged_as(_Handover(value, list(self.switched)), output, _AGAIN)
 
 
-@intercept(_ToolExecutor, "execute", find)
-async def _execute(session: Session, original: Any, executor: _ToolExecutor, **options: Any) -> Any:
+async def execute(session: Session, original: Any, executor: _ToolExecutor, **options: Any) -> Any:
     acting = agent_activity._AgentActivityContextVar.get().agent
-    if (link := await session.link_for(acting)) is None:
+    if (run := await session.run_for(acting)) is None:
         raise llm.StopResponse
     call, start = options["run_ctx"].function_call, partial(original, executor, **options)
     ran: list[_Body] = []
+    if run.grows_only and _reaches_the_session(options["tool"]):
+        run.grows_only = False
 
     async def body() -> Any:
         ran[:] = [_Body(start)]
         return await ran[0].outcome(acting, executor, call.call_id)
 
     try:
-        result = await link.tool(ToolCall(call.name, call.arguments, call.call_id), body)
+        result = await run.tool(ToolCall(call.name, call.arguments, call.call_id), body)
     except asyncio.CancelledError:
         raise llm.StopResponse from None  # LiveKit would log it as the tool's failure.
     if result.data == _AGAIN and not isinstance(result.value, _Handover):
         # No log can hold an agent or a task under way, so only the body can bring one back.
-        if ran or link.allow_real:
+        if ran or run.allow_real:
             return await (ran[0].task if ran else start())
-        link.gate.error(f"{call.name} has to run again to change agents, but allow_real is off.")
+        run.gate.error(f"{call.name} has to run again to change agents, but allow_real is off.")
     if isinstance(result.value, _Handover):
         for agent in () if ran else result.value.switched:
             session.update_agent(agent)
         return result.value.returned
     return _returned(result, call)
+
+
+def _reaches_the_session(tool: Any) -> bool:
+    hints = getattr(tool, "__annotations__", None)
+    is_method = getattr(tool, "_instance", None) is not None
+    return hints is None or is_method or "RunContext" in str(hints)
 
 
 def _plain(value: Any) -> Any:

@@ -7,14 +7,20 @@ from agents import Agent, FunctionTool, Handoff, RunConfig, RunContextWrapper, R
 from agents.exceptions import MaxTurnsExceeded
 from agents.run import DEFAULT_MAX_TURNS
 
-from agentsim.adapters.common.link import Link
+from agentsim.adapters.common.patching import apply
+from agentsim.adapters.common.runs import AgentRun
 from agentsim.adapters.common.survey import referred_to
-from agentsim.adapters.openai_agents.hooks import FRAMEWORK, UNREACHABLE
+from agentsim.adapters.openai_agents.hooks import FRAMEWORK
+from agentsim.adapters.openai_agents.models import UNREACHABLE
+from agentsim.adapters.openai_agents.patches import PATCHES
 from agentsim.adapters.openai_agents.servers import keep_connected
 from agentsim.engine.adapter import Adapter, Conversation
 from agentsim.engine.invocation import Invocation
 from agentsim.engine.resources import Resources
+from agentsim.log.replies import ToolCall
 from agentsim.mocks.catalog import ToolEntry
+
+apply(PATCHES)
 
 
 class OpenAIAgentsAdapter(Adapter):
@@ -26,8 +32,9 @@ class OpenAIAgentsAdapter(Adapter):
         hooks: Any = None,
         max_turns: int | None = DEFAULT_MAX_TURNS,
         run_config: Any = None,
+        stream: bool = False,
     ) -> None:
-        self.agent, self.name = agent, agent.name
+        self.agent, self.name, self.stream = agent, agent.name, stream
         self.options: dict[str, Any] = {
             "context": context,
             "hooks": hooks,
@@ -88,22 +95,54 @@ class _Talk(Conversation):
         self._adapter, self._agent = adapter, adapter.agent
         self._items: list[Any] = []
 
-    async def turn(self, text: str, gate: Invocation) -> None:
+    async def turn(self, text: str, gate: Invocation) -> Any:
         await self._adapter.connect(gate.resources)
         items: list[Any] = [*self._items, {"role": "user", "content": text}]
-        with Link(FRAMEWORK, gate, self).bound() as link:
+        with AgentRun(FRAMEWORK, gate, self).bound() as run:
+            options = self._adapter.options
+            editors = options["hooks"], self._agent.hooks, _input_filter(options["run_config"])
+            run.grows_only = not any(editors)
             try:
-                result = await Runner.run(self._agent, items, **self._adapter.options)
-                if result.interruptions:
-                    link.awaits_approval()
-                else:
-                    link.notes["history"], link.owner = result.to_input_list(), result.last_agent
+                result = await self._run(items)
+                while result.interruptions:
+                    result = await self._run(await _decided(run, result))
+                run.notes["history"], run.owner = result.to_input_list(), result.last_agent
+                return result.final_output
             except MaxTurnsExceeded as error:
-                link.capped(error, "adapt(agent, max_turns=...)")
+                run.capped(error, "adapt(agent, max_turns=...)")
                 if error.run_data is not None:
                     made = [item.to_input_item() for item in error.run_data.new_items]
-                    link.notes["history"] = items + made
+                    run.notes["history"] = items + made
+                return None
             finally:
                 # After any other early end, the next turn goes on from what the model last got.
-                self._items = list(link.notes.get("history", self._items))
-                self._agent = link.owner or self._agent
+                self._items = list(run.notes.get("history", self._items))
+                self._agent = run.owner or self._agent
+
+    async def _run(self, given: Any) -> Any:
+        if not self._adapter.stream:
+            return await Runner.run(self._agent, given, **self._adapter.options)
+        result = Runner.run_streamed(self._agent, given, **self._adapter.options)
+        try:
+            async for _ in result.stream_events():
+                pass
+        finally:
+            if not result.is_complete:
+                result.cancel()
+        return result
+
+
+def _input_filter(config: Any) -> object:
+    given = config if isinstance(config, dict) else vars(config)
+    return given.get("call_model_input_filter")
+
+
+async def _decided(run: AgentRun, result: Any) -> Any:
+    state, items = result.to_state(), result.interruptions
+    calls = [ToolCall(item.name, item.arguments or {}, item.call_id) for item in items]
+    for item, (approved, reason) in zip(items, await run.approvals(calls), strict=True):
+        if approved:
+            state.approve(item)
+        else:
+            state.reject(item, rejection_message=reason or None)
+    return state

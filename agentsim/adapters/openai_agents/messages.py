@@ -1,24 +1,51 @@
 """The Agents SDK's items, and our messages."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from agents import ModelResponse
 from agents import Usage as AgentsUsage
+from openai._models import construct_type
 from openai.types.responses import (
     ResponseFunctionToolCall,
     ResponseOutputItem,
     ResponseOutputMessage,
     ResponseOutputText,
+    ResponseReasoningItem,
 )
-from pydantic import TypeAdapter
 
-from agentsim.adapters.common.chats import Entry, Output, Said
+from agentsim.adapters.common.translation import Prompt, output, said, settings_in
+from agentsim.formats.wires.wire import is_edited
+from agentsim.log.messages import Entry
 from agentsim.log.replies import Reply, ToolCall, Usage
-from agentsim.log.values import as_text
+from agentsim.log.values import as_text, capture
 
 _KEY = "openai_agents"
 _NO_ID = "__fake_id__"  # The SDK sends no id for an item that has this one.
+_TEXT_PARTS = {"input_text", "output_text", "text", "refusal"}
+
+
+class Answer(NamedTuple):
+    """`raw` is the OpenAI client's own object, if the model is one of those that use it."""
+
+    response: ModelResponse
+    raw: Any = None
+
+
+def prompt(instructions: str | None, items: list[Any]) -> Prompt:
+    return Prompt(instructions or "", items, None, entries)
+
+
+def settings_of(sent: dict[str, Any]) -> dict[str, Any]:
+    settings = settings_in(vars(sent["model_settings"]), but=("retry", "extra_args"))
+    if extra := sent["model_settings"].extra_args:  # The SDK makes up a cache key for each run.
+        settings |= settings_in(extra, but=("prompt_cache_key",))
+    if (schema := sent["output_schema"]) is not None and not schema.is_plain_text():
+        settings["output_schema"] = schema.json_schema()
+    for name in ("previous_response_id", "conversation_id", "prompt_config"):
+        if sent[name] is not None:
+            settings[name] = sent[name]
+    return settings
 
 
 def entries(items: Sequence[Any]) -> Iterator[Entry]:
@@ -37,18 +64,22 @@ def entries(items: Sequence[Any]) -> Iterator[Entry]:
                 yield Reply("".join(texts) or None, calls)
                 texts, calls = [], []
             if role:
-                yield Said(role, _text(item["content"]))
+                yield said(role, _content(item["content"]))
             else:
-                output = _text(item["output"])
-                name = names.get(item["call_id"], "")
-                yield Output(item["call_id"], name, output, _reads_as_error(name, output))
+                value, name = _content(item["output"]), names.get(item["call_id"], "")
+                yield output(item["call_id"], name, value, _reads_as_error(name, as_text(value)))
     if texts or calls:
         yield Reply("".join(texts) or None, calls)
 
 
-def _reads_as_error(name: str, output: str) -> bool:
+def _reads_as_error(name: str, text: str) -> bool:
     """An item has no error flag, so the SDK's own failures are known by their wording."""
-    return output.startswith((f"Tool '{name}' not found", "An error occurred", "Multiple handoffs"))
+    return text.startswith((f"Tool '{name}' not found", "An error occurred", "Multiple handoffs"))
+
+
+def _content(content: Any) -> Any:
+    has_more = isinstance(content, list) and any(p.get("type") not in _TEXT_PARTS for p in content)
+    return content if has_more else _text(content)
 
 
 def _text(content: Any) -> str:
@@ -57,49 +88,80 @@ def _text(content: Any) -> str:
     return as_text(content)
 
 
-def read(response: ModelResponse) -> Reply:
-    output, usage, data = response.output, response.usage, None
-    texts = [
-        part.text if isinstance(part, ResponseOutputText) else part.refusal
-        for item in output
-        if isinstance(item, ResponseOutputMessage)
-        for part in item.content
+def read(answer: Answer) -> Reply:
+    response, raw = answer
+    items, usage, tokens = response.output, response.usage, None
+    parts = [p for item in items if isinstance(item, ResponseOutputMessage) for p in item.content]
+    texts = [part.text if isinstance(part, ResponseOutputText) else part.refusal for part in parts]
+    thoughts = [
+        part.text
+        for item in items
+        if isinstance(item, ResponseReasoningItem)
+        for part in item.summary or item.content or ()
     ]
-    if not all(map(_is_plain, output)):
-        data = {_KEY: [item.model_dump(mode="json", exclude_unset=True) for item in output]}
-    known = usage.input_tokens or usage.output_tokens
-    tokens = Usage(usage.input_tokens, usage.output_tokens) if known else None
-    return Reply("".join(texts) or None, _calls(output), tokens, data)
-
-
-def write(reply: Reply, response: ModelResponse | None) -> ModelResponse:
-    """The response for `reply`, whose calls may have been given ids, or been edited."""
-    output: list[Any] = []
-    if response is not None:
-        if [call.id for call in _calls(response.output)] == [call.id for call in reply.calls]:
-            return response
-        output = response.output
-    elif reply.data and _KEY in reply.data:
-        output = TypeAdapter(list[ResponseOutputItem]).validate_python(reply.data[_KEY])
-    else:
-        output = [] if reply.text is None else [_message(reply.text)]
-        output += [
-            ResponseFunctionToolCall(type="function_call", name=c.name, arguments="", call_id="")
-            for c in reply.calls
-        ]
-    calls, usage = iter(reply.calls), reply.usage or Usage()
-    sent, received = usage.input_tokens or 0, usage.output_tokens or 0
-    return ModelResponse(
-        [_as(next(calls), i) if isinstance(i, ResponseFunctionToolCall) else i for i in output],
-        AgentsUsage(
-            requests=1, input_tokens=sent, output_tokens=received, total_tokens=sent + received
-        ),
-        response.response_id if response else None,
+    data: dict[str, Any] = {_KEY: [i.model_dump(mode="json", exclude_unset=True) for i in items]}
+    if response.response_id is not None:
+        data["response_id"] = response.response_id
+    if usage.input_tokens or usage.output_tokens:
+        details = usage.input_tokens_details
+        tokens = Usage(
+            usage.input_tokens,
+            usage.output_tokens,
+            cache_read_tokens=details.cached_tokens or None,
+            cache_write_tokens=details.cache_write_tokens or None,
+        )
+    refused = any(not isinstance(part, ResponseOutputText) for part in parts)
+    return Reply(
+        "".join(texts) or None,
+        _calls(items),
+        tokens,
+        data,
+        model=getattr(raw, "model", None),
+        finish_reason="refusal" if refused else _finish_reason(raw),
+        reasoning="\n\n".join(thoughts) or None,
     )
 
 
-def _as(call: ToolCall, item: ResponseFunctionToolCall) -> ResponseFunctionToolCall:
-    return item.model_copy(update={"arguments": as_text(call.arguments), "call_id": call.id})
+def _finish_reason(raw: Any) -> Any:
+    if choices := getattr(raw, "choices", None):
+        return choices[0].finish_reason
+    return getattr(getattr(raw, "incomplete_details", None), "reason", getattr(raw, "status", None))
+
+
+def write(reply: Reply, response: ModelResponse | None) -> tuple[ModelResponse, bool]:
+    """The response for `reply`, and whether it is still the one that its provider gave."""
+    data = reply.data or {}
+    items: list[Any]
+    if response is not None:
+        if [call.id for call in _calls(response.output)] == [call.id for call in reply.calls]:
+            return response, True
+        items = list(response.output)
+    elif _KEY in data:
+        items = [_item(item) for item in capture(data[_KEY])]
+    else:
+        items = [] if reply.text is None else [_message(reply.text)]
+        items += [
+            ResponseFunctionToolCall(type="function_call", name=c.name, arguments="{}", call_id="")
+            for c in reply.calls
+        ]
+    calls, as_given = iter(reply.calls), _KEY in data
+    for index, item in enumerate(items):
+        if isinstance(item, ResponseFunctionToolCall):
+            call = next(calls)
+            items[index] = item = item.model_copy(update={"call_id": call.id})
+            if is_edited(item.arguments, call):
+                item.arguments, as_given = as_text(call.arguments), False
+    usage = reply.usage or Usage()
+    sent, received = usage.input_tokens or 0, usage.output_tokens or 0
+    tokens = AgentsUsage(
+        requests=1, input_tokens=sent, output_tokens=received, total_tokens=sent + received
+    )
+    return ModelResponse(items, tokens, data.get("response_id") if as_given else None), as_given
+
+
+def _item(data: Any) -> Any:
+    """As the OpenAI client makes it, which lets through what a server has left out or added."""
+    return construct_type(type_=ResponseOutputItem, value=data)
 
 
 def _message(text: str) -> ResponseOutputMessage:
@@ -109,15 +171,9 @@ def _message(text: str) -> ResponseOutputMessage:
     )
 
 
-def _calls(output: Sequence[Any]) -> list[ToolCall]:
+def _calls(items: Sequence[Any]) -> list[ToolCall]:
     return [
         ToolCall(item.name, item.arguments, item.call_id)
-        for item in output
+        for item in items
         if isinstance(item, ResponseFunctionToolCall)
     ]
-
-
-def _is_plain(item: Any) -> bool:
-    if isinstance(item, ResponseFunctionToolCall):
-        return not (item.namespace or item.model_extra)
-    return isinstance(item, ResponseOutputMessage) and not item.model_extra

@@ -1,23 +1,37 @@
 """A Pydantic AI agent in a simulator."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
-from pydantic_ai import Agent, DeferredToolRequests, ModelResponse, RunContext, RunUsage
+from pydantic_ai import (
+    Agent,
+    DeferredToolRequests,
+    DeferredToolResults,
+    ModelResponse,
+    RunContext,
+    RunUsage,
+    ToolDenied,
+)
 from pydantic_ai.agent import AbstractAgent, WrapperAgent
 from pydantic_ai.exceptions import UsageLimitExceeded
 from pydantic_ai.models.test import TestModel
 from pydantic_ai.toolsets import AbstractToolset, CombinedToolset, FunctionToolset
 
 from agentsim.adapters.common.fastmcp import connections_held_by
-from agentsim.adapters.common.link import HOSTED, Link
+from agentsim.adapters.common.patching import apply
+from agentsim.adapters.common.runs import HOSTED, AgentRun
 from agentsim.adapters.common.survey import referred_to
 from agentsim.adapters.pydantic_ai.hooks import FRAMEWORK
 from agentsim.adapters.pydantic_ai.messages import hosted_names
+from agentsim.adapters.pydantic_ai.patches import PATCHES
 from agentsim.engine.adapter import Adapter, Conversation
 from agentsim.engine.invocation import Invocation
 from agentsim.engine.resources import Resources
+from agentsim.log.replies import ToolCall
 from agentsim.mocks.catalog import ToolEntry
+
+apply(PATCHES)
 
 
 class PydanticAIAdapter(Adapter):
@@ -30,6 +44,7 @@ class PydanticAIAdapter(Adapter):
         model_settings: Any = None,
         toolsets: Sequence[AbstractToolset[Any]] = (),
         usage_limits: Any = None,
+        stream: bool = False,
     ) -> None:
         self.agent, self.name = agent, agent.name or "agent"
         self.options: dict[str, Any] = {
@@ -39,6 +54,8 @@ class PydanticAIAdapter(Adapter):
             "toolsets": toolsets,
             "usage_limits": usage_limits,
         }
+        if stream:
+            self.options["event_stream_handler"] = _listen
         # An unnamed agent takes a name at its first run, and a fork must see the same one.
         self.names = {id(member): (member, name) for member, name, _ in self._members()}
 
@@ -94,6 +111,12 @@ class PydanticAIAdapter(Adapter):
                     members.append((other.name or variable or "agent", other))
 
 
+async def _listen(_: Any, events: Any) -> None:
+    """With a handler, the agent has its model stream."""
+    async for _ in events:
+        pass
+
+
 def _unwrapped(agent: Any) -> Any:
     return _unwrapped(agent.wrapped) if isinstance(agent, WrapperAgent) else agent
 
@@ -106,20 +129,38 @@ class _Talk(Conversation):
     def name_of(self, agent: Agent[Any, Any]) -> str:
         return self._adapter.names.get(id(agent), (agent, agent.name or "agent"))[1]
 
-    async def turn(self, text: str, gate: Invocation) -> None:
+    async def turn(self, text: str, gate: Invocation) -> Any:
         agent, options = self._adapter.agent, self._adapter.options
-        with Link(FRAMEWORK, gate, self).bound() as link, connections_held_by(gate.resources):
+        with AgentRun(FRAMEWORK, gate, self).bound() as run, connections_held_by(gate.resources):
             try:
-                result = await agent.run(
-                    text, message_history=self._messages, infer_name=False, **options
-                )
+                start = partial(agent.run, infer_name=False, **options)
+                result = await start(text, message_history=self._messages)
+                while isinstance(asks := result.output, DeferredToolRequests) and not asks.calls:
+                    decisions = await _decided(run, asks)
+                    history, usage = result.all_messages(), result.usage
+                    result = await start(
+                        message_history=history, deferred_tool_results=decisions, usage=usage
+                    )
             except UsageLimitExceeded as error:
-                link.capped(error, "adapt(agent, usage_limits=...)")
+                run.capped(error, "adapt(agent, usage_limits=...)")
+                return None
             else:
                 if isinstance(result.output, DeferredToolRequests):
-                    link.awaits_approval()
+                    run.awaits_results(_as_calls(result.output.calls))
+                return result.output
             finally:
-                self._messages = _answered(link.notes.get("history", self._messages))
+                self._messages = _answered(run.notes.get("history", self._messages))
+
+
+def _as_calls(parts: Sequence[Any]) -> list[ToolCall]:
+    return [ToolCall(part.tool_name, part.args, part.tool_call_id) for part in parts]
+
+
+async def _decided(run: AgentRun, asks: DeferredToolRequests) -> DeferredToolResults:
+    results, decisions = DeferredToolResults(), await run.approvals(_as_calls(asks.approvals))
+    for part, (approved, reason) in zip(asks.approvals, decisions, strict=True):
+        results.approvals[part.tool_call_id] = ToolDenied(reason) if reason else approved
+    return results
 
 
 def _answered(messages: list[Any]) -> list[Any]:

@@ -2,118 +2,102 @@
 
 import dataclasses
 import math
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
-from pydantic_ai import Agent, ModelResponse, RunContext, Tool, ToolReturn, exceptions
-from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
-from pydantic_ai.models import CompletedStreamedResponse, Model, StreamedResponse
-from pydantic_ai.models._request_timeout import (
-    enforce_request_deadline,
-    start_request_deadline,
-    stream_under_deadline,
-)
-from pydantic_ai.models.wrapper import WrapperModel
+from pydantic_ai import Agent, RunContext, ToolReturn, exceptions
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, Instrumentation
+from pydantic_ai.models import Model
 from pydantic_ai.toolsets import AbstractToolset, FunctionToolset, ToolsetTool, WrapperToolset
 
-from agentsim.adapters.common.chats import Snapshot, spec
-from agentsim.adapters.common.hooks import allow_as_key, intercept
-from agentsim.adapters.common.link import Link, finder, logged_as
-from agentsim.adapters.pydantic_ai.messages import entries, hosted_names, read, write
+from agentsim.adapters.common.runs import AgentRun, logged_as, welcomer
+from agentsim.adapters.pydantic_ai.messages import entries
+from agentsim.adapters.pydantic_ai.models import gated
 from agentsim.log.replies import ToolCall
 
 FRAMEWORK = "pydantic_ai"
-_find = finder(FRAMEWORK)
+
+
+class _Guest:
+    def name_of(self, agent: Agent[Any, Any]) -> str:
+        return agent.name or "agent"
+
+
+find = welcomer(FRAMEWORK, _Guest)
 _SIGNALS = (exceptions.ApprovalRequired, exceptions.CallDeferred, exceptions.SkipToolExecution)
-allow_as_key(Tool)
+_ON_EVERY_AGENT = ("ToolSearch", "PendingMessageDrainCapability")
+_ROUND_A_MODEL = (
+    *("wrap_model_request", "on_model_request_error"),
+    *("wrap_node_run", "on_node_run_error"),
+    *("wrap_run", "on_run_error"),
+)
 
 
-@intercept(Agent, "iter", _find)
 @asynccontextmanager
-async def _iter(
-    outer: Link, original: Any, agent: Agent[Any, Any], *args: Any, **options: Any
+async def iterate(
+    outer: AgentRun, original: Any, agent: Agent[Any, Any], *args: Any, **options: Any
 ) -> AsyncIterator[Any]:
-    with outer.run_of(agent, outer.talk.name_of(agent)) as link:
-        options["capabilities"] = [*(options.get("capabilities") or ()), _Gated(link)]
-        async with original(agent, *args, **options | {"infer_name": False}) as run:
+    with outer.run_of(agent, outer.talk.name_of(agent)) as run:
+        given = options.get("capabilities") or ()
+        run.handlers.append(lambda: any(map(_takes_failures, [agent.root_capability, *given])))
+        run.grows_only = not given and _is_plain(agent.root_capability)
+        options["capabilities"] = [*given, _Gated(run)]
+        async with original(agent, *args, **options | {"infer_name": False}) as steps:
             try:
-                yield run
+                yield steps
             finally:
-                history = link.notes["history"] = run.all_messages()
-                link.settle(Snapshot(history, entries))
+                history = run.notes["history"] = steps.all_messages()
+                run.settle(lambda: entries(history))
+
+
+def _is_plain(capability: Any) -> bool:
+    leaves: list[Any] = []
+    capability.apply(leaves.append)
+    return all(type(leaf).__name__ in _ON_EVERY_AGENT for leaf in leaves)
+
+
+def _takes_failures(capability: Any) -> bool:
+    if not isinstance(capability, AbstractCapability):
+        return True  # a function that makes one
+    leaves: list[Any] = []
+    capability.apply(leaves.append)
+    return any(
+        getattr(type(leaf), hook) is not getattr(AbstractCapability, hook)
+        for leaf in leaves
+        if not isinstance(leaf, Instrumentation)
+        for hook in _ROUND_A_MODEL
+    )
 
 
 @dataclasses.dataclass
 class _Gated(AbstractCapability[Any]):
-    link: Link
+    run: AgentRun
 
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="outermost")
 
     def get_wrapper_model(self, model: Model) -> Model:
-        return _GatedModel(model, self.link)
+        return gated(model, self.run)
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        return _GatedToolset(toolset, self.link)
+        return _GatedToolset(toolset, self.run)
+
+    async def before_tool_execute(self, ctx: RunContext[Any], *, args: Any, **_: Any) -> Any:
+        self.run.starts_on(ctx.tool_call_id)
+        return args
 
     async def on_tool_execute_error(
         self, ctx: RunContext[Any], *, error: Exception, **_: Any
     ) -> Any:
-        if isinstance(error, _SIGNALS) or (text := self.link.unhandled(error)) is None:
+        if isinstance(error, _SIGNALS) or (text := self.run.unhandled(error)) is None:
             raise error
         raise exceptions.ToolFailed(text) from error
 
 
-class _GatedModel(WrapperModel):
-    def __init__(self, wrapped: Model, link: Link) -> None:
-        super().__init__(wrapped)
-        self._link = link
-
-    def _start_request_deadline(self, *_: Any, **__: Any) -> None:
-        """A pause must not use it up, so it starts when the wrapped model is asked."""
-
-    async def request(self, messages: Any, model_settings: Any, parameters: Any) -> ModelResponse:
-        async def ask() -> ModelResponse:
-            deadline = start_request_deadline(self.wrapped, model_settings, stream=False)
-            with enforce_request_deadline(deadline):
-                return await self.wrapped.request(messages, model_settings, parameters)
-
-        return await self._gated(ask, messages, parameters)
-
-    @asynccontextmanager
-    async def request_stream(
-        self, messages: Any, model_settings: Any, parameters: Any, run_context: Any = None
-    ) -> AsyncGenerator[StreamedResponse]:
-        async def ask() -> ModelResponse:
-            opened = self.wrapped.request_stream(messages, model_settings, parameters, run_context)
-            deadline = start_request_deadline(self.wrapped, model_settings, stream=True)
-            async with stream_under_deadline(deadline, opened) as stream:
-                async for _ in stream:
-                    pass
-            return stream.get()
-
-        response = await self._gated(ask, messages, parameters)
-        yield CompletedStreamedResponse(
-            response, model_request_parameters=parameters, replay_events=True
-        )
-
-    async def _gated(
-        self, ask: Callable[[], Awaitable[ModelResponse]], messages: Any, parameters: Any
-    ) -> ModelResponse:
-        tools = [
-            spec(tool.name, tool.description, tool.parameters_json_schema)
-            for tool in parameters.function_tools
-        ]
-        for name in hosted_names(parameters.native_tools):
-            self._link.offers_hosted(name)
-        chat = self._link.chat(Snapshot(messages, entries), tools)
-        return write(*await self._link.model(chat, ask, read))
-
-
 @dataclasses.dataclass
 class _GatedToolset(WrapperToolset[Any]):
-    link: Link
+    run: AgentRun
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
@@ -127,16 +111,20 @@ class _GatedToolset(WrapperToolset[Any]):
             value = await self.wrapped.call_tool(name, tool_args, ctx, tool)
             return logged_as(value, value.return_value) if isinstance(value, ToolReturn) else value
 
-        result = await self.link.tool(
+        function = getattr(_source_of(tool), "call_func", None)
+        if getattr(getattr(function, "__self__", None), "takes_ctx", True):
+            self.run.grows_only = False
+        result = await self.run.tool(
             ToolCall(name, tool_args, ctx.tool_call_id),
             body,
+            function,
             validate=lambda _: tool_args,
             timeout=timeout,
         )
         if timeout is not None and isinstance(result.error, TimeoutError):
             raise exceptions.ModelRetry(f"Timed out after {timeout} seconds.")
         if result.is_error:
-            raise self.link.failure(result)
+            raise self.run.failure(result)
         return result.value
 
 
@@ -144,6 +132,11 @@ def _timeout_of(tool: ToolsetTool[Any]) -> float | None:
     """The tool's own, or else that of the toolset which it first came from."""
     if tool.tool_def.timeout is not None:
         return tool.tool_def.timeout
+    toolset = _source_of(tool).toolset
+    return toolset.timeout if isinstance(toolset, FunctionToolset) else None
+
+
+def _source_of(tool: ToolsetTool[Any]) -> ToolsetTool[Any]:
     while (source := getattr(tool, "source_tool", None)) is not None:
         tool = source
-    return tool.toolset.timeout if isinstance(tool.toolset, FunctionToolset) else None
+    return tool

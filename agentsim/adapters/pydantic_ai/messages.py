@@ -5,35 +5,74 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pydantic_ai import (
+    InstructionPart,
     ModelMessagesTypeAdapter,
     ModelResponse,
+    PartDeltaEvent,
+    PartStartEvent,
     RequestUsage,
+    SystemPromptPart,
     TextPart,
+    TextPartDelta,
     ToolCallPart,
     ToolReturnPart,
     UserPromptPart,
 )
 
-from agentsim.adapters.common.chats import Entry, Output, Said
+from agentsim.adapters.common.translation import Prompt, copied, output, said
+from agentsim.formats.wires.wire import is_edited
+from agentsim.log.messages import Entry
 from agentsim.log.replies import Reply, ToolCall, Usage
+from agentsim.log.values import capture
 
 _KEY = "pydantic_ai"
+# What the run puts on a reply, and is no part of the provider's.
+_STAMPS = {0: {"timestamp", "request_timestamp", "duration", "run_id", "conversation_id"}}
+
+
+def prompt(messages: Sequence[Any]) -> Prompt:
+    instructions = getattr(messages[-1], "instructions", None) if messages else None
+    return Prompt(instructions or "", messages, _mark, entries)
+
+
+def with_instructions(messages: list[Any], parameters: Any, text: str) -> tuple[list[Any], Any]:
+    """In place of the instructions, or if it has none, of the system prompt."""
+    first, *rest = messages[0].parts
+    if isinstance(first, SystemPromptPart) and not messages[-1].instructions:
+        parts = [dataclasses.replace(first, content=text), *rest]
+        return [dataclasses.replace(messages[0], parts=parts), *messages[1:]], parameters
+    last = dataclasses.replace(messages[-1], instructions=text)
+    given = [InstructionPart(content=text)] if text else []
+    return [*messages[:-1], last], dataclasses.replace(parameters, instruction_parts=given)
+
+
+def _mark(message: Any) -> list[Any]:
+    return [*map(vars, message.parts)]
 
 
 def entries(messages: Sequence[Any]) -> Iterator[Entry]:
-    if instructions := messages and getattr(messages[-1], "instructions", None):
-        yield Said("system", instructions)
     for message in messages:
         if isinstance(message, ModelResponse):
-            yield Reply(message.text, _calls(message))
+            yield Reply(message.text, copied(_calls(message)))
             continue
         for part in message.parts:
             if isinstance(part, ToolReturnPart):
                 failed = part.outcome not in ("success", "skipped")
                 value = part.model_response_str(wrap_if_error=False) if failed else part.content
-                yield Output(part.tool_call_id, part.tool_name, value, failed)
+                yield output(part.tool_call_id, part.tool_name, value, failed)
+            elif isinstance(part, UserPromptPart):
+                yield said("user", part.content)
             elif (content := getattr(part, "content", None)) is not None:
-                yield Said("user" if isinstance(part, UserPromptPart) else "system", str(content))
+                yield said("system" if part.part_kind == "system-prompt" else "user", content)
+
+
+def settings_of(given: dict[str, Any], parameters: Any) -> dict[str, Any]:
+    if parameters.output_tools:
+        schemas = {tool.name: tool.parameters_json_schema for tool in parameters.output_tools}
+        given["output_tools"] = schemas
+    if parameters.output_object is not None:
+        given["output_schema"] = parameters.output_object.json_schema
+    return given
 
 
 def hosted_names(native_tools: Sequence[Any]) -> list[str]:
@@ -42,12 +81,38 @@ def hosted_names(native_tools: Sequence[Any]) -> list[str]:
     return [str(name) for name in names if name != "tool_search"]
 
 
+def text_in(event: object) -> str:
+    match event:
+        case PartStartEvent(part=TextPart(content=text)):
+            return text
+        case PartDeltaEvent(delta=TextPartDelta(content_delta=text)):
+            return text
+    return ""
+
+
 def read(response: ModelResponse) -> Reply:
-    usage, data = response.usage, None
-    if not all(_is_plain(part) for part in response.parts):
-        data = {_KEY: ModelMessagesTypeAdapter.dump_python([response], mode="json")}
-    tokens = Usage(usage.input_tokens, usage.output_tokens) if usage.has_values() else None
-    return Reply(response.text, _calls(response), tokens, data)
+    saved = ModelMessagesTypeAdapter.dump_python(
+        [response], mode="json", exclude=_STAMPS, exclude_none=True
+    )
+    if not {"@", "?"}.isdisjoint(response.provider_url or ""):  # It may hold a key.
+        del saved[0]["provider_url"]
+    usage, tokens = response.usage, None
+    if usage.has_values():
+        tokens = Usage(
+            usage.input_tokens,
+            usage.output_tokens,
+            cache_read_tokens=usage.cache_read_tokens or None,
+            cache_write_tokens=usage.cache_write_tokens or None,
+        )
+    return Reply(
+        response.text,
+        _calls(response),
+        tokens,
+        {_KEY: saved},
+        model=response.model_name,
+        finish_reason=response.finish_reason,
+        reasoning=response.thinking,
+    )
 
 
 def write(reply: Reply, response: ModelResponse | None) -> ModelResponse:
@@ -55,7 +120,7 @@ def write(reply: Reply, response: ModelResponse | None) -> ModelResponse:
     if response is not None and [c.id for c in _calls(response)] == [c.id for c in reply.calls]:
         return response
     if response is None and reply.data and _KEY in reply.data:
-        (saved,) = ModelMessagesTypeAdapter.validate_python(reply.data[_KEY])
+        (saved,) = ModelMessagesTypeAdapter.validate_python(capture(reply.data[_KEY]))
         response = saved if isinstance(saved, ModelResponse) else None
     if response is None:
         text = [TextPart(reply.text)] if reply.text is not None else []
@@ -66,18 +131,17 @@ def write(reply: Reply, response: ModelResponse | None) -> ModelResponse:
                 input_tokens=usage.input_tokens or 0, output_tokens=usage.output_tokens or 0
             ),
         )
-    calls = iter(reply.calls)
-    parts = [_as(next(calls), p) if isinstance(p, ToolCallPart) else p for p in response.parts]
-    return dataclasses.replace(response, parts=parts)
-
-
-def _as(call: ToolCall, part: ToolCallPart) -> ToolCallPart:
-    return dataclasses.replace(part, args=call.arguments, tool_call_id=str(call.id))
+    calls, parts, edited = iter(reply.calls), list(response.parts), False
+    for index, part in enumerate(parts):
+        if isinstance(part, ToolCallPart):
+            call = next(calls)
+            parts[index] = part = dataclasses.replace(part, tool_call_id=str(call.id))
+            if is_edited(part.args, call):
+                part.args, edited = capture(call.arguments), True
+    # A provider that keeps the conversation has this reply as it was.
+    known_as = None if edited else response.provider_response_id
+    return dataclasses.replace(response, parts=parts, provider_response_id=known_as)
 
 
 def _calls(response: ModelResponse) -> list[ToolCall]:
     return [ToolCall(part.tool_name, part.args, part.tool_call_id) for part in response.tool_calls]
-
-
-def _is_plain(part: Any) -> bool:
-    return type(part) in (TextPart, ToolCallPart) and not (part.id or part.provider_details)

@@ -70,7 +70,8 @@ class Connection:
         async with self._listing:
             if time.monotonic() >= self._listed_until:
                 changes = self._changes
-                self._tools, seconds = await self._request(_list_tools)
+                tools, seconds = await self._request(_list_tools)
+                self._tools = self._tools if tools == self._tools else tools
                 if changes == self._changes:
                     self._listed_until = time.monotonic() + seconds
             return self._tools
@@ -173,15 +174,17 @@ class Connection:
 async def _list_tools(client: Client) -> tuple[list[types.Tool], float]:
     """Every page's tools, and for how many seconds they may be kept."""
     tools: list[types.Tool] = []
-    cursor = None
+    cursor, seconds = None, math.inf
     if client.server_capabilities.tools is None:
         return tools, math.inf
     async with asyncio.timeout(_PATIENCE):
         for _ in range(_MAX_PAGES):
             page = await client.list_tools(cursor=cursor)
             tools += page.tools
-            if not page.next_cursor:
-                return tools, page.ttl_ms / 1000 if page.ttl_ms else math.inf
+            if "ttl_ms" in page.model_fields_set:  # Earlier protocols have none.
+                seconds = min(seconds, page.ttl_ms / 1000)
+            if page.next_cursor is None:
+                return tools, seconds
             if page.next_cursor == cursor:
                 break
             cursor = page.next_cursor

@@ -3,7 +3,7 @@
 import base64
 from typing import TYPE_CHECKING, Any
 
-from agentsim.log.values import parse_or_text
+from agentsim.log.values import canonical, parse_or_text
 
 if TYPE_CHECKING:
     from mcp import types
@@ -26,16 +26,28 @@ class Attachment:
 
 
 def value_of(result: "types.CallToolResult") -> Any:
-    """Its structured content, or else its text; in a list if there are attachments too."""
+    """Its structured content, or else its text; in a list if there is more than that."""
     parts = [_part(block) for block in result.content]
     texts = [part for part in parts if isinstance(part, str)]
     text, structured = "\n".join(texts), result.structured_content
     if structured is not None and not (result.is_error and text):
-        # The text only repeats the structured content, for clients that cannot read that.
-        parts = [_unwrapped(structured, text), *(p for p in parts if not isinstance(p, str))]
+        value = _unwrapped(structured, text)
+        # Servers repeat it as text, or a list's items one by one, for clients that cannot read it.
+        known = {canonical(each) for each in (structured, value, *_items(value))} | {'""'}
+        parts = [value, *(part for part in parts if not _is_among(part, known))]
     elif len(texts) == len(parts):
         return text
     return parts[0] if len(parts) == 1 else parts
+
+
+def _items(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _is_among(part: Any, known: set[str]) -> bool:
+    return isinstance(part, str) and not known.isdisjoint(
+        map(canonical, (part, parse_or_text(part)))
+    )
 
 
 def _unwrapped(structured: Any, text: str) -> Any:

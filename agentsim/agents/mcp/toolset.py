@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from agentsim.agents.mcp.address import Command, Endpoint, Path, address_of
 from agentsim.agents.tools import Tool
-from agentsim.agents.toolsets import Toolset, label
+from agentsim.agents.toolsets import OnLoopThread, label
 from agentsim.engine.runners import loop_thread
-from agentsim.errors import StateError, ToolError, ToolsetError, UsageError, import_extra
+from agentsim.errors import StateError, ToolError, ToolsetError, UsageError
+from agentsim.extras import import_extra
 from agentsim.log.values import as_text
 
 if TYPE_CHECKING:
@@ -19,14 +20,43 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class MCPToolset(Toolset):
+class MCPToolset(OnLoopThread):
     """The tools of an MCP server: a command to run (stdio), or a URL (streamable HTTP).
 
     In the values of `env` and `headers`, `${NAME}` stands for an environment variable. `prefix`
     goes before each tool's name. `timeout` is each tool's, in seconds.
-    """
 
-    _needs_loop_thread = True  # The one loop that answers whichever runner's call, at any time.
+    A command inherits only basic variables, such as `PATH` and `HOME`. The model sees the server's
+    own schemas, and the server checks the arguments. The list is fetched once, with all its pages,
+    and again when the server announces a change, its time to live ends (at once, if that is 0), or
+    the connection is made anew.
+
+    What the server returns becomes the output so:
+
+    - Structured content: That value. The `{"result": ...}` around a value that is no object is
+      taken off.
+    - Text: A string, with several blocks joined by newlines.
+    - An image, audio or a binary resource: An object with `mime_type` and `data` (bytes) in
+      `chat.last_output`. The log and `chat.messages` get a line such as `[image/png, 5120 bytes]`.
+    - Several of those: A list. Text that only repeats the structured content is left out.
+    - An error result or a protocol error: An error output, which the model reads.
+
+    When a server dies: calls in flight end with an error output, which for a command quotes the
+    end of its stderr. They are not sent again, as the server may have acted on them. The next tool
+    call starts the server, or connects, again. A server has 60 seconds to start.
+
+    A command and its children end when the toolset closes, and also when Python or the kernel is
+    killed. On Linux and macOS a small parent process sees to that; only Linux is tested.
+
+    Secrets in `env` and `headers`:
+
+    - Values of six characters or more become `[hidden]` in error text. In a successful result they
+      do if the name suggests a credential (it has `auth`, `cookie`, `credential`, `key`, `passw`,
+      `secret` or `token` in it), so that a folder's path stays readable.
+    - A pickled toolset, as sent to a Dask worker, keeps only the values that use `${NAME}`. A copy
+      that has lost one refuses to open, and says which.
+    - The command and the URL are pickled as they are, so keep secrets out of them.
+    """
 
     def __init__(
         self,

@@ -8,6 +8,8 @@ from agentsim.errors import ModelError
 from agentsim.log.replies import Reply, ToolCall, Usage
 from agentsim.log.values import as_text, parse_or_text
 
+_HEAD = ("model", "id", "system_fingerprint")
+
 
 @dataclass
 class _Call:
@@ -26,19 +28,33 @@ class Answer:
         self._calls: list[_Call] = []
         self._usage: Usage | None = None
         self._finish: str | None = None
+        self._reasoning: list[str] = []
+        self._refused = False
+        self._head: dict[str, str] = {}
 
     def add(self, chunk: Any) -> None:
         if not isinstance(chunk, dict) or chunk.get("error"):
             raise ModelError(f"the answer is no chat completion: {as_text(chunk)}")
         if isinstance(usage := chunk.get("usage"), dict):
             counts = (usage.get("prompt_tokens"), usage.get("completion_tokens"))
-            self._usage = Usage(*(n if isinstance(n, int) else None for n in counts))
+            details = usage.get("prompt_tokens_details")
+            cached = details.get("cached_tokens") if isinstance(details, dict) else None
+            self._usage = Usage(
+                *(n if isinstance(n, int) else None for n in counts),
+                cache_read_tokens=cached if isinstance(cached, int) and cached > 0 else None,
+            )
+        self._head |= {k: v for k in _HEAD if isinstance(v := chunk.get(k), str) and v}
         for choice in (chunk.get("choices") or [])[:1]:
             whole = choice.get("delta") is None and choice.get("message") is not None
             message = choice["message"] if whole else choice.get("delta") or {}
             if text := _text_of(message.get("content")) or message.get("refusal"):
                 self._pieces.append(text)
                 self._on_text(self._hide(text))
+            self._refused |= bool(message.get("refusal"))
+            if isinstance(
+                thought := message.get("reasoning_content") or message.get("reasoning"), str
+            ):
+                self._reasoning.append(thought)
             for position, part in enumerate(message.get("tool_calls") or []):
                 self._add_call(position if whole else part.get("index"), part)
             self._finish = choice.get("finish_reason") or ("stop" if whole else self._finish)
@@ -53,7 +69,16 @@ class Answer:
         if self._finish == "length" and calls and not calls[-1].arguments.strip():
             # No arguments would be read as {}, and the tool would run with its defaults.
             raise ModelError(f"the token limit cut off the call of {calls[-1].name}.")
-        return Reply(self._hide("".join(self._pieces)) or None, calls, self._usage)
+        head = {name: self._hide(text) for name, text in self._head.items()}
+        return Reply(
+            self._hide("".join(self._pieces)) or None,
+            calls,
+            self._usage,
+            model=head.pop("model", None),
+            data={"openai": head} if head else None,
+            finish_reason="refusal" if self._refused else self._hide(str(self._finish)),
+            reasoning=self._hide("".join(self._reasoning)) or None,
+        )
 
     def _add_call(self, index: object, part: dict[str, Any]) -> None:
         function = part.get("function") or {}

@@ -10,7 +10,8 @@ from typing import Any
 
 from agentsim.agents.openai.native_calls import TOOL_OPTIONS, arguments_of, object_schema
 from agentsim.errors import ModelError
-from agentsim.log.chat import Chat, Message, ToolSpec
+from agentsim.log.chat import Chat, ToolSpec
+from agentsim.log.messages import Message
 from agentsim.log.replies import Reply, ToolCall
 from agentsim.log.values import as_text, parse_or_text
 

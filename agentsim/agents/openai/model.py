@@ -9,10 +9,12 @@ from collections.abc import Mapping
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
+from agentsim.agents.models import ServedModel
 from agentsim.agents.openai.answer import Answer
 from agentsim.agents.openai.json_calls import JsonCalls
 from agentsim.agents.openai.native_calls import NativeCalls
-from agentsim.errors import ModelError, UsageError, describe, import_extra
+from agentsim.errors import ModelError, UsageError, describe
+from agentsim.extras import import_extra
 from agentsim.log.chat import Chat
 from agentsim.log.replies import Reply
 from agentsim.log.values import NotPlainError, as_text, copy_plain, shorten
@@ -23,12 +25,39 @@ _SHORTEST_KEY = 8  # Local servers are given words such as "ollama", which are n
 _MASKED_KEY = re.compile(r"[\w-]*\*{4,}[\w-]*")
 
 
-class OpenAIModel:
+class OpenAIModel(ServedModel):
     """The model `name` on OpenAI, or on the compatible server at `base_url`.
 
     The key is read at each call from the environment variable `api_key_env`; with None, no key is
     sent. `tool_calls="json"` gets calls through a JSON schema, from a model that makes no native
     ones. `options` are further fields of each request, such as `temperature`.
+
+    `base_url` is by default `OPENAI_BASE_URL`, else OpenAI's, and usually ends in `/v1`. `timeout`
+    is the seconds that the server may stay silent in each attempt, and `max_retries` the SDK's
+    retries after a 429, a 5xx, a timeout or a failure to connect. None in `options` removes a
+    field: `{"stream_options": None}` suits a server that refuses it.
+
+    The key is not stored, so the model can be sent to Dask workers, which need the variable too.
+    If a server echoes it, it is replaced by `[hidden]`.
+
+    In the JSON mode, the tools are described in the system message, the server has to support
+    `json_schema`, and there are no parallel calls.
+
+    If the server:
+
+    - Refuses, times out, or cuts the stream: The call fails with `ModelError`, and is pending
+      again. No part of a cut reply is logged or run.
+    - Stops at the token limit: The text so far is the reply. With no text, `ModelError`.
+    - Sends a call with no id, or two with one id: Ids are generated.
+    - Sends `arguments` as an object: Accepted.
+    - Sends `arguments` as `""`: Read as `{}`.
+    - Sends `arguments` that are broken JSON, or no object: The tool does not run, and the model
+      gets an error that quotes them. Later requests carry `{}` in their place; the log keeps the
+      original.
+
+    A tool name that the API does not allow, such as `files.read`, is changed in the request and
+    changed back in the reply. Only text and tool calls are sent back to a server: not images, and
+    not reasoning or its signatures.
     """
 
     def __init__(
@@ -60,7 +89,7 @@ class OpenAIModel:
         self.name, self._base_url, self._api_key_env = name, base_url, api_key_env
         self._dialect = JsonCalls if tool_calls == "json" else NativeCalls
         self._stream, self._timeout, self._max_retries = bool(stream), timeout, max_retries
-        self._options = _checked_options(options)
+        self.options = _checked_options(options)
         import_extra("openai", "openai")
 
     async def __call__(self, chat: Chat) -> Reply:
@@ -69,7 +98,7 @@ class OpenAIModel:
             _check_url(base_url, "OPENAI_BASE_URL")
         key = self._key(required=base_url is None)
         import_extra("openai", "openai")  # This may be a copy, on another machine.
-        dialect = self._dialect(chat, self._options)
+        dialect = self._dialect(chat, self.options)
         body = self._body(dialect.fields())
         answer = Answer(dialect.on_text, functools.partial(_hide, key=key))
         try:

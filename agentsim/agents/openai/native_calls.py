@@ -6,7 +6,8 @@ import zlib
 from collections.abc import Mapping
 from typing import Any
 
-from agentsim.log.chat import Chat, Message, ToolSpec
+from agentsim.log.chat import Chat, ToolSpec
+from agentsim.log.messages import Message
 from agentsim.log.replies import Reply
 from agentsim.log.values import as_text, parse_arguments
 

@@ -11,15 +11,23 @@ from agentsim.formats.readers import (
     anthropic,
     atif,
     claude_code,
+    codex,
+    gemini_cli,
+    inspect_ai,
     langchain,
+    langfuse,
+    langsmith,
     livekit,
+    mini_swe_agent,
     openai_chat,
     openai_responses,
+    openhands,
     otel_genai,
     pydantic_ai,
     swe_agent,
     tau2_bench,
     tau_bench,
+    vcr,
 )
 from agentsim.formats.sources import Beside
 
@@ -38,10 +46,18 @@ class Reader(Protocol):
 
 # Several formats are OpenAI's chat messages with more added, so the most particular go first.
 READERS: tuple[Reader, ...] = (
+    vcr,
+    inspect_ai,
+    langfuse,
+    langsmith,
+    codex,
+    gemini_cli,
     tau_bench,
     tau2_bench,
     atif,
     swe_agent,
+    mini_swe_agent,
+    openhands,
     claude_code,
     adk,
     adk_eval,

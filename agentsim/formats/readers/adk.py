@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from agentsim.formats.builder import RunBuilder
 from agentsim.formats.drafts import Call, Message, Result
 from agentsim.formats.nodes import Node
-from agentsim.formats.readers.content import attachment
+from agentsim.formats.readers.content import attachment, read_about, thoughts_in
 from agentsim.formats.sources import Beside
 
 NAME = "adk_session"
@@ -36,7 +36,7 @@ def read(node: Node, beside: Beside) -> Iterator[RunBuilder]:
 def add_event(event: Node, response: Node, run: RunBuilder) -> None:
     author, time = event["author"].text(), run.time(event["timestamp"])
     message = parse_content(event["content"], run)
-    if not message.texts and (spoken := _transcription(event)):
+    if not message.text and (spoken := _transcription(event)):
         message.texts.append(spoken)
     message.role = "user" if author == "user" else "assistant"
     if message.role == "assistant" and message.results and not message.calls:
@@ -59,7 +59,9 @@ def _transcription(event: Node) -> str:
 
 
 def read_usage(response: Node, reply: Message, run: RunBuilder) -> None:
+    read_about(response, reply)
     if usage := response.either("usage_metadata"):
+        reply.cache_read_tokens = run.tokens(usage.either("cached_content_token_count")) or None
         reply.input_tokens = run.tokens(usage.either("prompt_token_count"))
         reply.output_tokens = run.tokens(
             usage.either("candidates_token_count"), usage.either("thoughts_token_count")
@@ -82,13 +84,13 @@ def parse_content(content: Node, run: RunBuilder) -> Message:
             failed = outcome.tag("outcome") not in ("", "OUTCOME_OK")
             message.results.append(Result(outcome.get("output"), "", "code_execution", failed))
         elif part["thought"]:
-            run.skip("reasoning")
+            message.texts += thoughts_in(part, run)
         elif part.get("text") is not None:
             message.texts.append(part["text"].text())
         elif file := part.either("inline_data") or part.either("file_data"):
             message.texts.append(attachment(file.either("mime_type").text() or "file", run))
         elif part.either("thought_signature"):
-            run.skip("reasoning")
+            run.skip("encrypted reasoning")
         elif keys := part.fields():
             run.lose(f"parts with {next(iter(keys))!r}", part)
     return message

@@ -12,10 +12,12 @@ from agentsim.formats.readers.content import (
     add_instructions,
     block_texts,
     output_of,
+    read_about,
     read_usage,
     role_of,
     texts_of,
 )
+from agentsim.formats.readers.prompts import prompt_in
 from agentsim.formats.sources import Beside
 from agentsim.log.values import as_text
 
@@ -24,7 +26,7 @@ _OWN_BLOCKS = ("tool_use", "tool_result", "thinking")
 
 
 def recognises(node: Node) -> bool:
-    request, response = openai_chat.exchange(node)
+    request, response = _exchange(node)
     messages = [item for item in request.listing(*openai_chat.LISTS) if item.has("role")]
     if response.get("choices") or any(map(_is_openai_only, messages)):
         return False
@@ -36,6 +38,14 @@ def recognises(node: Node) -> bool:
             for item in messages
         )
     )
+
+
+def _exchange(node: Node) -> tuple[Node, Node]:
+    request, response = openai_chat.exchange(node)
+    if response.has("stopReason") and isinstance(said := response.get("output", "message"), dict):
+        ending = {"stop_reason": response.get("stopReason")}  # Bedrock's Converse
+        response = response.holding(response.fields("output") | said | ending)
+    return request, response
 
 
 def _is_openai_only(message: Node) -> bool:
@@ -52,9 +62,10 @@ def _is_response(node: Node) -> bool:
 
 
 def read(node: Node, beside: Beside) -> Iterator[RunBuilder]:
-    request, response = openai_chat.exchange(node)
+    request, response = _exchange(node)
     messages = list(request.listing(*openai_chat.LISTS))
     run = RunBuilder(node, openai_chat.envelope(node, "system", "content", "role", "type"))
+    run.prompt = prompt_in(request)
     if request.has("system"):
         add_instructions(request["system"], run)
     for item in [*messages, response] if _is_response(response) else messages:
@@ -70,6 +81,7 @@ def parse_message(node: Node, run: RunBuilder) -> Message | None:
         return None
     message, content = Message(role, time=run.time(node["timestamp"])), node["content"]
     read_usage(node["usage"], message, run)
+    read_about(node, message)
     if not isinstance(content.value, list):
         message.texts = texts_of(content, run)
     for block in content.listing():
@@ -92,8 +104,6 @@ def add_block(block: Node, message: Message, run: RunBuilder) -> None:
         result = block["toolResult"]
         output, failed = bedrock_output(result["content"]), result.tag("status") == "error"
         message.results.append(Result(output, result["toolUseId"].text(), is_error=failed))
-    elif block.has("reasoningContent"):
-        run.skip("reasoning")
     else:
         message.texts += block_texts(block, run)
 

@@ -1,4 +1,10 @@
-"""ATIF, the Agent Trajectory Interchange Format, versions 1.x."""
+"""ATIF, the Agent Trajectory Interchange Format, versions 1.x.
+
+One result for a batch goes to its last call, and several results for one call are joined. A
+sub-agent is embedded, or at `trajectory_path`, or beside the trajectory under that path's last
+part. Calls that were copied from the caller are left out. A file that no call started, such as a
+summariser's or a continuation's, is a run of its own.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,7 +14,8 @@ from agentsim.formats.builder import RunBuilder
 from agentsim.formats.drafts import Call, Message, Result
 from agentsim.formats.native import MAX_AGENT_DEPTH
 from agentsim.formats.nodes import Node
-from agentsim.formats.readers.content import output_of, read_usage, role_of, texts_of
+from agentsim.formats.readers.content import output_of, read_usage, role_of, texts_of, thoughts_in
+from agentsim.formats.readers.prompts import prompt_in
 from agentsim.formats.sources import Beside
 from agentsim.log.values import as_text
 
@@ -39,7 +46,7 @@ class _Trajectory:
         level: int = 0,
     ) -> None:
         self._node, self._run, self._beside, self._parent = node, run, beside, parent
-        self._level = level
+        self._level, self._prompt = level, prompt_in(node["agent"])
         self._embedded: dict[str | int, Node] = {}
         for position, sub in enumerate(node["subagent_trajectories"]):
             key = _key(sub)
@@ -76,7 +83,9 @@ class _Trajectory:
             time=run.time(step["timestamp"]),
         )
         read_usage(step["metrics"], message, run)
-        run.skip("reasoning", bool(step["reasoning_content"]))
+        message.texts += thoughts_in(step["reasoning_content"], run)
+        message.model = step.tag("model_name") or self._node["agent"].tag("model_name") or None
+        message.prompt = self._prompt
         return message
 
     def _observe(self, results: Node, message: Message) -> None:

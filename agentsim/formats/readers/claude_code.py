@@ -1,4 +1,9 @@
-"""Claude Code session logs, and its stream-json output. Side chains become sub-agents."""
+"""Claude Code session logs, and its stream-json output. Side chains become sub-agents.
+
+A sub-agent is in `agent-*.jsonl`, beside the session or under `<session>/subagents/`. The call's
+result names the file. For a call that failed or is still running, the file is matched by its
+`.meta.json` or its first prompt. With no file, the session's progress records stand in.
+"""
 
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterator

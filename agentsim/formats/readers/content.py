@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from agentsim.formats.builder import RunBuilder
-from agentsim.formats.drafts import Message
+from agentsim.formats.drafts import Message, Thought
 from agentsim.formats.nodes import Node
 from agentsim.log.values import as_text
 
@@ -26,6 +26,14 @@ _MEDIA = {
     for medium in ("image", "audio", "video", "file", "document")
     for block in (medium, f"{medium}_url", f"{medium}_content", f"input_{medium}")
 } | {"text-plain": "document", "container_upload": "file", "computer_screenshot": "image"}
+# Bedrock's and Gemini's blocks have no type.
+_UNTYPED = {name: name for name in ("image", "video", "document")} | dict.fromkeys(
+    ("inlineData", "inline_data", "fileData", "file_data"), "file"
+)
+_THOUGHT_FIELDS = (
+    *("thinking", "reasoning", "reasoning_content", "summary", "text", "content"),
+    *("reasoningContent", "reasoningText"),
+)
 _MARKERS = {"cache_breakpoint", "compaction"}
 
 
@@ -43,17 +51,35 @@ def block_texts(block: Node, run: RunBuilder) -> list[str]:
     kind = block.tag()
     if isinstance(block.value, str):
         return [block.value]
+    if kind in _REASONING or block.get("thought") is True or block.has("reasoningContent"):
+        return thoughts_in(block, run)
     if kind in _TEXT or (not kind and block.has("text")):
         return [block.first("text", "refusal", "content").text()]
     if kind in _MEDIA:
         return [block.tag("transcript") or attachment(_MEDIA[kind], run)]
-    if kind in _REASONING:
-        run.skip("reasoning")
-    elif kind in _MARKERS:
-        run.skip(f"{kind} blocks")
+    if medium := next((_UNTYPED[key] for key in _UNTYPED if not kind and block.has(key)), None):
+        return [attachment(medium, run)]
+    if kind in _MARKERS or block.has("cachePoint"):
+        run.skip(f"{kind or 'cache_breakpoint'} blocks")
     else:
         run.lose(f"content of type {kind!r}", block)
     return []
+
+
+def thoughts_in(node: Node, run: RunBuilder) -> list[str]:
+    """The reasoning in a block or a field, however it is wrapped. What is encrypted is counted."""
+    found = _readable(node.value)
+    run.skip("encrypted reasoning", bool(node) and not found)
+    return list(map(Thought, found))
+
+
+def _readable(value: Any) -> list[str]:
+    if isinstance(value, list):
+        return [text for item in value for text in _readable(item)]
+    if isinstance(value, dict):
+        names = ("summary",) if value.get("redacted") else _THOUGHT_FIELDS
+        return next(filter(None, (_readable(value.get(name)) for name in names)), [])
+    return [value] if isinstance(value, str) and value else []
 
 
 def texts_of(content: Node, run: RunBuilder) -> list[str]:
@@ -82,16 +108,33 @@ def _is_block(block: Node) -> bool:
 
 
 def read_usage(usage: Node, reply: Message, run: RunBuilder) -> None:
-    """Input tokens include the cached ones, which Anthropic counts apart."""
+    """Input tokens include the cached ones, which Anthropic and Bedrock count apart."""
+    if not usage:
+        return
+    read = usage.first("cache_read_input_tokens", "cacheReadInputTokens")
+    written = usage.first("cache_creation_input_tokens", "cacheWriteInputTokens")
     if usage.get("prompt_tokens") is not None:
         reply.input_tokens = run.tokens(usage["prompt_tokens"])
-    elif usage:
-        cached = usage["cache_creation_input_tokens"], usage["cache_read_input_tokens"]
-        reply.input_tokens = run.tokens(usage.first("input_tokens", "promptTokens"), *cached)
-    if usage:
-        reply.output_tokens = run.tokens(
-            usage.first("completion_tokens", "output_tokens", "completionTokens")
-        )
+    else:
+        uncached = usage.first("input_tokens", "promptTokens", "inputTokens")
+        reply.input_tokens = run.tokens(uncached, read, written)
+    reply.output_tokens = run.tokens(
+        usage.first("completion_tokens", "output_tokens", "completionTokens", "outputTokens")
+    )
+    details = usage.first("prompt_tokens_details", "input_tokens_details", "input_token_details")
+    details = usage.holding(details.fields() or usage.value)
+    read = read or details.first("cached_tokens", "cache_read", "cache_read_tokens")
+    written = written or details.first("cache_creation", "cache_write_tokens")
+    reply.cache_read_tokens = run.tokens(read) or None
+    reply.cache_write_tokens = run.tokens(written) or None
+
+
+def read_about(node: Node, reply: Message) -> None:
+    """The model's name and why it stopped, under any of their names."""
+    models = ("model", "model_name", "model_version", "modelVersion")
+    reasons = ("finish_reason", "finishReason", "stop_reason", "stopReason")
+    reply.model = next(filter(None, map(node.tag, models)), reply.model)
+    reply.finish_reason = next(filter(None, map(node.tag, reasons)), reply.finish_reason)
 
 
 def flag(node: Node) -> bool | None:

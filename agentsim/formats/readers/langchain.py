@@ -8,9 +8,11 @@ from agentsim.formats.nodes import Node
 from agentsim.formats.readers import anthropic, openai_chat, openai_responses
 from agentsim.formats.readers.content import (
     output_of,
+    read_about,
     read_usage,
     role_of,
     texts_of,
+    thoughts_in,
 )
 from agentsim.formats.sources import Beside
 
@@ -26,7 +28,7 @@ _CALL_BLOCKS = ("tool_use", "tool_call", "function_call", "invalid_tool_call", "
 
 
 def recognises(node: Node) -> bool:
-    return any(_unwrap(item)[0] for item in _messages(node))
+    return any(unwrap(item)[0] for item in _messages(node))
 
 
 def _messages(node: Node) -> Iterator[Node]:
@@ -48,7 +50,7 @@ def _is_update(item: Node) -> bool:
     )
 
 
-def _unwrap(item: Node) -> tuple[str, Node]:
+def unwrap(item: Node) -> tuple[str, Node]:
     """A message's kind and its fields. The kind is "" for what is no LangChain message."""
     kind, fields = item.tag(), item
     if kind == "constructor" and item["id"].listing():
@@ -65,15 +67,19 @@ def read(node: Node, beside: Beside) -> Iterator[RunBuilder]:
     bare = (item for item in updates if not any(item.get(key, "messages") for key in item.value))
     run.skip("updates with no messages", sum(1 for _ in bare))
     for item in _messages(node):
-        kind, fields = _unwrap(item)
+        kind, fields = unwrap(item)
         if kind == "remove":
             run.skip("remove messages")
-        elif message := _parse(kind, fields, run) if kind else openai_chat.parse_message(item, run):
+        elif (
+            message := parse_message(kind, fields, run)
+            if kind
+            else openai_chat.parse_message(item, run)
+        ):
             run.add(message, item)
     yield run
 
 
-def _parse(kind: str, fields: Node, run: RunBuilder) -> Message | None:
+def parse_message(kind: str, fields: Node, run: RunBuilder) -> Message | None:
     content = fields["content"]
     if kind in ("tool", "function"):
         # "success" is only the default: a tool that returned its error has it too.
@@ -96,7 +102,9 @@ def _parse(kind: str, fields: Node, run: RunBuilder) -> Message | None:
         message.agent = fields["name"].text()
         reported = fields["response_metadata"].first("token_usage", "tokenUsage", "usage")
         read_usage(fields["usage_metadata"] or reported, message, run)
-        run.skip("reasoning", bool(fields.get("additional_kwargs", "reasoning_content")))
+        read_about(fields["response_metadata"], message)
+        thought = fields["additional_kwargs"].first("reasoning_content", "reasoning")
+        message.texts += thoughts_in(thought, run)
     return message
 
 

@@ -6,14 +6,19 @@ from agentsim.formats.builder import RunBuilder
 from agentsim.formats.drafts import Call, Message, Result
 from agentsim.formats.nodes import Node
 from agentsim.formats.parsing import parse_embedded
+from agentsim.formats.readers import vercel
 from agentsim.formats.readers.content import (
     add_error,
     flag,
     output_of,
+    read_about,
     read_usage,
     role_of,
     texts_of,
+    thoughts_in,
 )
+from agentsim.formats.readers.leftovers import lose_calls_in
+from agentsim.formats.readers.prompts import prompt_in
 from agentsim.formats.sources import Beside
 
 NAME = "openai_chat"
@@ -60,16 +65,27 @@ def envelope(node: Node, *without: str) -> dict[str, object]:
 def read(node: Node, beside: Beside) -> Iterator[RunBuilder]:
     request, response = exchange(node)
     run = RunBuilder(node, envelope(node, "choices"))
+    run.prompt = prompt_in(request)
     add_messages(request.listing(*LISTS), run)
-    choices = list(response["choices"].listing())
-    if choices and (reply := parse_message(choices[0]["message"], run, "assistant")):
-        reply.time = run.time(response["created"])
+    if response is not request:  # The Vercel AI SDK's result lists what came after the request.
+        add_messages(response.listing("messages"), run)
+    if reply := parse_response(response, run):
         reply.duration = run.seconds(node["latency_sec"])
-        read_usage(response["usage"], reply, run)
-        run.add(reply, choices[0])
-        run.skip("further choices", len(choices) - 1)
+        run.add(reply, response)
     add_error(response["error"], run)
     yield run
+
+
+def parse_response(response: Node, run: RunBuilder) -> Message | None:
+    choices = list(response["choices"].listing())
+    if not choices or (reply := parse_message(choices[0]["message"], run, "assistant")) is None:
+        return None
+    reply.time = run.time(response["created"])
+    read_usage(response["usage"], reply, run)
+    read_about(response, reply)
+    read_about(choices[0], reply)
+    run.skip("further choices", len(choices) - 1)
+    return reply
 
 
 def add_messages(messages: Iterable[Node], run: RunBuilder) -> None:
@@ -81,6 +97,8 @@ def add_messages(messages: Iterable[Node], run: RunBuilder) -> None:
 def parse_message(node: Node, run: RunBuilder, default_role: str = "") -> Message | None:
     name = node["role"].text() or default_role
     time = run.time(node.first("timestamp", "created_at"))
+    if vercel.has_its_blocks(node["content"]):
+        return vercel.parse_message(node["content"], name, run)
     if name.lower() in ("tool", "function"):
         result = Result(
             output_of(node["content"], run),
@@ -97,7 +115,10 @@ def parse_message(node: Node, run: RunBuilder, default_role: str = "") -> Messag
         message.agent = node["name"].text()
         message.texts += filter(None, [node.tag("refusal"), node["audio"].tag("transcript")])
         read_usage(node["usage"], message, run)
-        run.skip("reasoning", bool(node.first("reasoning_content", "reasoning")))
+        read_about(node, message)
+        message.texts += thoughts_in(node.first("reasoning_content", "reasoning"), run)
+        if not message.calls:
+            lose_calls_in(node, run, "content")
     return message
 
 
@@ -106,6 +127,9 @@ def parse_calls(message: Node) -> list[Call]:
     calls = []
     for entry in requested or filter(None, [parse_embedded(message["function_call"])]):
         node = parse_embedded(entry)
+        if node.has("toolName"):
+            calls.append(vercel.parse_call(node))
+            continue
         function = node.first("function", "custom") or node
         arguments = function.first("arguments", "args", "parameters").value
         if arguments is None and function.has("input"):

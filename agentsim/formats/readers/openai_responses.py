@@ -1,4 +1,8 @@
-"""OpenAI Responses: a list of items, a request, a response, or a log of the two."""
+"""OpenAI Responses: a list of items, a request, a response, or a log of the two.
+
+Exchanges that are linked by `previous_response_id` are one run. Tools that the server runs are
+calls too.
+"""
 
 from collections.abc import Iterator
 
@@ -12,7 +16,9 @@ from agentsim.formats.readers.content import (
     flag,
     output_of,
     read_usage,
+    thoughts_in,
 )
+from agentsim.formats.readers.prompts import prompt_in
 from agentsim.formats.sources import Beside
 
 NAME = "openai_responses"
@@ -54,7 +60,7 @@ def _is_item(item: Node) -> bool:
     kind = item.tag()
     if item.has("role", "content"):
         return any(b.tag() in ("input_text", "output_text") for b in item["content"].listing())
-    return kind.endswith(("_call", "_call_output")) or kind in ("reasoning", "response_item")
+    return kind.endswith(("_call", "_call_output")) or kind == "reasoning"
 
 
 def read(node: Node, beside: Beside) -> Iterator[RunBuilder]:
@@ -80,17 +86,26 @@ def _add_exchange(node: Node, run: RunBuilder) -> None:
     about = openai_chat.envelope(node, "instructions")
     lists = next((key for key in _LISTS if isinstance(request.get(key), list)), ""), "output"
     run.metadata |= {k: v for k, v in about.items() if k not in lists or not isinstance(v, list)}
+    run.prompt = prompt_in(request) or prompt_in(response)
     if prompt := request.tag("input"):
         run.add(Message("user", [prompt]))
     ItemReader(run).add_all(request.listing(*_LISTS))
     output = ItemReader(run)
     output.add_all(response["output"].listing())
     if output.last_reply is not None:  # A response has one usage, however many replies it holds.
-        read_usage(response["usage"], output.last_reply, run)
+        read_response(response, output.last_reply, run)
         output.last_reply.time = run.time(response["created_at"])
         for call in output.last_reply.calls:
             call.time = output.last_reply.time
     add_error(response["error"], run)
+
+
+def read_response(response: Node, reply: Message, run: RunBuilder) -> None:
+    read_usage(response["usage"], reply, run)
+    reply.model = response.tag("model") or None
+    reply.finish_reason = (
+        response["incomplete_details"].tag("reason") or response.tag("status") or None
+    )
 
 
 class ItemReader:
@@ -107,36 +122,8 @@ class ItemReader:
             self.add(item)
 
     def add(self, item: Node) -> None:
-        run, time = self._run, self._run.time(item.first("created_at", "createdAt", "timestamp"))
-        if item.has("payload"):  # Codex wraps each item, and logs its own events between them.
-            if item.tag() != "response_item":
-                run.skip(f"{item.tag()[:40]} records")
-                return
-            item = item["payload"]
-        kind = item["type"].text() or "message"
-        if kind == "message":
-            if message := openai_chat.parse_message(item, run):
-                message.time = time
-                self.add_message(message, item)
-        elif kind.endswith("_call") or kind == "program":
-            self.add_message(parse_call(item, kind, time), item)
-        elif kind.endswith(("_output", "_call_result")):
-            output = item.first("output", "tools", "result")
-            if kind.endswith("_result") and output.tag() == "text":  # the JavaScript Agents SDK
-                output = output["text"]
-            result = Result(
-                output_of(output, run),
-                id=item.first(*_IDS).text(),
-                name=item["name"].text(),
-                is_error=item.tag("status") == "failed" or flag(item.either("is_error")),
-            )
-            self.add_message(Message("user", results=[result], time=time), item)
-        elif kind == "reasoning":
-            run.skip("reasoning")
-        elif kind.startswith(_NO_EVENT):
-            run.skip(f"{kind[:40]} items")
-        else:
-            run.lose(f"items of type {kind!r}", item)
+        if message := parse_item(item, self._run):
+            self.add_message(message, item)
 
     def add_message(self, message: Message, where: Node) -> None:
         reply = self.last_reply if self._reply_is_open else None
@@ -144,10 +131,42 @@ class ItemReader:
         message.agent = message.agent or self.agent
         if message.role != "assistant":
             self._run.add(message, where)
-        elif reply is None or (message.texts and reply.texts):
+        elif reply is None or (message.text and reply.text):
             self.last_reply = self._run.add(message, where)
         else:
+            if not (reply.text or reply.calls):  # So far it has only reasoned.
+                reply.time = message.time
             self._run.extend(reply, message, where)
+
+
+def parse_item(item: Node, run: RunBuilder, time: float | None = None) -> Message | None:
+    time = run.time(item.first("created_at", "createdAt", "timestamp")) or time
+    kind = item["type"].text() or "message"
+    if kind == "message":
+        if message := openai_chat.parse_message(item, run):
+            message.time = time
+        return message
+    if kind.endswith("_call") or kind == "program":
+        return parse_call(item, kind, time)
+    if kind.endswith(("_output", "_call_result")):
+        output = item.first("output", "tools", "result")
+        if kind.endswith("_result") and output.tag() == "text":  # the JavaScript Agents SDK
+            output = output["text"]
+        result = Result(
+            output_of(output, run),
+            id=item.first(*_IDS).text(),
+            name=item["name"].text(),
+            is_error=item.tag("status") == "failed" or flag(item.either("is_error")),
+        )
+        return Message("user", results=[result], time=time)
+    if kind == "reasoning":
+        thoughts = thoughts_in(item, run)
+        return Message("assistant", thoughts, time=time) if thoughts else None
+    if kind.startswith(_NO_EVENT):
+        run.skip(f"{kind[:40]} items")
+    else:
+        run.lose(f"items of type {kind!r}", item)
+    return None
 
 
 def parse_call(item: Node, kind: str, time: float | None = None) -> Message:

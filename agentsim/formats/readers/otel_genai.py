@@ -1,44 +1,25 @@
 """OpenTelemetry GenAI spans: one run for each trace.
 
-A tool's span is matched to the call that a model's span asked for. What runs inside a tool's span
-is a sub-agent. Libraries often wrap one model call in several spans: the innermost is the call.
+Messages may be attributes, span events, or OTLP log records in the same file.
 """
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from itertools import islice
 
-from agentsim.errors import FormatError
-from agentsim.formats.builder import RunBuilder, elapsed
-from agentsim.formats.drafts import Call, Message, Result
+from agentsim.formats.builder import RunBuilder
 from agentsim.formats.nodes import Node
-from agentsim.formats.readers import span_messages
 from agentsim.formats.readers.spans import (
     GROUPS,
-    Span,
     find_logs,
     find_spans,
     is_span,
     parse_span,
     trace_id,
 )
+from agentsim.formats.readers.trace import Trace, runs_of
 from agentsim.formats.sources import Beside
-from agentsim.log.values import parse_arguments, parse_or_text
 
 NAME = "otel_genai"
-_NEAREST = 32  # how many calls of a batch are compared with a span that has no id
-_MODEL_OPERATIONS = ("chat", "text_completion", "generate_content", "call_llm", "completion")
-_ARGUMENTS = (
-    *("gen_ai.tool.call.arguments", "gen_ai.tool.args", "gcp.vertex.agent.tool_call_args"),
-    *("tool_arguments", "lk.pii.function_tool.arguments", "lk.function_tool.arguments"),
-    *("gen_ai.tool.input", "input.value"),
-)
-_RESULTS = (
-    *("gen_ai.tool.call.result", "gen_ai.output", "gcp.vertex.agent.tool_response"),
-    *("tool_response", "lk.pii.function_tool.output", "lk.function_tool.output"),
-    *("gen_ai.tool.output", "output.value"),
-)
 
 
 def recognises(node: Node) -> bool:
@@ -53,255 +34,15 @@ def read(node: Node, beside: Beside) -> Iterator[RunBuilder]:
     logged: defaultdict[str, dict[str, list[tuple[str, Node]]]] = defaultdict(dict)
     for trace_name, span_id, event in find_logs(node):
         logged[trace_name].setdefault(span_id, []).append(event)
-    traces = [
-        _Trace(spans, logged[trace], RunBuilder(node, about | {"trace_id": trace}))
-        for trace, spans in found.items()
-    ]
-    runs = [trace for trace in traces if trace.models or trace.tools]
-    if not runs:
-        raise FormatError(
-            f"{node.place} has OpenTelemetry spans, but none is a model call or a tool call "
-            "with gen_ai attributes."
-        )
-    runs[-1].run.skip("traces with no model or tool span", len(traces) - len(runs))
+    traces = []
+    for name, spans in found.items():
+        run = RunBuilder(node, about | {"trace_id": name})
+        traces.append(Trace([parse_span(span, logged[name], run) for span in spans], run))
+    nothing = (
+        f"{node.place} has OpenTelemetry spans, but none is a model call or a tool call "
+        "with gen_ai attributes."
+    )
+    runs = list(runs_of(traces, nothing))
     others = [item for item in node.listing(*GROUPS) if not recognises(item)]
-    runs[-1].run.skip("records with no span", len(others))
-    # Where tools have spans, the calls in a model's history are those of an earlier trace.
-    keep_history = not any(trace.tools for trace in runs)
-    for trace in runs:
-        trace.add_spans(keep_history)
-        yield trace.run
-
-
-def _tool_name(span: Span) -> str:
-    name = span.attributes.first("gen_ai.tool.name", "lk.function_tool.name").text()
-    operation = span.attributes.tag("gen_ai.operation.name")
-    if operation == "execute_tool":
-        name = name or span.name.removeprefix("execute_tool").strip() or "tool"
-    # ADK sums up each parallel batch in one more span.
-    return "" if name.startswith("(merged") or operation in _MODEL_OPERATIONS else name
-
-
-def _hides_arguments(span: Span, *, was_asked: bool) -> bool:
-    """ADK writes "{}" for content that it hides, so the result tells that from no arguments."""
-    arguments, result = (span.attributes.first(*keys).value for keys in (_ARGUMENTS, _RESULTS))
-    if arguments is None and not was_asked:
-        return True
-    return arguments in (None, "{}") and result in (None, "{}")
-
-
-def _is_model(span: Span) -> bool:
-    attributes = span.attributes
-    if operation := attributes.first("gen_ai.operation.name", "llm.request.type").text():
-        return operation in _MODEL_OPERATIONS
-    return bool(attributes["gen_ai.request.model"]) and not attributes["gen_ai.agent.name"]
-
-
-@dataclass(frozen=True, slots=True)
-class _Around:
-    """What encloses a span."""
-
-    agent: str = ""
-    tool: Span | None = None
-    model: Span | None = None
-
-
-@dataclass(slots=True)
-class _Conversation:
-    """The main agent's, or that inside one tool call."""
-
-    reply: Message | None = None
-    is_silent: bool = False
-    """The reply's span did not say which calls it asked for."""
-    running: int = 0
-    heard: set[tuple[int, str]] = field(default_factory=set)
-    asked: defaultdict[str, deque[Call]] = field(default_factory=lambda: defaultdict(deque))
-
-
-class _Trace:
-    def __init__(
-        self, nodes: list[Node], logged: dict[str, list[tuple[str, Node]]], run: RunBuilder
-    ) -> None:
-        self.run = run
-        self.models: dict[Span, _Around] = {}
-        self.tools: dict[Span, _Around] = {}
-        self._calls: dict[Span, Call] = {}
-        self._started: set[Call] = set()
-        self._blank: dict[str, Result] = {}  # by call id, the outputs that a span did not record
-        self._first_tool_start: dict[Span, float] = {}
-        self._conversations: defaultdict[Span | None, _Conversation] = defaultdict(_Conversation)
-        spans = [parse_span(node, logged, run) for node in nodes]
-        self._classify(list({span.id or span: span for span in spans}.values()))
-        run.skip("other spans", len(spans) - len(self.models) - len(self.tools))
-
-    def _classify(self, spans: list[Span]) -> None:
-        ids = {span.id for span in spans if span.id}
-        children: defaultdict[str | None, list[Span]] = defaultdict(list)
-        for span in sorted(spans, key=lambda span: span.start or 0):
-            children[span.parent_id if span.parent_id in ids else None].append(span)
-        queue = deque((span, _Around()) for span in children.pop(None, []))
-        while queue:
-            span, around = queue.popleft()
-            inside = self._note(span, around)
-            queue += ((child, inside) for child in children.pop(span.id, []))
-        for _ in (span for unreached in children.values() for span in unreached):
-            self.run.lose("spans whose parents form a loop")
-
-    def _note(self, span: Span, around: _Around) -> _Around:
-        """File a span as a model call or a tool call, and say what encloses its children."""
-        attributes = span.attributes
-        if conversation := attributes.tag("gen_ai.conversation.id"):
-            self.run.metadata.setdefault("conversation_id", conversation)
-        around = replace(around, agent=attributes.tag("gen_ai.agent.name") or around.agent)
-        if name := _tool_name(span):
-            outer = around.tool
-            if outer and name == _tool_name(outer) and around.agent == self.tools[outer].agent:
-                return around  # the same call again, as an MCP client or server saw it
-            self.tools[span] = around
-            if around.model is not None and span.start is not None:
-                self._first_tool_start.setdefault(around.model, span.start)
-            return _Around(around.agent, span)
-        if not _is_model(span):
-            return around
-        self.run.metadata.setdefault("model", attributes.get("gen_ai.request.model"))
-        if around.model is not None:
-            self.models.pop(around.model, None)
-            if span.error is None:
-                inherited = around.model.attributes.fields("error", "error.type")
-                span.attributes = attributes.holding(inherited | attributes.fields())
-                span.events = span.events or around.model.events
-        self.models[span] = around
-        return replace(around, model=span)
-
-    def add_spans(self, keep_history: bool) -> None:
-        # With equal or unknown times, the order is that of the spans: parents come first.
-        spans = sorted([*self.models, *self.tools], key=lambda span: span.start or 0)
-        moments = [(span.start or 0, index, False, span) for index, span in enumerate(spans)]
-        moments += [
-            (max(span.end or 0, span.start or 0), index, True, span)
-            for index, span in enumerate(spans)
-            if span in self.tools
-        ]
-        for *_, ends, span in sorted(moments, key=lambda moment: moment[:3]):
-            if ends:
-                self._end_tool(span)
-            elif span in self.tools:
-                self._start_tool(span, self.tools[span])
-            else:
-                self._add_model(span, self.models[span], keep_history)
-
-    def _parent(self, around: _Around) -> Call | None:
-        return self._calls.get(around.tool) if around.tool else None
-
-    def _add_model(self, span: Span, around: _Around, keep_history: bool) -> None:
-        run, attributes = self.run, span.attributes
-        conversation = self._conversations[around.tool]
-        self._add_inputs(span, around, keep_history)
-        said = span_messages.output(span, run)
-        reply = said or Message("assistant")
-        reply.role, reply.agent, reply.parent = "assistant", around.agent, self._parent(around)
-        if span.error is not None and not (reply.text or reply.calls):
-            reply.role, reply.texts = "error", [span.error]
-        # ADK keeps a model's span open while the tools that it asked for run.
-        reply.time = self._first_tool_start.get(span, span.end)
-        reply.duration = elapsed(span.start, reply.time)
-        reply.input_tokens = run.tokens(
-            attributes.first("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens")
-        )
-        reply.output_tokens = run.tokens(
-            attributes.first("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens")
-        )
-        run.add(reply, attributes)
-        if reply.role == "assistant":
-            conversation.reply, conversation.is_silent = reply, not reply.calls
-            for call in reply.calls:
-                conversation.asked[call.name].append(call)
-
-    def _add_inputs(self, span: Span, around: _Around, keep_history: bool) -> None:
-        """Each model span holds the whole history: add what is new in it."""
-        conversation = self._conversations[around.tool]
-        messages = span_messages.inputs(span, self.run)
-        is_first = conversation.reply is None and not conversation.heard
-        replies = [index for index, message in enumerate(messages) if message.role == "assistant"]
-        new_from = replies[-1] + 1 if replies and not (is_first and keep_history) else 0
-        for index, message in enumerate(messages):
-            if index < new_from and message.role != "system":
-                self.run.skip("messages of earlier traces", is_first)
-                continue
-            message.agent, message.parent = around.agent, self._parent(around)
-            if index > (replies[-1] if replies else -1) or message.role == "system":
-                message.time = span.start
-            for result in message.results:
-                if blank := self._blank.pop(result.id, None):
-                    self.run.amend(blank, result)
-            if new_from or not is_first:
-                # Only a tool with no span of its own is still unanswered.
-                message.results = [r for r in message.results if self._has_no_span(r)]
-            key = (len(replies) if message.role == "user" else -1), message.text
-            # ADK tells an agent what the others did in messages of this kind.
-            is_old = key in conversation.heard or message.text.startswith("For context:")
-            if is_old and not (is_first and keep_history):
-                message.texts = []
-            conversation.heard.add(key)
-            if message.text or message.calls or message.results:
-                self.run.add(message, span.attributes)
-
-    def _has_no_span(self, result: Result) -> bool:
-        call = self.run.unanswered(result.id, result.name)
-        return call is not None and call not in self._started
-
-    def _start_tool(self, span: Span, around: _Around) -> None:
-        conversation = self._conversations[around.tool]
-        name, arguments = _tool_name(span), span.attributes.first(*_ARGUMENTS).value
-        call_id = span.attributes.first("gen_ai.tool.call.id", "lk.function_tool.id").text()
-        call = self._asked_for(conversation, name, call_id, arguments)
-        if not (call and call.arguments) and _hides_arguments(span, was_asked=call is not None):
-            # Spans have no content by default. Empty arguments would make such calls repeats.
-            arguments = {"not recorded": len(self._calls) + 1}
-            self.run.skip("arguments that were not recorded")
-        if call is None:
-            call = Call(name, arguments, call_id)
-            piece = Message("assistant", calls=[call], agent=around.agent, time=span.start)
-            piece.parent = self._parent(around)
-            if conversation.reply and (conversation.is_silent or conversation.running):
-                self.run.extend(conversation.reply, piece)
-            else:
-                conversation.reply = self.run.add(piece)
-        elif not call.arguments:
-            call.arguments = parse_arguments(arguments)
-        call.id = call.id or call_id
-        conversation.running += 1
-        self._started.add(call)
-        self._calls[span] = call
-
-    def _asked_for(
-        self, conversation: _Conversation, name: str, call_id: str, arguments: object
-    ) -> Call | None:
-        call = self.run.unanswered(call_id) if call_id else None
-        if call is not None and call.id == call_id and call not in self._started:
-            return call
-        asked = conversation.asked[name]
-        while asked and (asked[0] in self._started or asked[0].answered):
-            asked.popleft()
-        nearest = [call for call in islice(asked, _NEAREST) if call not in self._started]
-        wanted = parse_arguments(arguments)
-        return next(
-            (call for call in nearest if call.arguments == wanted), next(iter(nearest), None)
-        )
-
-    def _end_tool(self, span: Span) -> None:
-        self._conversations[self.tools[span].tool].running -= 1
-        output = span.attributes.first(*_RESULTS).value
-        if isinstance(output, str) and output.startswith('"'):  # Text may be encoded as JSON too.
-            output = parse_or_text(output)
-        failed = span.error is not None or span.attributes.get("lk.function_tool.is_error") is True
-        result = Result(
-            span.error if span.error is not None and output in (None, "", "{}") else output,
-            is_error=failed or None,
-            time=span.end,
-            duration=span.duration,
-            call=self._calls[span],
-        )
-        self.run.answer(result, span.attributes)
-        if result.output is None and (call_id := self._calls[span].id):
-            self._blank[call_id] = result
+    runs[-1].skip("records with no span", len(others))
+    yield from runs

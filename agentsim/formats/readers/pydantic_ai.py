@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from agentsim.formats.builder import RunBuilder
 from agentsim.formats.drafts import Call, Message, Result
 from agentsim.formats.nodes import Node
-from agentsim.formats.readers.content import attachment
+from agentsim.formats.readers.content import attachment, read_about, thoughts_in
 from agentsim.formats.sources import Beside
 from agentsim.log.values import as_text
 
@@ -77,7 +77,10 @@ def _parse_response(item: Node, run: RunBuilder) -> Message:
         # Pydantic AI writes 0 where the model reported nothing.
         input_tokens=run.tokens(usage.first("input_tokens", "request_tokens")) or None,
         output_tokens=run.tokens(usage.first("output_tokens", "response_tokens")) or None,
+        cache_read_tokens=run.tokens(usage["cache_read_tokens"]) or None,
+        cache_write_tokens=run.tokens(usage["cache_write_tokens"]) or None,
     )
+    read_about(item, reply)
     for part in item["parts"]:
         kind = part["part_kind"].text()
         if kind in ("text", "speech"):
@@ -90,6 +93,8 @@ def _parse_response(item: Node, run: RunBuilder) -> Message:
             reply.calls.append(Call(name, arguments.value, call_id))
         elif kind.endswith("tool-return"):
             reply.results.append(_parse_result(part))
+        elif kind == "thinking":
+            reply.texts += thoughts_in(part, run)
         elif kind == "file":
             reply.texts.append(attachment("file", run))
         else:
@@ -99,9 +104,7 @@ def _parse_response(item: Node, run: RunBuilder) -> Message:
 
 def _leave_out(part: Node, run: RunBuilder) -> None:
     kind = part.tag("part_kind")
-    if kind == "thinking":
-        run.skip("reasoning")
-    elif kind.startswith(_NO_EVENT):
+    if kind.startswith(_NO_EVENT):
         run.skip(f"{kind[:40]} parts")
     else:
         run.lose(f"parts of kind {kind!r}", part)

@@ -19,9 +19,12 @@ _RENAMED = {
     "ai.prompt.messages": "gen_ai.input.messages",
     "ai.response.text": "gen_ai.completion.0.content",
     "ai.response.toolCalls": "gen_ai.completion.0.tool_calls",
+    "ai.response.finishReason": "gen_ai.response.finish_reasons",
     # OpenInference
     "llm.model_name": "gen_ai.request.model",
     "llm.token_count.prompt": "gen_ai.usage.input_tokens",
+    "llm.token_count.prompt_details.cache_read": "gen_ai.usage.cache_read.input_tokens",
+    "llm.finish_reason": "gen_ai.response.finish_reasons",
     "llm.token_count.completion": "gen_ai.usage.output_tokens",
 }
 _INDEXED = {"llm.input_messages.": "gen_ai.prompt.", "llm.output_messages.": "gen_ai.completion."}
@@ -79,7 +82,6 @@ def _openllmetry(name: str, attributes: Node) -> dict[str, Any]:
     output = attributes["traceloop.entity.output"]
     if (wrapped := parse_embedded(output)).has("output", "kwargs"):
         output = wrapped["output"]
-        output = output["kwargs"]["content"] if output.has("lc", "kwargs") else output
     tool = attributes.tag("traceloop.entity.name") or name.removesuffix(".tool")
     return {_NAME: tool, _ARGUMENTS: given.value, _RESULT: output.value}
 

@@ -3,44 +3,96 @@
 from typing import Any
 
 from agentsim.formats.builder import RunBuilder
-from agentsim.formats.drafts import Call, Message, Result
+from agentsim.formats.drafts import Call, Message, Prompt
 from agentsim.formats.nodes import Node
 from agentsim.formats.parsing import parse_embedded
-from agentsim.formats.readers import adk, anthropic, openai_chat
-from agentsim.formats.readers.content import attachment, block_texts, role_of
+from agentsim.formats.readers import adk, payloads, prompts
+from agentsim.formats.readers.content import block_texts
 from agentsim.formats.readers.spans import Span
-from agentsim.log.values import as_text
+from agentsim.log.values import as_text, parse_or_text
+
+INPUT, OUTPUT, REQUEST = "payload.input", "payload.output", "payload.request"
+"""The attributes under which another tool's record has these as it logged them."""
 
 
 def inputs(span: Span, run: RunBuilder) -> list[Message]:
     """What the model was given, its instructions first."""
     attributes = span.attributes
+    if attributes[INPUT]:
+        return _instructed(payloads.inputs(attributes[INPUT], run), span, run)
     request = _structured(attributes["gcp.vertex.agent.llm_request"], run)
-    given = _structured(attributes["gen_ai.input.messages"], run) or _indexed(span, "prompt")
+    given = _structured(attributes["gen_ai.input.messages"], run) or _indexed(
+        span, "gen_ai.prompt."
+    )
     if not given and request["contents"]:
         found = [adk.parse_content(content, run) for content in request["contents"]]
-        instructions = [request["config"].tag("system_instruction")]
     else:
         nodes = list(given) or [node for name, node in _events(span) if name != "choice"]
-        found = [message for node in nodes if (message := _parse(node, "user", run))]
-        parts = parse_embedded(attributes["gen_ai.system_instructions"])
-        instructions = [parts.value] if isinstance(parts.value, str) else []
-        instructions += [text for part in parts.listing() for text in block_texts(part, run)]
-    return [Message("system", instructions), *found] if any(instructions) else found
+        found = _parse(nodes, "user", run)
+    return _instructed(found, span, run)
+
+
+def _instructed(found: list[Message], span: Span, run: RunBuilder) -> list[Message]:
+    attributes = span.attributes
+    parts = parse_embedded(attributes["gen_ai.system_instructions"])
+    told = [parts.value] if isinstance(parts.value, str) else []
+    told += [text for part in parts.listing() for text in block_texts(part, run)]
+    # Some have them only in ADK's request, or in the response, which repeats them.
+    request = parse_embedded(attributes["gcp.vertex.agent.llm_request"])
+    elsewhere = request.holding(request.get("config")).tag("system_instruction")
+    elsewhere = elsewhere or payloads.decoded(attributes[OUTPUT]).tag("instructions")
+    if not any(told) and not (found and found[0].role == "system"):
+        told = [elsewhere]
+    instructions = Message("system", told)
+    is_there = bool(found) and found[0].role == "system" and found[0].text == instructions.text
+    return [instructions, *found] if instructions.text and not is_there else found
+
+
+def _parse(nodes: list[Node], role: str, run: RunBuilder) -> list[Message]:
+    return [message for node in nodes if (message := payloads.parse_message(node, role, run))]
+
+
+def prompt(span: Span) -> Prompt:
+    """The tools, the model and the settings, from each place where a span may have them."""
+    attributes = span.attributes
+    given = attributes.fields()
+    logged = payloads.request_in(attributes[INPUT])
+    places = [
+        payloads.decoded(attributes[OUTPUT]),
+        parse_embedded(attributes["model_request_parameters"]),
+        parse_embedded(attributes["llm.invocation_parameters"]),
+        attributes.holding(
+            parse_embedded(attributes["gcp.vertex.agent.llm_request"]).get("config")
+        ),
+        attributes[REQUEST],
+        logged,
+    ]
+    fields = {key: value for place in places for key, value in place.fields("model").items()}
+    for name in (*prompts.SETTINGS, "model"):
+        if (value := given.get(f"gen_ai.request.{name}")) is not None:
+            fields[name] = value
+    # An attribute can hold only text or a number.
+    fields |= {k: parse_or_text(v) for k in prompts.SETTINGS if isinstance(v := fields.get(k), str)}
+    listed = attributes.first("gen_ai.tool.definitions", "ai.prompt.tools").value
+    flattened = [v for k, v in given.items() if k.startswith("llm.tools.") and k.endswith("schema")]
+    appended = [item.get("content") for item in logged.listing() if payloads.is_declaration(item)]
+    if tools := listed or flattened or appended or _indexed(span, "llm.request.functions.").value:
+        fields = attributes.holding(fields).fields("function_tools", "output_tools")
+        fields["tools"] = tools
+    return prompts.prompt_in(attributes.holding(fields)) or Prompt()
 
 
 def output(span: Span, run: RunBuilder) -> Message | None:
     """What the model answered, or None where content was not recorded."""
     attributes = span.attributes
-    given = _structured(attributes["gen_ai.output.messages"], run) or _indexed(span, "completion")
+    if attributes[OUTPUT]:
+        return payloads.output(attributes[OUTPUT], run)
+    given = _structured(attributes["gen_ai.output.messages"], run) or _indexed(
+        span, "gen_ai.completion."
+    )
     choices = [node["message"] or node for name, node in _events(span) if name == "choice"]
     if nodes := list(given) or choices:
-        reply = Message("assistant")
-        for piece in filter(None, (_parse(node, "assistant", run) for node in nodes)):
-            reply.texts += piece.texts
-            reply.calls += piece.calls
-            reply.results += piece.results
-        return reply
+        return payloads.joined(_parse(nodes, "assistant", run))
     if content := _structured(attributes["gcp.vertex.agent.llm_response"], run)["content"]:
         return adk.parse_content(content, run)
     if said := attributes["gen_ai.output"]:  # any-agent
@@ -62,9 +114,8 @@ def _structured(attribute: Node, run: RunBuilder) -> Node:
     return data
 
 
-def _indexed(span: Span, side: str) -> Node:
+def _indexed(span: Span, prefix: str) -> Node:
     """Messages flattened to attributes, as in gen_ai.completion.0.tool_calls.0.name."""
-    prefix = f"gen_ai.{side}."
     messages: dict[int, dict[str, Any]] = {}
     calls: dict[int, dict[int, dict[str, Any]]] = {}
     for key, value in span.attributes.fields().items():
@@ -98,68 +149,3 @@ def _events(span: Span) -> list[tuple[str, Node]]:
                 (word, body.holding(fields if word == "choice" else {"role": word} | fields))
             )
     return found
-
-
-def _parse(node: Node, default_role: str, run: RunBuilder) -> Message | None:
-    if not node.has("parts"):
-        return _parse_provider_message(node, default_role, run)
-    message = Message(role_of(node["role"].text() or default_role) or "user")
-    for part in node["parts"]:
-        if part.tag().endswith("tool_call"):
-            message.calls.append(
-                Call(part["name"].name(), part.get("arguments"), part["id"].text())
-            )
-        elif part.tag().endswith("tool_call_response"):
-            result = part.first("response", "result").value
-            message.results.append(Result(result, part["id"].text(), part["name"].text()))
-        elif part.tag() in ("blob", "uri", "binary"):
-            message.texts.append(attachment(part.tag("modality") or "file", run))
-        else:
-            message.texts += block_texts(part, run)
-    return message
-
-
-def _parse_provider_message(node: Node, default_role: str, run: RunBuilder) -> Message | None:
-    """Earlier conventions logged the provider's own message, with its blocks as JSON text."""
-    fields = {"role": default_role} | node.fields("timestamp")
-    blocks = parse_embedded(node["content"]).listing()
-    if any(block.tag() in ("tool-call", "tool-result") for block in blocks):
-        return _parse_vercel(blocks, node.tag("role"), run)
-    has_results = any(block.tag() == "tool_result" or block.has("toolResult") for block in blocks)
-    if has_results:
-        return anthropic.parse_message(node.holding({"role": "user", "content": blocks.value}), run)
-    if any(map(_is_block, blocks)):
-        fields["content"] = blocks.value
-        if fields["role"] != "tool" and not fields.get("tool_calls"):
-            return anthropic.parse_message(node.holding(fields), run)
-    calls = parse_embedded(node["tool_calls"]).listing()
-    if any(call.has("toolName") for call in calls):
-        return Message("assistant", [node.tag("content")], list(map(_vercel_call, calls)))
-    return openai_chat.parse_message(node.holding(fields), run, default_role)
-
-
-def _is_block(block: Node) -> bool:
-    return (
-        block.tag() == "text" or list(block.fields()) == ["text"] or anthropic.is_own_block(block)
-    )
-
-
-def _parse_vercel(blocks: Node, role: str, run: RunBuilder) -> Message:
-    message = Message(role_of(role) or "user")
-    for block in blocks:
-        if block.tag() == "tool-call":
-            message.calls.append(_vercel_call(block))
-        elif block.tag() == "tool-result":
-            output = block.first("output", "result")
-            failed = output.tag().startswith("error-") or None
-            value = output.get("value") if output.has("type", "value") else output.value
-            message.results.append(Result(value, block["toolCallId"].text(), is_error=failed))
-        else:
-            message.texts += block_texts(block, run)
-    return message
-
-
-def _vercel_call(call: Node) -> Call:
-    return Call(
-        call["toolName"].name(), call.first("input", "args").value, call["toolCallId"].text()
-    )

@@ -14,6 +14,7 @@ GROUPS = (
     *("instrumentationLibrarySpans", "instrumentation_library_spans", "spans", "data", "traces"),
 )
 _MOST_GROUPS = 6
+_MOST_DOTS = 9
 _NESTS = ("gen_ai", "gcp", "llm", "tool", "input", "output", "openinference")
 _SPAN_IDS = ("spanId", "spanID", "span_id")
 _CONTEXTS = ("context", "spanContext", "_spanContext")
@@ -50,7 +51,7 @@ def find_logs(node: Node) -> Iterator[tuple[str, str, tuple[str, Node]]]:
         for resource in batch.holding(batch.fields()).either("resource_logs"):
             for scope in resource.either("scope_logs"):
                 for record in scope.either("log_records"):
-                    fields = _attributes(record["attributes"])
+                    fields = attributes_of(record["attributes"])
                     name = record.either("event_name").text() or fields.tag("event.name")
                     body = parse_embedded(record.holding(_unboxed(record["body"])))
                     event = name, record.holding(fields.fields() | body.fields())
@@ -77,10 +78,13 @@ def parse_span(node: Node, logged: Mapping[str, list[tuple[str, Node]]], run: Ru
     events = [
         (event.tag("name") or fields.tag("event"), fields)
         for event in node.first("events", "logs")
-        for fields in [_attributes(event.first("attributes", "fields"))]
+        for fields in [attributes_of(event.first("attributes", "fields"))]
     ]
     events += logged.get(span_id, [])
-    attributes = conventional(name, _attributes(node.first("attributes", "tags")), events)
+    given = attributes_of(node.first("attributes", "tags"))
+    if node.tag("span_kind") in ("LLM", "TOOL", "AGENT"):  # Phoenix takes it out of the attributes.
+        given = given.holding({"openinference.span.kind": node.tag("span_kind")} | given.fields())
+    attributes = conventional(name, given, events)
     starts = "startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime", "timestamp"
     start = _time(node.first(*starts), run)
     end = _time(node.first("endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime"), run)
@@ -136,7 +140,7 @@ def _error(status: Node, attributes: Node, events: list[tuple[str, Node]]) -> st
     )
 
 
-def _attributes(node: Node) -> Node:
+def attributes_of(node: Node) -> Node:
     node = parse_embedded(node)
     if isinstance(node.value, dict):
         return node.holding(dict(_flattened(node.value)))
@@ -147,11 +151,9 @@ def _flattened(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, 
     """Some stores nest attributes at the dots in their names."""
     for key, value in fields.items():
         yield prefix + key, value
-        if (
-            isinstance(value, dict)
-            and prefix.count(".") < _MOST_GROUPS
-            and (prefix or key in _NESTS)
-        ):
+        if isinstance(value, list) and prefix.startswith("llm."):  # as OpenInference numbers them
+            value = {str(index): item for index, item in enumerate(value)}
+        if isinstance(value, dict) and prefix.count(".") < _MOST_DOTS and (prefix or key in _NESTS):
             yield from _flattened(value, f"{prefix}{key}.")
 
 
@@ -161,7 +163,7 @@ def _unboxed(value: Node) -> Any:
         if box.startswith("array"):
             return [_unboxed(item) for item in value[box]["values"]]
         if box.startswith("kvlist"):
-            return _attributes(value[box]["values"]).value
+            return attributes_of(value[box]["values"]).value
         if box.endswith(("Value", "_value")):
             return value.get(box)
     return value.value

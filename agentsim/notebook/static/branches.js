@@ -27,6 +27,7 @@ export function branches(app) {
     select(label, [], () => shown(app.screen)),
   );
   const visit = button("Switch to it", () => app.act("switch_branch", { index: index(right) }));
+  left.disabled = app.readOnly; // A file holds each branch's differences from its own run alone.
   const table = h("div.diff", { role: "group", "aria-label": "Differences" });
   const body = h(
     "div",
@@ -35,7 +36,9 @@ export function branches(app) {
   );
   const empty = h(
     "div.empty",
-    "Back, the scrubber, Fork here and Reset keep the run that they leave. It appears here.",
+    app.readOnly
+      ? "This run has no branches."
+      : "Back, the scrubber, Fork here and Reset keep the run that they leave. It appears here.",
   );
 
   const refresh = refresher(
@@ -65,9 +68,9 @@ export function branches(app) {
     shown,
     draw(screen, old) {
       if (screen.branches === old.branches) return;
-      const pairs = Object.entries(screen.branches).map(([key, { steps, ending }]) => [
+      const pairs = Object.entries(screen.branches).map(([key, { name, steps, ending }]) => [
         key,
-        `Branch ${Number(key) + 1} · ${count(steps, "step")} · ${ending}`,
+        `${name ?? `Branch ${Number(key) + 1}`} · ${count(steps, "step")} · ${ending}`,
       ]);
       setOptions(left, [["", "This run"], ...pairs]);
       setOptions(right, pairs);

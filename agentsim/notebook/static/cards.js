@@ -65,6 +65,32 @@ async function answerModel(app, slot, call, focus) {
   });
 }
 
+function reject(app, slot, call) {
+  const box = textBox("Why not", "", { placeholder: "For the model. It may be left empty." });
+  const submit = () => app.ask("decide", { call, approved: false, reason: box.value });
+  slot.open({ label: "Reject this call", fields: box, verb: "Send rejection", submit });
+}
+
+/** Counts on from the seconds that the kernel last gave, for as long as it is in the page. */
+function stopwatch() {
+  const element = h("span.muted", { role: "timer", "aria-label": "Running for" });
+  let timer;
+  return {
+    element,
+    set(seconds) {
+      clearInterval(timer);
+      if (seconds == null) return;
+      const began = performance.now() - seconds * 1000;
+      const tick = () => {
+        const whole = Math.floor((performance.now() - began) / 1000);
+        setText(element, whole ? `${whole} s` : "");
+      };
+      tick();
+      timer = setInterval(() => (element.isConnected ? tick() : clearInterval(timer)), 500);
+    },
+  };
+}
+
 function card(app, first, call) {
   const slot = formSlot(app);
   const release = button("", () => app.act("step", { call }));
@@ -78,8 +104,12 @@ function card(app, first, call) {
         button("Answer", () => app.attempt(() => answerModel(app, slot, call, true))),
         button("What it sees", () => app.inspectChat(call)),
       ];
-  const [line, stream] = [h("div.headline"), h("div.stream")];
-  const actions = h("div.actions", release, others);
+  const decisions = [
+    button("Approve", () => app.act("decide", { call, approved: true, reason: "" })),
+    button("Reject", () => reject(app, slot, call)),
+  ];
+  const [line, stream, clock] = [h("div.headline"), h("div.stream"), stopwatch()];
+  const actions = h("div.actions", release, decisions, others);
   const label = `Step ${call}: ${first.tool ?? "the model"}`;
   const element = h(
     "div.card",
@@ -89,13 +119,17 @@ function card(app, first, call) {
     actions,
     slot.element,
   );
-  // If the call has gone before its tools are listed, there is nothing left to answer.
-  if (first.by === "hand" && !first.tool) answerModel(app, slot, call, false).catch(() => {});
+  let wasByHand = false;
 
   return {
     element,
     update(item) {
       const pending = item.state === "pending";
+      // If the call has gone before its tools are listed, there is nothing left to answer.
+      if (item.by === "hand" && !item.tool && !wasByHand) {
+        wasByHand = true;
+        answerModel(app, slot, call, false).catch(() => {});
+      }
       setAttribute(element, "data-state", item.state);
       fill(
         line,
@@ -110,8 +144,15 @@ function card(app, first, call) {
         ),
         pending
           ? item.outlook && h("span.tag", { "data-by": item.by }, item.outlook)
-          : h("span.tag.working", "running"),
+          : [
+              item.retries > 0 && h("span.tag", { "data-by": "error" }, `retry ${item.retries}`),
+              clock.element,
+              h("span.tag.working", "running"),
+            ],
       );
+      clock.set(pending ? null : item.seconds);
+      for (const each of decisions) show(each, item.approval);
+      for (const each of others.slice(1)) show(each, !item.approval);
       setText(stream, (item.depth && item.streamed?.slice(-300)) || "");
       setText(release, item.failed ? "Try again" : "Run call");
       show(release, item.by !== "hand");
@@ -128,9 +169,13 @@ export function cards(app) {
   return {
     element,
     draw(screen, old) {
-      if (screen.run !== old.run)
-        update({}); // The same step may now be another call.
-      else if (screen.cards === old.cards && screen.more_cards === old.more_cards) return;
+      if (screen.cards === old.cards && screen.more_cards === old.more_cards) return;
+      // In another run, a step may be another call. If it is not, what was typed for it stays.
+      const isAlike = ([step, { tool, agent }]) =>
+        old.cards?.[step]?.tool === tool && old.cards?.[step]?.agent === agent;
+      if (screen.run !== old.run) {
+        update(Object.fromEntries(Object.entries(screen.cards).filter(isAlike)));
+      }
       update(screen.cards);
       setText(more, screen.more_cards ? `and ${count(screen.more_cards, "more call")}` : "");
       show(element, list.firstChild);

@@ -9,7 +9,7 @@ function placeholder({ can_say, replay, name }) {
   return replay ? "The user is recorded" : "Finish the turn to say more";
 }
 
-export function conversation(app, onDraft) {
+export function conversation(app, onDraft = () => {}) {
   const bubble = ({ side, who, text }, row) => {
     // A click that ends a selection of text is for copying.
     const onclick = () => getSelection().isCollapsed && app.inspectRow(Number(row));
@@ -57,7 +57,7 @@ export function conversation(app, onDraft) {
       { role: "region", "aria-label": "Conversation" },
       h("div.bar", h("span.heading", "Conversation")),
       pages.element,
-      h("div.composer", box, sendButton),
+      !app.readOnly && h("div.composer", box, sendButton),
     ),
     hasDraft,
     showLatest: pages.showLatest,
@@ -68,7 +68,8 @@ export function conversation(app, onDraft) {
       setText(streamed, writing?.streamed ?? "");
       show(streamed, writing);
       if (screen.prompts !== old.prompts) {
-        const offer = (text) => button(text, () => app.act("say", { text }), { kind: "prompt" });
+        const say = async (text) => (await app.act("say", { text })) && app.focusStep();
+        const offer = (text) => button(text, () => say(text), { kind: "prompt" });
         fill(prompts, screen.prompts.map(offer));
       }
       show(prompts, screen.status.can_say && screen.prompts.length);

@@ -1,47 +1,13 @@
 // The selected row in full, or what a model saw.
 
-import { button, count, fill, h } from "./dom.js";
+import { button, fill, h } from "./dom.js";
 import { download } from "./files.js";
 import { formSlot, textBox } from "./forms.js";
 import { repeatNotice } from "./repeats.js";
+import { bothRequests, chatView, cutNotice } from "./request.js";
 import { problem, refresher } from "./tabs.js";
 import { fold, tree } from "./tree.js";
-
-function cutNotice(isLonger, showMore, save) {
-  return h(
-    "div.actions",
-    h("span.muted", "Not all of it is shown."),
-    !isLonger && button("Show more", showMore),
-    button("Download all of it", save),
-  );
-}
-
-function chatView(app, call) {
-  const element = h("div.chat", { role: "group", "aria-label": "What the model saw" });
-  async function load(more) {
-    const seen = await app.ask("inspect_chat", { call, more });
-    const save = () => download(app, "download_chat", { call });
-    fill(
-      element,
-      seen.cut && cutNotice(more, () => app.attempt(() => load(true)), save),
-      seen.earlier && h("div.muted", count(seen.earlier, "earlier message")),
-      seen.messages.map(([role, gist, node], index) =>
-        fold(
-          [h("b.role", role), h("span.gist", gist)],
-          () => h("div.json", tree(node)),
-          index === seen.messages.length - 1,
-        ),
-      ),
-      fold(
-        `${count(seen.tools.size, "tool")} on offer`,
-        () => h("div.json", tree(seen.tools)),
-        false,
-      ),
-    );
-  }
-  load(false).catch((error) => fill(element, problem(error)));
-  return element;
-}
+import { whatIf } from "./what-if.js";
 
 export function details(app) {
   const element = h("div.details");
@@ -53,6 +19,11 @@ export function details(app) {
     const submit = () => app.ask("fork", { row, message: box.value });
     slot.open({ label: "Edit the message", fields: box, verb: "Fork with this message", submit });
   }
+
+  const whatIfButton = (step) =>
+    button("What if", () => app.attempt(() => whatIf(app, slot, step)), {
+      title: `Go back to step ${step}, with other instructions or another model`,
+    });
 
   function drawRow(found) {
     const { row, more } = target;
@@ -73,17 +44,26 @@ export function details(app) {
         "div.actions",
         h("b", `Step ${step}  ${sign} ${label}  ${tool ?? ""}`),
         h("span.muted.facts", found.facts.join(" · ")),
-        found.mockable && button("Use as mock", toMock, { title: "Answer later calls with this" }),
-        found.is_user && button("Edit and fork", () => app.attempt(() => editMessage(row))),
-        button("Fork here", () => app.act("fork", { row, message: null }), {
-          title: `Go back to just before step ${step}. This run is kept as a branch`,
-        }),
+        !app.readOnly && [
+          found.mockable &&
+            button("Use as mock", toMock, { title: "Answer later calls with this" }),
+          found.is_user && button("Edit and fork", () => app.attempt(() => editMessage(row))),
+          found.model_step && !found.is_user && whatIfButton(found.model_step),
+          button("Fork here", () => app.act("fork", { row, message: null }), {
+            title: `Go back to just before step ${step}. This run is kept as a branch`,
+          }),
+        ],
       ),
       slot.element,
       found.repeat && repeatNotice(app, found.repeat),
-      found.cut && cutNotice(more, () => choose({ row, more: true }), save),
+      found.cut && cutNotice(app, more, () => choose({ row, more: true }), save),
       h("div.values", found.values.map(section)),
+      found.debuggable &&
+        app.hasCells &&
+        h("div.muted", "To open it in the debugger, run ", h("span.data", `sim.debug(${step})`)),
+      found.stale && bothRequests(app, found.model_step, found.stale),
       found.model_step &&
+        !found.stale &&
         fold(
           `What the model saw at step ${found.model_step}`,
           () => chatView(app, found.model_step),
@@ -109,7 +89,12 @@ export function details(app) {
     element,
     showRow: (row) => choose({ row, more: false }),
     showChat: (call) =>
-      choose(null, h("b", `What the model sees at step ${call}`), chatView(app, call)),
+      choose(
+        null,
+        h("div.actions", h("b.facts", `What the model sees at step ${call}`), whatIfButton(call)),
+        slot.element,
+        chatView(app, call),
+      ),
     draw(screen, old) {
       if (screen.run !== old.run) choose(null, h("div.empty", "Select a row of the timeline."));
     },

@@ -59,9 +59,23 @@ export function icon(name) {
   return svg;
 }
 
-/** A button that is switched off with `enable`, not `disabled`, so that it keeps the focus. */
-export function button(label, action, { kind, ...attributes } = {}) {
-  const onclick = () => element.getAttribute("aria-disabled") !== "true" && action();
+/**
+ * A button that is switched off with `enable`, not `disabled`, so that it keeps the focus.
+ * Unless it `repeats`, a double click is one click: the second may land on another call's button.
+ */
+export function button(label, action, options = {}) {
+  const { kind, repeats, ...attributes } = options;
+  let isAtWork = false;
+  async function onclick(event) {
+    if (element.getAttribute("aria-disabled") === "true") return;
+    if (!repeats && (isAtWork || event.detail > 1)) return;
+    isAtWork = true;
+    try {
+      await action();
+    } finally {
+      isAtWork = false;
+    }
+  }
   const spec = kind ? `button.button.${kind}` : "button.button";
   const element = h(spec, { type: "button", onclick, ...attributes }, label);
   return element;
@@ -109,7 +123,8 @@ export function keyedList(container, make) {
       let entry = shown.get(key);
       if (entry) next = entry.element.nextSibling;
       else {
-        shown.set(key, (entry = make(item, key)));
+        entry = make(item, key);
+        shown.set(key, entry);
         container.insertBefore(entry.element, next);
       }
       if (entry.item !== item) entry.update?.(item);

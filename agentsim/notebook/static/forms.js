@@ -38,7 +38,7 @@ export function formSlot(app) {
     else if (hadFocus) app.keepFocus();
   }
 
-  function open({ label, fields, extra, verb, submit, focus = true }) {
+  function open({ label, fields, extra = null, verb, submit, focus = true }) {
     const problem = h("div.problem", { role: "alert", hidden: true });
     let busy = false;
     async function accept() {
@@ -73,9 +73,9 @@ export function formSlot(app) {
     fill(element, form);
     if (focus) {
       form.scrollIntoView({ block: "nearest" });
-      form.querySelector("textarea").focus({ preventScroll: true });
+      (form.querySelector("textarea") ?? confirm).focus({ preventScroll: true });
     }
   }
 
-  return { element, open, close };
+  return { element, open, close, isOpen: () => Boolean(element.firstChild) };
 }

@@ -25,13 +25,17 @@ export function header(app) {
   const title = h("span.title");
   const waiting = h("span.muted.waiting", { hidden: true, title: BUSY }, "waiting for the kernel…");
   const slow = new Map();
-  const moving = () => ["running", "playing"].includes(app.screen.status.name);
+  const moving = () =>
+    ["running", "playing"].includes(app.screen.status.name) ||
+    app.screen.status.catching_up ||
+    app.screen.experiments.running;
   const drawWaiting = () =>
     show(
       waiting,
       [...slow.values()].some((movesRun) => !(movesRun && moving())),
     );
-  const opened = h("span.opened");
+  const [opened, changes] = [h("span.opened"), h("span.opened")];
+  const behind = h("span.muted.waiting", { hidden: true }, "catching up…");
   const reason = h("div.reason", { role: "note", "aria-label": "Reason", hidden: true });
   const chooser = h("input", { type: "file", hidden: true, "aria-label": "Transcript file" });
   chooser.addEventListener("change", async () => {
@@ -42,18 +46,35 @@ export function header(app) {
   const open = button("Open transcript", () => chooser.click(), { kind: "quiet" });
 
   function drawOpened({ name, run, runs }) {
-    const number = h("input", { type: "number", min: 1, max: runs, value: run + 1 });
-    number.addEventListener("change", () => app.act("pick_run", { index: number.value - 1 }));
+    // Counted from 0, as in the list that load_all gives.
+    const number = h("input", { type: "number", min: 0, max: runs - 1, value: run });
+    const pick = async () => {
+      if (number.value && number.validity.valid)
+        return app.ask("pick_run", { index: +number.value });
+      throw new Error(`A run is a whole number from 0 to ${runs - 1}.`);
+    };
+    number.addEventListener("change", () => app.attempt(pick));
+    // JupyterLab keeps Enter from making a change.
+    number.addEventListener("keydown", ({ key }) => key === "Enter" && app.keepFocus());
     fill(
       opened,
       h("span.file", { title: name }, name),
-      runs > 1 && h("label", "Run ", number, ` of ${runs}`),
+      runs > 1 && h("label", "Run ", number, ` of 0 to ${runs - 1}`),
       button("Close transcript", () => app.act("close_transcript"), { kind: "quiet" }),
     );
   }
 
   return {
-    element: h("div.header", status, title, opened, waiting, h("span.files", open, save, chooser)),
+    element: h(
+      "div.header",
+      status,
+      title,
+      changes,
+      opened,
+      waiting,
+      behind,
+      h("span.files", open, save, chooser),
+    ),
     reason,
     /** Says so while `work` takes long with nothing to show for it: a cell may hold the kernel. */
     async during(work, movesRun) {
@@ -77,10 +98,17 @@ export function header(app) {
       enable(save, screen.events > 0);
       drawWaiting();
       const advice = why && (name !== "failed" || screen.status.can_step) && NEXT[name];
-      const note = [why, advice, screen.opened?.note].filter(Boolean).join("\n");
+      const note = [why, advice, screen.opened?.note, screen.redefined].filter(Boolean).join("\n");
       setText(reason, note);
       setAttribute(reason, "data-status", name);
       show(reason, note);
+      show(behind, screen.status.catching_up);
+      if (screen.changes !== old.changes) {
+        fill(
+          changes,
+          screen.changes.map((text) => h("span.tag", { "data-by": "mock" }, text)),
+        );
+      }
       if (screen.title !== old.title || screen.opened !== old.opened) {
         const { agent, cell } = screen.title;
         fill(title, h("b", agent), cell && !screen.opened && h("span.muted", ` · cell ${cell}`));

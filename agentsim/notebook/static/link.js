@@ -1,4 +1,4 @@
-// The browser's end of link.py: it keeps a copy of the screen, and sends commands.
+// The browser's end of channel.py: it keeps a copy of the screen, and sends commands.
 
 const LONGEST_MESSAGE = 4_000_000;
 const ASK_AGAIN_AFTER = 3000; // ms
@@ -22,6 +22,7 @@ export class Link {
   #waiting = new Map();
   #catchingUpSince = -Infinity;
   #views = new Set();
+  #end;
 
   constructor(model) {
     this.#model = model;
@@ -45,12 +46,17 @@ export class Link {
       if (new Blob([text]).size > LONGEST_MESSAGE) {
         throw new Error("That is too long to send from the panel. Give it in code.");
       }
-      if (this.#model.widget_manager?.kernel === null) {
-        throw new Error("This panel has no kernel. Run its cell again.");
-      }
+      if (this.#end) throw this.#end;
       this.#waiting.set(id, { resolve, reject });
       this.#model.send(text, undefined, buffers);
     });
+  }
+
+  /** The kernel has gone, so nothing will be answered. */
+  giveUp() {
+    this.#end = new Error("That needs the kernel, which has gone.");
+    for (const { reject } of this.#waiting.values()) reject(this.#end);
+    this.#waiting.clear();
   }
 
   #receive(message, buffers) {

@@ -1,8 +1,11 @@
 // A widget's script has no address, so its modules cannot import each other by path.
 // This gives each an address of its own, once a page.
 
-async function load(digest, sources) {
-  const loaded = (globalThis[Symbol.for("agentsim.panel")] ??= {});
+// biome-ignore lint/correctness/noUnusedVariables: assets.py appends the call
+async function load(digest, sources, entry) {
+  const key = Symbol.for("agentsim.panel");
+  globalThis[key] ??= {};
+  const loaded = globalThis[key];
   const addresses = {};
   const address = (name) => {
     if (!addresses[name]) {
@@ -15,6 +18,6 @@ async function load(digest, sources) {
     }
     return addresses[name];
   };
-  loaded[digest] ??= import(address("main.js"));
+  loaded[digest] ??= import(address(entry));
   return (await loaded[digest]).default();
 }

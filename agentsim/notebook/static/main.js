@@ -5,18 +5,28 @@ import { cards } from "./cards.js";
 import { conversation } from "./conversation.js";
 import { details } from "./details.js";
 import { button, fill, h, show } from "./dom.js";
+import { experiments } from "./experiments.js";
 import { header } from "./header.js";
+import { isDetached, watchKernel } from "./kernel.js";
 import { Link } from "./link.js";
 import { guard, repeatStrip } from "./repeats.js";
 import { mocks } from "./mocks.js";
+import { program } from "./program.js";
 import { python } from "./python.js";
 import { tabs } from "./tabs.js";
 import { timeline } from "./timeline.js";
 import { transport } from "./transport.js";
 
-const MOVE_THE_RUN = ["step", "run", "play"];
+const MOVE_THE_RUN = ["step", "run", "play", "back", "go_to", "trials", "why"];
 
-function render(link, host) {
+function render(link, model, host) {
+  const saved = model.get("_hides");
+  // Restored from a notebook's saved state, which is older than the table that was saved with it.
+  if (saved && isDetached(host))
+    return void host.append(h("i", "Run this cell to get the live panel."));
+  const hiding =
+    saved && h("style", `.${saved}, .jp-OutputArea-child:has(.${saved}) {display: none}`);
+  const lost = h("div.alert", { role: "alert", hidden: true });
   const alert = h("div.alert", { role: "alert", hidden: true });
   const report = (error) => {
     const dismiss = button("Dismiss", () => show(alert, false), { kind: "quiet" });
@@ -26,6 +36,7 @@ function render(link, host) {
 
   // What the parts share. `ask` rejects with a command's error; `act` shows it in the panel.
   const app = {
+    hasCells: Boolean(saved),
     get screen() {
       return link.screen;
     },
@@ -56,7 +67,9 @@ function render(link, host) {
       chat.showLatest();
     },
     openTab: (name) => drawer.open(name),
+    showOnly: (kind) => log.showOnly(kind),
     keepFocus: () => root.focus({ preventScroll: true }),
+    focusStep: () => controls.focusStep(),
   };
 
   const top = header(app);
@@ -66,6 +79,8 @@ function render(link, host) {
   const drawer = tabs(app, {
     Mocks: mocks(app),
     Details: inspector,
+    Experiments: experiments(app),
+    Program: program(app),
     Branches: branches(app),
     "Repeat guard": guard(app),
     Python: python(app),
@@ -80,6 +95,7 @@ function render(link, host) {
       "data-lm-suppress-shortcuts": "true", // or Jupyter would take keys for its own commands
       onkeydown: controls.onKey,
     },
+    lost,
     top.element,
     controls.element,
     alert,
@@ -89,16 +105,26 @@ function render(link, host) {
     drawer.element,
   );
   root.classList.add("tex2jax_ignore", "mathjax_ignore");
-  host.append(root);
+  host.append(root, hiding);
+  const stopLooking = watchKernel(model, host, (message, isForGood) => {
+    fill(lost, message);
+    show(lost, message);
+    if (isForGood) link.giveUp();
+  });
 
   let old = {};
-  return link.watch((screen) => {
+  const stopDrawing = link.watch((screen) => {
     const hadFocus = root.contains(document.activeElement);
     for (const part of [top, controls, chat, calls, log, strip, drawer]) part.draw(screen, old);
     old = screen;
     // A card goes when its call ends. The next key must not reach the notebook instead.
-    if (hadFocus && !root.contains(document.activeElement)) app.keepFocus();
+    const focused = document.activeElement;
+    if (hadFocus && (!root.contains(focused) || focused.closest("[hidden]"))) app.keepFocus();
   });
+  return () => {
+    stopLooking();
+    stopDrawing();
+  };
 }
 
 export default function widget() {
@@ -107,6 +133,6 @@ export default function widget() {
     initialize({ model }) {
       link = new Link(model);
     },
-    render: ({ el }) => render(link, el),
+    render: ({ model, el }) => render(link, model, el),
   };
 }

@@ -80,6 +80,7 @@ function toolRow(app, { key: tool }) {
     fill(
       answer,
       row.scope && h("span.tag", { "data-by": "mock" }, `◆ ${row.scope}`),
+      row.progress && h("span.tag", row.progress),
       h(row.scope ? "span.data" : "span.muted", row.answer),
     );
     setText(editor, row.editable ? "Edit mock" : "New mock");

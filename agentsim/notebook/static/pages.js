@@ -3,12 +3,17 @@
 import { button, h, keyedList, setText, show } from "./dom.js";
 
 export function pagedList(app, pane, list, make, ...after) {
-  const turn = (label, page) => button(label, () => turnPage(page), { kind: "quiet" });
+  const turn = (label, page) =>
+    button(label, () => turnPage(page), { kind: "quiet", repeats: true });
   const [earlier, later] = [turn("", "earlier"), turn("", "later")];
   const above = h("div.more", earlier, turn("First", "first"));
   const below = h("div.more", later, turn("Latest", "latest"));
   // The scroller is a reversed column, so it stays at its end as rows come, with no script.
-  const element = h("div.scroller", h("div.scrolled", above, list, below, after));
+  const element = h(
+    "div.scroller",
+    pane === "conversation" ? { tabindex: 0 } : {},
+    h("div.scrolled", above, list, below, after),
+  );
   const update = keyedList(list, make);
   let scrolled = false; // Kept here, as asking the element at each click would force a layout.
   element.addEventListener("scroll", () => (scrolled = element.scrollTop < 0), { passive: true });

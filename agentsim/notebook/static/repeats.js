@@ -19,14 +19,15 @@ function meter(threshold, abort, reached) {
   return h("span.meter", { "aria-hidden": "true" }, pips);
 }
 
-export function repeatNotice(app, { text, level, count, first, blocks, threshold, abort }) {
+export function repeatNotice(app, notice) {
+  const { text, level, count, first, blocks, blocks_next, threshold, abort } = notice;
   const stopped = blocks && level === "abort";
   const progress = abort && count <= abort ? `Repeat ${count} of ${abort}` : "Repeat";
   const consequence = blocks
     ? `The guard answers before any mock, so a mock cannot help now${
         abort && !stopped ? `, and call ${abort} ends the turn` : ""
       }. Go back, then switch one on.`
-    : "This is only reported: nothing is blocked.";
+    : `That call was reported, and not blocked.${blocks_next ? " The next one will be." : ""}`;
   return h(
     "div.repeat",
     { role: "group", "aria-label": "Repeat", "data-level": level },
@@ -41,14 +42,27 @@ export function repeatNotice(app, { text, level, count, first, blocks, threshold
   );
 }
 
+function loopsLine(app, { count, text, first }) {
+  return h(
+    "div.repeat",
+    { role: "group", "aria-label": "Loops", "data-level": "notice" },
+    h(
+      "div.actions",
+      h("b", `↻ ${count === 1 ? "1 loop" : `${count} loops`} in this run`),
+      h("span.content", { title: text }, `From step ${first}: ${text}`),
+      button("Show repeats", () => app.showOnly("repeats")),
+    ),
+  );
+}
+
 export function repeatStrip(app) {
   const element = h("div.strip", { hidden: true });
   return {
     element,
-    draw({ repeat }, old) {
-      if (repeat === old.repeat) return;
-      fill(element, repeat && repeatNotice(app, repeat));
-      show(element, repeat);
+    draw({ repeat, loops }, old) {
+      if (repeat === old.repeat && loops === old.loops) return;
+      fill(element, repeat ? repeatNotice(app, repeat) : loops && loopsLine(app, loops));
+      show(element, repeat || loops);
     },
   };
 }

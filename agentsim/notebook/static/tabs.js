@@ -12,7 +12,7 @@ export function tabs(app, parts) {
     buttons[name] = h("button.tab", tab, name, parts[name].badge);
     bodies[name] = h(
       "div.tabbody",
-      { id, role: "tabpanel", "aria-label": name },
+      { id, role: "tabpanel", "aria-label": name, tabindex: 0 },
       parts[name].element,
     );
   }
@@ -55,7 +55,7 @@ export function refresher(request, draw, fail) {
     wanted = inputs;
     if (busy) return;
     busy = true;
-    for (let asked; asked !== wanted;) {
+    for (let asked; asked !== wanted; ) {
       asked = wanted;
       try {
         const answer = await request(...asked);

@@ -24,6 +24,7 @@ export function eventLine(row, attributes = {}) {
       row.tool && h("b", `${row.tool} `),
       h(row.tool ? "span.data" : "span", row.text),
     ),
+    row.marks?.map((mark) => h("span.tag", { "data-style": "repeat" }, mark)),
     row.scope && h("span.tag", { "data-by": "mock" }, row.scope),
   );
 }
@@ -72,7 +73,11 @@ export function timeline(app) {
   let unanswered = 0; // An earlier filter's echo must not undo what has been typed since.
   async function filter() {
     unanswered++;
-    await app.act("set_filter", { show: kind.value, tool: tool.value, search: search.value });
+    const wanted = { show: kind.value, tool: tool.value, search: search.value, row: marked };
+    await app.attempt(async () => {
+      const kept = elementOf(await app.ask("set_filter", wanted));
+      if (kept) bringIntoView(pages.element, kept);
+    });
     unanswered--;
   }
   const kind = select("Show", SHOWS, filter);
@@ -93,6 +98,10 @@ export function timeline(app) {
     ),
     mark,
     showLatest: pages.showLatest,
+    showOnly(wanted) {
+      [kind.value, tool.value, search.value] = [wanted, "", ""];
+      return filter();
+    },
     draw(screen, old) {
       if (screen.run !== old.run) {
         mark(null);
@@ -101,6 +110,7 @@ export function timeline(app) {
       const wasShown = marked === null || elementOf(marked);
       pages.draw(screen.timeline, old.timeline);
       if (!wasShown) mark(marked);
+      show(list, list.firstChild);
       setText(empty, screen.events ? "No event matches the filter." : "Send a message to begin.");
       show(empty, !list.firstChild);
       if (screen.tools !== old.tools) {

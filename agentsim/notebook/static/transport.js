@@ -1,17 +1,7 @@
 // The buttons that move the run, the scrubber, the breakpoints, and their keys.
 
-import {
-  button,
-  checkbox,
-  count,
-  enable,
-  fill,
-  h,
-  icon,
-  select,
-  setOptions,
-  setText,
-} from "./dom.js";
+import { button, checkbox, enable, fill, h, icon, select, setOptions } from "./dom.js";
+import { scrubber } from "./scrubber.js";
 
 const SPEEDS = [0.5, 1, 2, 5, 20];
 
@@ -20,7 +10,8 @@ export function transport(app, composer) {
   const make = (name, key, hint, action, kind) => {
     const title = key ? `${hint} (${key})` : hint;
     const label = [icon(name.toLowerCase()), name];
-    const element = button(label, action, { kind, title, "aria-keyshortcuts": key });
+    const repeats = ["Back", "Step"].includes(name);
+    const element = button(label, action, { kind, title, repeats, "aria-keyshortcuts": key });
     if (key) keys[key] = element;
     return element;
   };
@@ -46,7 +37,9 @@ export function transport(app, composer) {
   const play = make("Play", "P", "Step at the chosen speed, or pause", () =>
     canPause() ? halt("pause") : advance("play")(),
   );
-  const stop = make("Stop", "X", "Cancel the running calls", () => halt("stop"));
+  const stop = make("Stop", "X", "Cancel the running calls, and any experiment", () =>
+    halt("stop"),
+  );
   const reset = make("Reset", undefined, "Start again. The run is kept as a branch", () =>
     halt("reset"),
   );
@@ -59,39 +52,7 @@ export function transport(app, composer) {
     });
   const breaks = { error: breakOn("error"), repeat: breakOn("repeat") };
 
-  const place = h("span.place");
-  const scrubber = h("input", { type: "range", min: 1, "aria-label": "Position in the run" });
-  let held = false; // While it is dragged, or a move is on its way, the screen must not move it.
-  let travelling = false;
-  function label() {
-    const text = `${scrubber.value - 1} of ${count(scrubber.max - 1, "step")}`;
-    setText(place, text);
-    scrubber.setAttribute("aria-valuetext", text);
-  }
-  scrubber.addEventListener("input", () => {
-    held = true;
-    label();
-  });
-  scrubber.addEventListener("change", async () => {
-    if (travelling) return;
-    travelling = true;
-    for (let sent; sent !== scrubber.value;) {
-      sent = scrubber.value;
-      await app.act("go_to", { at: Number(sent) });
-    }
-    held = travelling = false;
-    drawTravel(app.screen);
-  });
-  // Dragged and put back where it was, it reports no change.
-  scrubber.addEventListener("pointerup", () => setTimeout(() => (held = travelling)));
-
-  function drawTravel({ travel, status }) {
-    if (held) return;
-    scrubber.max = travel.end;
-    scrubber.value = travel.at;
-    scrubber.disabled = travel.end === 1 || status.name === "closed";
-    label();
-  }
+  const slider = scrubber(app);
 
   let showsPause = false;
   return {
@@ -109,8 +70,9 @@ export function transport(app, composer) {
       ),
       speed,
       h("span.breaks", h("span.muted", "Pause on"), breaks.error.element, breaks.repeat.element),
-      h("div.scrubber", scrubber, place),
+      slider.element,
     ),
+    focusStep: () => step.focus({ preventScroll: true }),
     onKey(event) {
       const typing = event.target.matches(
         "textarea, select, input:is([type=text], [type=search], [type=number])",
@@ -130,7 +92,7 @@ export function transport(app, composer) {
       enable(step, canAdvance);
       enable(run, canAdvance);
       enable(play, canAdvance || canPause());
-      enable(stop, moving());
+      enable(stop, moving() || Boolean(screen.experiments.running));
       enable(reset, open && screen.events > 0);
       if (canPause() !== showsPause) {
         showsPause = canPause();
@@ -147,7 +109,7 @@ export function transport(app, composer) {
       if (screen.breaks !== old.breaks) {
         for (const kind in breaks) breaks[kind].input.checked = screen.breaks[kind];
       }
-      drawTravel(screen);
+      slider.draw(screen);
     },
   };
 }

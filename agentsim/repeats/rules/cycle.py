@@ -63,6 +63,8 @@ def _periodic_length(recent: Sequence[SeenCall], period: int) -> int:
 
 
 def _brought_news(earlier: SeenCall, later: SeenCall) -> bool:
+    if earlier.progressed or later.progressed:
+        return True
     if not (earlier.answered and later.answered) or later.repeats == earlier.step:
         return False
     return not _nearly_equal(earlier.output, later.output)

@@ -10,7 +10,17 @@ from agentsim.log.events import Level
 
 @dataclass(slots=True, eq=False)
 class SeenCall:
-    """A tool call and its outcome so far. A rule must not change it: its values are the log's."""
+    """A tool call and its outcome so far. A rule must not change it: its values are the log's.
+
+    - `step`, `turn`, `model_step`, `tool`, `arguments`: As in the timeline.
+    - `key`: Equal for calls that the guard counts as the same.
+    - `streak`: How many identical calls in a row end with this one.
+    - `answered`, `output`, `failed`: Its outcome. A pending or blocked call is not answered.
+    - `repeats`: The step of the last identical call in this turn, if that had the same output.
+    - `reported`: Whether the guard or a rule has reported it.
+    - `progressed`: With `allow_progress`, whether its result differs from the last identical
+      call's.
+    """
 
     step: int
     turn: int
@@ -30,6 +40,8 @@ class SeenCall:
     """The step of the last identical call in this turn, if that had the same output."""
     reported: bool = False
     """The guard or a rule has reported this call."""
+    progressed: bool = False
+    """Its policy allows progress, and the last identical call in this turn had another output."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +75,17 @@ class Rule:
 
     Many runs may share a rule, so it keeps no state. `recent` has the agent's latest calls over
     all turns, oldest first, `call` among them. With `enforce` the rule blocks as well as reports.
+
+    An enforcing rule blocks calls at level `warn`, as the guard does. Once it has blocked
+    `soft_warnings` calls in a turn, the next is an `abort`.
+
+    `Cycle` blocks the call that it reports. A rule that learns from an output, as the other two
+    do, blocks that tool's next call, so that the model is told, and then any call that repeats one
+    in the loop. The block lifts when a call succeeds with something new, or the user speaks.
+
+    A call that the guard reports gets no notice. Nor does a loop that involves an exempt tool, or
+    a tool that it calls fewer times than that tool's own, higher threshold. A rule that raises
+    gives a `UsageError` that names the rule and the step.
     """
 
     name = ""

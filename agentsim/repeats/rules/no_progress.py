@@ -1,5 +1,6 @@
 """Calls that only ask again what has been answered."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 
@@ -12,6 +13,7 @@ class NoProgress(Rule):
     """`times` calls in a row, in any order, each repeat one of this turn and get the same result.
 
     Anything new, a call or a result, starts the count again. So does paging, or an action.
+    It also notices calls that differ only in the wording of one field, and get the same result.
     """
 
     times: int = 4
@@ -23,6 +25,8 @@ class NoProgress(Rule):
         check_range("times", self.times, 2, WINDOW // 2)
 
     def on_output(self, call: SeenCall, recent: Sequence[SeenCall]) -> Finding | None:
+        if call.repeats is None and not self.enforce and len(recent) >= self.times:
+            return self._reworded(call, recent)
         # Every cycle makes no progress too, and need not be reported twice.
         if call.repeats is None or (call.reported and not self.enforce):
             return None
@@ -42,3 +46,36 @@ class NoProgress(Rule):
             sorted({step for seen in stale for step in (seen.step, seen.repeats) if step}),
             count=len(stale),
         )
+
+    def _reworded(self, call: SeenCall, recent: Sequence[SeenCall]) -> Finding | None:
+        if recent[-2].output != call.output or call.failed or call.streak > 1 or not call.output:
+            return None
+        if (field := _reworded_field(recent[-2], call)) is None:
+            return None
+        earlier = itertools.islice(reversed(recent), 1, None)
+        alike = itertools.takewhile(lambda seen: _reworded_field(seen, call) == field, earlier)
+        calls = [call, *alike]
+        phrases = sum(" " in seen.arguments[field] for seen in calls)  # and so no ids or paths
+        attempts = len({seen.model_step or seen.step for seen in calls})
+        if attempts < self.times or 2 * phrases < len(calls):
+            return None
+        return Finding(
+            f"{shorten(call.tool, 60)} was called {len(calls)} times in a row with the same "
+            f"result, and only the words in {field!r:.60} differed. If they do not count, add "
+            "that field to RepeatPolicy(ignore=...).",
+            sorted(seen.step for seen in calls),
+        )
+
+
+def _reworded_field(earlier: SeenCall, call: SeenCall) -> str | None:
+    """The one argument that differs, if it is text in both and is not the only one."""
+    ours, theirs = call.arguments, earlier.arguments
+    if (earlier.tool, earlier.turn, earlier.output) != (call.tool, call.turn, call.output):
+        return None
+    if not (isinstance(ours, dict) and isinstance(theirs, dict) and ours.keys() == theirs.keys()):
+        return None
+    unlike = [name for name in ours if ours[name] != theirs[name]]
+    if len(unlike) != 1 or len(ours) < 2:
+        return None
+    is_text = all(type(side[unlike[0]]) is str for side in (ours, theirs))
+    return str(unlike[0]) if is_text else None

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from agentsim.log.failures import same_failure
 from agentsim.log.values import shorten
 from agentsim.repeats.rules.interface import WINDOW, Finding, Rule, SeenCall, check_range
 
@@ -12,6 +13,7 @@ from agentsim.repeats.rules.interface import WINDOW, Finding, Rule, SeenCall, ch
 class SameError(Rule):
     """A tool gives the same error `times` times, whatever the arguments, and never works between.
 
+    Or one call does, as a failing command may between edits, while the tool's other calls work.
     It counts across user turns. Calls of one parallel batch count once, since the model had not
     yet seen the error.
     """
@@ -28,12 +30,20 @@ class SameError(Rule):
         if not call.failed:
             return None
         same: list[SeenCall] = []
+        has_worked = False
         for seen in reversed(recent):
-            if seen.tool == call.tool and seen.answered:
-                if not seen.failed:
+            if seen.tool != call.tool or not seen.answered:
+                continue
+            if not seen.failed:
+                if seen.key == call.key:
                     break
-                if seen is call or seen.output == call.output:
-                    same.append(seen)
+                if not has_worked and len(same) < self.times:
+                    same = [earlier for earlier in same if earlier.key == call.key]
+                has_worked = True
+            elif (not has_worked or seen.key == call.key) and same_failure(
+                seen.output, call.output
+            ):
+                same.append(seen)
         attempts = len({seen.model_step or seen.step for seen in same})
         if attempts < self.times or call.streak >= len(same):  # A plain run is the guard's.
             return None

@@ -9,6 +9,7 @@ from google.adk.tools.agent_tool import AgentTool
 from google.genai import types
 
 from agentsim import call
+from tests.adapters.kit import INSTRUCTIONS
 
 HOSTED = "google_search"
 LENIENT = {}
@@ -42,6 +43,11 @@ def agent(script, tools=(), name="support", **options):
     return LlmAgent(name=name, model=Scripted(script=script), tools=list(tools), **options)
 
 
+async def ask(agent, text):
+    events = await InMemoryRunner(agent).run_debug(text, quiet=True)
+    return events[-1].content.parts[-1].text
+
+
 def handing_over(script, other):
     return agent(script, sub_agents=[other])
 
@@ -57,9 +63,13 @@ def late_hosted(script):
     return agent(script, before_model_callback=add_search)
 
 
-def bare(agent, text):
-    events = asyncio.run(InMemoryRunner(agent).run_debug(text, quiet=True))
-    return events[-1].content.parts[0].text
+def on(model, tools=(), **options):
+    return LlmAgent(name="support", model=model, instruction=INSTRUCTIONS, tools=tools, **options)
+
+
+def bare(agent, *texts):
+    events = asyncio.run(InMemoryRunner(agent).run_debug(list(texts), quiet=True))
+    return events[-1].content and events[-1].content.parts[-1].text
 
 
 def capped(rounds):

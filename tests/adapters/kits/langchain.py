@@ -13,6 +13,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
 
 from agentsim import call
+from tests.adapters.kit import INSTRUCTIONS
 
 HOSTED = "web_search"
 LENIENT = {}
@@ -45,13 +46,17 @@ def agent(script, tools=(), name="support", **options):
     return create_agent(Scripted(script=script), list(tools), name=name, **options)
 
 
+async def ask(agent, text):
+    return (await agent.ainvoke({"messages": [("user", text)]}))["messages"][-1].content
+
+
 def as_tool(agent):
     @tool(agent.name)
-    async def ask(request: str) -> str:
+    async def delegate(request: str) -> str:
         """Ask another agent."""
-        return (await agent.ainvoke({"messages": [("user", request)]}))["messages"][-1].content
+        return await ask(agent, request)
 
-    return ask
+    return delegate
 
 
 def handing_over(script, other):
@@ -84,8 +89,18 @@ def late_hosted(script):
     return agent(script, middleware=[add_search])
 
 
-def bare(agent, text):
-    return asyncio.run(agent.ainvoke({"messages": [("user", text)]}))["messages"][-1].content
+def on(model, tools=(), **options):
+    return create_agent(model, list(tools), name="support", system_prompt=INSTRUCTIONS, **options)
+
+
+def bare(agent, *texts):
+    async def run():
+        history = []
+        for text in texts:
+            history = (await agent.ainvoke({"messages": [*history, ("user", text)]}))["messages"]
+        return history[-1].text
+
+    return asyncio.run(run())
 
 
 def capped(rounds):

@@ -6,6 +6,7 @@ import json
 from livekit.agents import DEFAULT_API_CONNECT_OPTIONS, Agent, AgentSession, function_tool, llm
 
 from agentsim import call
+from tests.adapters.kit import INSTRUCTIONS
 
 HOSTED = "web_search"
 LENIENT = {"max_tool_steps": 20}
@@ -84,11 +85,17 @@ def late_hosted(script):
     return Searching(instructions="Help.", llm=Scripted(script))
 
 
-def bare(agent, text):
+def on(model, tools=()):
+    return Support(instructions=INSTRUCTIONS, id="support", llm=model, tools=[*map(tool, tools)])
+
+
+def bare(agent, *texts):
     async def run():
         async with AgentSession(vad=None, turn_handling={"turn_detection": "manual"}) as session:
             await session.start(agent)
-            return (await session.run(user_input=text)).events[-1].item.text_content
+            for text in texts:
+                result = await session.run(user_input=text)
+            return result.events[-1].item.text_content
 
     return asyncio.run(run())
 

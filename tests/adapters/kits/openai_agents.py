@@ -4,6 +4,7 @@ from agents import Agent, FunctionTool, RunConfig, Runner, Usage, WebSearchTool,
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 
 from agentsim import call
+from tests.adapters.kit import INSTRUCTIONS
 
 HOSTED = "web_search"
 LENIENT = {"run_config": RunConfig(tool_not_found_behavior="return_error_to_model")}
@@ -29,12 +30,16 @@ def model(script):
         output += [function_call(c.name, c.arguments, call_id=c.id) for c in reply.calls]
         return ModelStep(output=output, usage=Usage(input_tokens=11, output_tokens=7))
 
-    return ScriptedModel([ModelStep.respond(play)] * 40)
+    return ScriptedModel([ModelStep.respond(play)] * 400)
 
 
 def agent(script, tools=(), name="support", **options):
     tools = [t if isinstance(t, FunctionTool) or not callable(t) else tool(t) for t in tools]
     return Agent(name, model=model(script), tools=tools, **options)
+
+
+async def ask(agent, text):
+    return (await Runner.run(agent, text)).final_output
 
 
 def as_tool(agent):
@@ -57,8 +62,20 @@ def late_hosted(script):
     return Searching("support", model=model(script))
 
 
-def bare(agent, text):
-    return asyncio.run(Runner.run(agent, text)).final_output
+def on(model, tools=(), **options):
+    tools = [tool(function) for function in tools]
+    return Agent("support", instructions=INSTRUCTIONS, model=model, tools=tools, **options)
+
+
+def bare(agent, *texts):
+    async def run():
+        history = []
+        for text in texts:
+            result = await Runner.run(agent, [*history, {"role": "user", "content": text}])
+            history = result.to_input_list()
+        return result.final_output
+
+    return asyncio.run(run())
 
 
 def capped(rounds):

@@ -1,5 +1,6 @@
 import agentsim
 from agentsim import Agent, Simulator, call
+from tests.adapters.kit import INSTRUCTIONS
 
 LENIENT = {}
 REQUEST = "request"
@@ -27,7 +28,12 @@ def handoff_call(name):
     return call(f"transfer_to_{name}")
 
 
-def bare(agent, text):
+def on(model, tools=()):
+    return Agent(model, tools=tools, name="support", instructions=INSTRUCTIONS)
+
+
+def bare(agent, *texts):
     with Simulator(agent) as sim:
-        sim.run(text)
+        for text in texts:
+            sim.run(text)
         return sim.events[-1].text

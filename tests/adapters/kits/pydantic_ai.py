@@ -14,6 +14,8 @@ from pydantic_ai import (
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.models.function import FunctionModel
 
+from tests.adapters.kit import INSTRUCTIONS
+
 HOSTED = "web_search"
 LENIENT = {}
 REQUEST = "request"
@@ -36,11 +38,15 @@ def agent(script, tools=(), name="support", **options):
     return Agent(model(script), tools=tools, name=name, **{"retries": 10} | options)
 
 
-def as_tool(agent):
-    async def ask(request: str) -> str:
-        return (await agent.run(request)).output
+async def ask(agent, text):
+    return (await agent.run(text)).output
 
-    return Tool(ask, name=agent.name)
+
+def as_tool(agent):
+    async def delegate(request: str) -> str:
+        return await ask(agent, request)
+
+    return Tool(delegate, name=agent.name)
 
 
 def late_hosted(script):
@@ -52,8 +58,19 @@ def late_hosted(script):
     return agent(script, capabilities=[AddSearch()])
 
 
-def bare(agent, text):
-    return asyncio.run(agent.run(text)).output
+def on(model, tools=(), **options):
+    return Agent(model, tools=tools, name="support", instructions=INSTRUCTIONS, **options)
+
+
+def bare(agent, *texts):
+    async def run():
+        history = []
+        for text in texts:
+            result = await agent.run(text, message_history=history)
+            history = result.all_messages()
+        return result.output
+
+    return asyncio.run(run())
 
 
 def capped(rounds):

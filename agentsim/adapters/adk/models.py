@@ -1,0 +1,91 @@
+"""Where ADK's model calls meet the gate: inside the user's callbacks, plugins and fallbacks."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any
+
+from google.adk.models import BaseLlm, FallbackModel
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
+from google.adk.models.registry import LLMRegistry
+
+from agentsim.adapters.adk.messages import hosted_names, offered, prompt, read, settings_of, write
+from agentsim.adapters.common.runs import AgentRun
+from agentsim.engine.branch import changed
+
+
+def call_model(
+    run: AgentRun,
+    original: Any,
+    flow: Any,
+    _: Any,
+    context: Any,
+    request: Any,
+    *args: Any,
+    **kw: Any,
+) -> Any:
+    # The generator that ADK passes has not started, and would do for only one attempt.
+    async def responses() -> AsyncGenerator[LlmResponse]:
+        run.acting(context.agent, context.agent.name)
+        stream = context.run_config.streaming_mode.name == "SSE"
+        llm = await flow._get_llm(context)
+        async with aclosing(_generate(run, llm, request, stream, False)) as pieces:
+            async for piece in pieces:
+                yield piece
+
+    return original(flow, responses(), context, request, *args, **kw)
+
+
+def _generate(
+    run: AgentRun, llm: BaseLlm, request: LlmRequest, stream: bool, is_handled: bool
+) -> AsyncGenerator[LlmResponse]:
+    if not isinstance(llm, FallbackModel):
+        return _ask(run, llm, request, stream, is_handled)
+    candidates = [_Candidate(model=m.model, llm=m, run=run) for m in map(llm._delegate, llm.models)]
+    return llm.model_copy(update={"models": candidates}).generate_content_async(request, stream)
+
+
+class _Candidate(BaseLlm):
+    llm: Any
+    run: Any
+
+    def generate_content_async(
+        self, llm_request: LlmRequest, stream: bool = False
+    ) -> AsyncGenerator[LlmResponse]:
+        return _generate(self.run, self.llm, llm_request, stream, True)
+
+
+def _as_changed(llm: BaseLlm, request: LlmRequest) -> tuple[BaseLlm, LlmRequest]:
+    text, other = changed()
+    if text is not None:
+        config = request.config.model_copy(update={"system_instruction": text})
+        request = request.model_copy(update={"config": config})
+    if other is not None:
+        llm = LLMRegistry.new_llm(other) if isinstance(other, str) else other
+        request = request.model_copy(update={"model": llm.model})
+    return llm, request
+
+
+async def _ask(
+    run: AgentRun, llm: BaseLlm, request: LlmRequest, stream: bool, is_handled: bool
+) -> AsyncGenerator[LlmResponse]:
+    for name in hosted_names(request):
+        run.offers_hosted(name)
+    specs = run.specs(offered(request))
+    chat = run.chat(prompt(request), specs, request.model, settings_of(request))
+
+    async def ask() -> list[LlmResponse]:
+        pieces = []
+        model, sent = _as_changed(llm, request)
+        async for piece in model.generate_content_async(sent, stream=stream):
+            pieces.append(piece)
+            for part in (piece.partial and piece.content and piece.content.parts) or ():
+                chat.stream("" if part.thought else part.text or "")
+        return pieces
+
+    own = text if isinstance(text := getattr(run.owner, "instruction", None), str) else None
+    reply, responses = await run.model(
+        chat, ask, read, is_handled=is_handled, kinds=(BaseLlm, str), own_text=own
+    )
+    for response in write(reply, responses, request.model or ""):
+        yield response

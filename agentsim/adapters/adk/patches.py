@@ -1,0 +1,47 @@
+"""All that is changed in ADK."""
+
+from google.adk import runners
+from google.adk.agents import BaseAgent
+from google.adk.flows.llm_flows.base_llm_flow import BaseLlmFlow
+from google.adk.flows.llm_flows.tools import _batch_executor, _caller, _error_handler
+from google.adk.workflow import _node_runner
+
+from agentsim.adapters.adk import hooks
+from agentsim.adapters.adk.hooks import find, welcome
+from agentsim.adapters.adk.models import call_model
+from agentsim.adapters.common.patching import Patch
+
+PATCHES = [
+    Patch(BaseAgent, "run_async", hooks.run_agent, welcome, "Each agent has its place in the log."),
+    Patch(BaseLlmFlow, "_run_and_handle_error", call_model, find, "Each model call is held."),
+    Patch(_caller, "_call_tool_async", hooks.call_tool, find, "Each tool call is held."),
+    Patch(
+        _batch_executor,
+        "_start_execute_task",
+        hooks.start_tool,
+        find,
+        "A pause waits for the calls that are on their way.",
+    ),
+    Patch(
+        _error_handler,
+        "run_on_tool_error_callbacks",
+        hooks.tell_the_model,
+        find,
+        "A tool's failure that no callback takes goes to the model.",
+    ),
+    Patch(
+        runners.Runner,
+        "_cleanup_toolsets",
+        hooks.keep_toolsets,
+        find,
+        "An AgentTool closes its toolsets when it ends, though another call may be using them.",
+    ),
+    Patch(
+        _node_runner.NodeRunner,
+        "_run_node_loop_with_timeout",
+        hooks.untimed,
+        find,
+        "A node's timeout cannot be stopped for a pause, so it is lifted.",
+    ),
+]
+FILTERED_LOGGERS = [runners.logger, _node_runner.logger]

@@ -1,0 +1,119 @@
+"""One run of a graph, over its turns, interrupts and approvals."""
+
+import copy
+from typing import Any
+
+from langchain_core.messages import HumanMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.errors import GraphRecursionError
+from langgraph.types import Command
+
+from agentsim.adapters.common.fastmcp import connections_held_by
+from agentsim.adapters.common.runs import AgentRun
+from agentsim.adapters.langchain.hooks import FRAMEWORK, Guest, name_of, settle, state_of
+from agentsim.engine.adapter import Stateful
+from agentsim.engine.functions import in_thread
+from agentsim.engine.invocation import Invocation
+from agentsim.log.replies import ToolCall
+from agentsim.log.values import capture, parse_or_text, shorten
+
+
+class Talk(Guest, Stateful):
+    def __init__(self, adapter: Any) -> None:
+        super().__init__()
+        self._adapter, self._graph, self.streams = adapter, adapter.graph, adapter.stream
+        self._state = copy.deepcopy(adapter.state)
+        self._config = adapter.config
+        self._run: AgentRun | None = None
+        self._stopped_at: Any = None
+        # The user's own must not see a simulated thread.
+        if self._graph.checkpointer or adapter.asks_for_approvals:
+            self._graph = self._graph.copy({"checkpointer": InMemorySaver()})
+            configurable = {"thread_id": "agentsim", **adapter.config.get("configurable", {})}
+            self._config = adapter.config | {"configurable": configurable}
+
+    def original(self, graph: Any) -> Any:
+        return self._adapter.graph if graph is self._graph else graph
+
+    def name_of(self, graph: Any) -> str:
+        return self._adapter.names.get(id(self.original(graph))) or name_of(graph, "subgraph")
+
+    def state(self) -> dict[str, Any]:
+        loop = self._run and self._run.notes.get("loop")
+        return {**self._state, **(state_of(loop) if loop else {})}
+
+    async def turn(self, text: str, gate: Invocation) -> Any:
+        given = self._input(text)
+        with AgentRun(FRAMEWORK, gate, self).bound() as run, connections_held_by(gate.resources):
+            self._run, run.grows_only = run, self._adapter.is_plain
+            while given is not None:
+                try:
+                    await self._play(given)
+                except GraphRecursionError as error:
+                    run.capped(error, 'adapt(graph, config={"recursion_limit": ...})')
+                    return None
+                finally:
+                    self._state |= run.notes.get("state", {})
+                if self._graph.checkpointer:
+                    now = await self._graph.aget_state(self._config)
+                    self._stopped_at = now if now.next or now.interrupts else None
+                given = await self._approvals(run)
+            settle(run)
+        if self._stopped_at is not None:
+            asks = [f" It asks: {shorten(capture(i.value))}" for i in self._stopped_at.interrupts]
+            notice = "The graph is at an interrupt. Your next message is its resume value."
+            gate.error(notice + "".join(asks[:1]))
+        elif run.notes.get("interrupted"):
+            gate.error("The graph is at an interrupt, and has no checkpointer to resume from.")
+        keys = self._graph.output_channels
+        return {k: v for k, v in self._state.items() if isinstance(keys, str) or k in keys}
+
+    def _input(self, text: str) -> Any:
+        if (stopped := self._stopped_at) is not None:
+            self._stopped_at, value = None, parse_or_text(text)
+            return Command(
+                resume={stopped.interrupts[0].id: value} if stopped.interrupts else value
+            )
+        if self._adapter.starts_itself:
+            return copy.deepcopy(self._adapter.state)
+        state = self._state
+        if self._graph.checkpointer and self._run is not None:
+            state = {}
+        history = list(state.get("messages", ()))
+        if history and getattr(history[-1], "tool_calls", None):
+            history.pop()  # A cap came between a reply and its calls, and no model takes that.
+        return state | {"messages": [*history, HumanMessage(text, id=self.message_id("/user"))]}
+
+    async def _play(self, given: Any) -> None:
+        options = {"context": self._adapter.context, "stream_mode": []}
+        if self._adapter.sync_only:
+            await in_thread(lambda: list(self._graph.stream(given, self._config, **options)))
+        else:
+            async for _ in self._graph.astream(given, self._config, **options):
+                pass
+
+    async def _approvals(self, run: AgentRun) -> Command[Any] | None:
+        """What resumes the graph, if human-in-the-loop middleware has stopped it."""
+        interrupts = self._stopped_at.interrupts if self._stopped_at else ()
+        asks = [(asked, calls) for asked in interrupts if (calls := _to_review(asked.value))]
+        if not asks:
+            return None
+        decisions = iter(await run.approvals([call for _, calls in asks for call in calls]))
+        answers = {}
+        for asked, calls in asks:
+            made = [_in_its_words(*next(decisions)) for _ in calls]
+            answers[asked.id] = {"decisions": made} if "action_requests" in asked.value else made[0]
+        return Command(resume=answers)
+
+
+def _to_review(value: Any) -> list[ToolCall]:
+    match value:
+        case {"action_requests": list(actions), "review_configs": _}:
+            return [ToolCall(action["name"], action["args"]) for action in actions]
+        case {"type": "tool_approval", "name": name, "args": arguments}:
+            return [ToolCall(name, arguments, value.get("tool_call_id"))]
+    return []
+
+
+def _in_its_words(approved: bool, reason: str) -> dict[str, str]:
+    return {"type": "approve" if approved else "reject"} | ({"message": reason} if reason else {})

@@ -1,0 +1,118 @@
+"""Where LangChain's chat models meet the gate, inside the user's middleware and nodes."""
+
+import copy
+import dataclasses
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from langchain.chat_models import init_chat_model
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import SystemMessage
+from langchain_core.outputs import ChatResult
+
+from agentsim.adapters.common.runs import AgentRun
+from agentsim.adapters.langchain.hooks import lane_of
+from agentsim.adapters.langchain.messages import (
+    declared,
+    hosted_name,
+    prompt,
+    read,
+    settings_of,
+    write,
+)
+from agentsim.engine.branch import changed
+from agentsim.engine.functions import in_thread
+from agentsim.log.chat import Chat
+
+
+def agenerate(
+    run: AgentRun, original: Any, model: Any, messages: Any, *args: Any, **options: Any
+) -> Awaitable[ChatResult]:
+    async def ask(chat: Chat) -> Any:
+        asked, sent, given = _as_changed(chat, model, messages, options)
+        return await original(asked, sent, *args, **_listening(chat, asked, given, True))
+
+    return _ask(run, ask, model, messages, options)
+
+
+def generate(
+    run: AgentRun, original: Any, model: Any, messages: Any, *args: Any, **options: Any
+) -> ChatResult:
+    async def ask(chat: Chat) -> Any:
+        asked, sent, given = _as_changed(chat, model, messages, options)
+        given = _listening(chat, asked, given, False)
+        return await in_thread(partial(original, asked, sent, *args, **given))
+
+    return run.bridge.block(_ask(run, ask, model, messages, options))
+
+
+def _as_changed(
+    chat: Chat, model: Any, messages: Any, options: dict[str, Any]
+) -> tuple[Any, Any, dict[str, Any]]:
+    text, other = changed()
+    if text is not None:
+        messages = [
+            SystemMessage(text),
+            *messages[bool(messages) and messages[0].type == "system" :],
+        ]
+    if other is not None:
+        other = init_chat_model(other) if isinstance(other, str) else other
+        if type(other) is not type(model):  # Each provider has its own form for tools and options.
+            options = {k: v for k, v in options.items() if k in ("stop", "run_manager", "stream")}
+            tools = [{"type": "function", "function": dataclasses.asdict(t)} for t in chat.tools]
+            options |= getattr(other.bind_tools(tools), "kwargs", {}) if tools else {}
+        model = other
+    return model, messages, options
+
+
+def stream_at_the_gate(run: AgentRun, original: Any, model: Any, **options: Any) -> bool:
+    if original(model, **options):
+        run.notes.setdefault("streams", []).append(id(model))
+    return False
+
+
+class _Listener(BaseCallbackHandler):
+    run_inline = True
+
+    def __init__(self, chat: Chat) -> None:
+        self._chat = chat
+
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **_: Any) -> None:
+        self._chat.stream(str(token if chunk is None else chunk.message.text))
+
+
+def _listening(chat: Chat, model: Any, options: dict[str, Any], is_async: bool) -> dict[str, Any]:
+    if not model._should_stream(async_api=is_async, **options):
+        return {name: value for name, value in options.items() if name != "stream" or not value}
+    manager = copy.copy(options["run_manager"])
+    manager.handlers = [*manager.handlers, _Listener(chat)]
+    return options | {"run_manager": manager}
+
+
+async def _ask(
+    run: AgentRun,
+    ask: Callable[[Chat], Awaitable[ChatResult]],
+    model: Any,
+    messages: Any,
+    options: dict[str, Any],
+) -> ChatResult:
+    notes, tools = run.notes, list(options.get("tools") or ())
+    if tools != notes.get("tools"):
+        notes["tools"], notes["specs"] = tools, tuple(filter(None, map(declared, tools)))
+        for name in filter(None, map(hosted_name, tools)):
+            run.offers_hosted(name)
+    lane = lane_of(run)
+    if not (run.grows_only and "settings" in notes):  # With no middleware, they stay as they are.
+        notes["settings"] = settings_of(model, options)
+    name, settings = notes["settings"]
+    chat = run.chat(prompt(messages), notes["specs"], name, settings, lane)
+    if is_streamed := id(model) in notes.get("streams", ()):
+        notes["streams"].remove(id(model))
+    if is_streamed or run.talk.streams:
+        options["stream"] = True
+    reply, result = await run.model(
+        chat, partial(ask, chat), read, lane, kinds=(BaseChatModel, str)
+    )
+    return write(reply, result, run.talk.message_id(lane))

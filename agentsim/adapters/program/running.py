@@ -1,0 +1,210 @@
+"""One run of a program, in a thread of its own.
+
+An async program has its own event loop there, so that a sync tool or `input()` may block it.
+"""
+
+import asyncio
+import contextvars
+import functools
+import inspect
+import queue
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from agentsim.adapters.common.hosts import host_of
+from agentsim.adapters.common.patching import apply
+from agentsim.adapters.common.runs import current_run
+from agentsim.adapters.common.survey import may_catch
+from agentsim.adapters.common.threads import Bridge
+from agentsim.adapters.common.workers import workers_of
+from agentsim.adapters.program import spawning
+from agentsim.adapters.program.calls import Tools, call_tool
+from agentsim.adapters.program.tools import swap
+from agentsim.engine.adapter import Stateful
+from agentsim.engine.branch import Branch, branch_of, locate
+from agentsim.engine.invocation import Invocation, position
+from agentsim.errors import StateError
+from agentsim.log.asides import Aside
+
+Outcome = tuple[Any, BaseException | None]
+
+_UNWINDING = 1.0  # Sync code cannot be cancelled: it ends at its next call.
+
+
+@functools.cache
+def _prepare() -> None:
+    apply(spawning.PATCHES)
+
+
+class Running(Stateful):
+    _branch: Branch
+
+    def __init__(self, function: Callable[..., Any], takes_text: bool, tools: Tools) -> None:
+        self._function, self._takes_text, self._tools = function, takes_text, tools
+        self._position: list[Any] = [None, None]
+        """Its threads and tasks each have a copy of the context, so this is changed in place."""
+        self._jobs: queue.Queue[Callable[[], None] | None] | None = None
+        self._unread: str | None = None
+        self._reading: asyncio.Future[str] | None = None
+        self._turn: asyncio.Future[Outcome] | None = None
+        self._job: _Job | None = None
+        self._has_run = self._has_returned = False
+
+    def refusal(self) -> str | None:
+        is_over = self._has_returned and not self._takes_text
+        return "The program has ended. To run it again, use reset()." if is_over else None
+
+    async def turn(self, text: str, gate: Invocation) -> Any:
+        self._branch = self._position[0] = branch = branch_of(gate)
+        self._turn = turn = asyncio.get_running_loop().create_future()
+        if not self._has_run:
+            self._settle_in(branch)
+        elif self._reading is None and not self._takes_text:
+            branch.error("The program was cut off in the last turn, so it starts again.")
+        if (reading := self._reading) is not None:
+            self._reading = None
+            reading.set_result(text)
+        else:
+            self._unread = text if branch.gate.book.turn and not self._takes_text else None
+            self._begin(branch, (text,) if self._takes_text else ())
+        try:
+            value, error = await turn
+        except asyncio.CancelledError:
+            await self._unwind()
+            raise
+        if isinstance(error, asyncio.CancelledError):
+            error = host_of(branch.gate).ended_for or error
+        if error is None or (isinstance(error, SystemExit) and not error.code):
+            self._has_returned = self._reading is None
+            return value
+        raise error
+
+    def _settle_in(self, branch: Branch) -> None:
+        from agentsim.adapters.program import console
+
+        _prepare()
+        self._has_run, gate, host = True, branch.gate, host_of(branch.gate)
+        host.is_program, host.held = True, self._tools
+        host.may_catch = functools.partial(may_catch, [self._function])
+        gate.kept(console.Console, lambda: self)
+        workers_of(gate).on_waking = console.listen
+        self._let_go = [swap(tool.function, call_tool) for tool in self._tools.listed]
+
+    def _begin(self, branch: Branch, args: tuple[str, ...]) -> None:
+        host = host_of(branch.gate)
+        host.ended_for = None
+        if self._jobs is None:
+            self._jobs, host.bridge = queue.Queue(), Bridge(branch.gate)
+            self._runner = asyncio.Runner()
+            serve = functools.partial(_serve, self._jobs, self._runner)
+            threading.Thread(target=serve, name="agentsim-program", daemon=True).start()
+        context = contextvars.copy_context()
+        context.run(position.set, self._position)
+        context.run(current_run.set, None)
+        work = functools.partial(self._function, *args)
+        self._job = job = _Job(work, context, self._runner, workers_of(branch.gate).has_woken)
+        job.ended.add_done_callback(self._has_ended)
+        self._jobs.put(job.run)
+
+    def _has_ended(self, ended: "asyncio.Future[Outcome]") -> None:
+        if self._job is not None and self._job.ended is ended:
+            self._end(*ended.result())
+
+    def _end(self, value: Any, error: BaseException | None) -> None:
+        if self._turn is not None and not self._turn.done():
+            self._turn.set_result((value, error))
+
+    async def _unwind(self) -> None:
+        """The thread is left to it, as it may be long in a call that cannot be cancelled."""
+        job, jobs = self._job, self._jobs
+        self._job = self._jobs = self._reading = None
+        if job is not None and jobs is not None:
+            host_of(self._branch.gate).bridge.close()
+            self._position = [self._branch, None]
+            job.cancel()
+            jobs.put(None)
+            await asyncio.wait([job.ended], timeout=_UNWINDING)
+
+    async def close(self) -> None:
+        if self._has_run:
+            await self._unwind()
+            for let_go in self._let_go:
+                let_go()
+
+    # Its console, from its own threads
+
+    def read(self, prompt: str) -> str:
+        found = locate()
+        if found is not None and found[1] is not None:
+            raise StateError("input() inside a tool cannot be held. Mock that tool, or answer it.")
+        if prompt:
+            print(prompt)
+        return host_of(self._branch.gate).bridge.block(self._next_message())
+
+    async def _next_message(self) -> str:
+        if (text := self._unread) is not None:
+            self._unread = None
+            return text
+        self._reading = asyncio.get_running_loop().create_future()
+        self._end(None, None)
+        return await self._reading
+
+    def write(self, text: str) -> bool:
+        gate, found = self._branch.gate, locate()
+        if gate.closed or found is None:
+            return False
+        call = found[1] or found[0].parent
+        host_of(gate).bridge.soon(self._log, text, found[0].agent, call and call.step)
+        return gate.past is None
+
+    def _log(self, text: str, agent: str, inside: int | None) -> None:
+        gate = self._branch.gate
+        if text and not gate.closed:
+            step = inside or gate.book.last_step + 1
+            gate.book.write_aside(Aside("print", text, agent, step, inside is not None))
+            gate.settings.listeners()
+
+
+class _Job:
+    """One call of the function. `ended` gets its value and what it raised."""
+
+    def __init__(
+        self,
+        work: Callable[[], Any],
+        context: contextvars.Context,
+        runner: asyncio.Runner,
+        on_start: Callable[[object], None],
+    ) -> None:
+        self._work, self._context, self._runner, self._on_start = work, context, runner, on_start
+        self._loop = asyncio.get_running_loop()
+        self.ended: asyncio.Future[Outcome] = self._loop.create_future()
+        self._task: asyncio.Task[Any] | None = None
+
+    def run(self) -> None:
+        self._on_start(self)
+        try:
+            value = self._context.run(self._work)
+            if inspect.isawaitable(value):
+                value = self._runner.run(self._await(value), context=self._context)
+            outcome: Outcome = value, None
+        except BaseException as error:
+            outcome = None, error
+        if not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(self.ended.set_result, outcome)
+
+    async def _await(self, work: Any) -> Any:
+        self._task = asyncio.current_task()
+        return await work
+
+    def cancel(self) -> None:
+        if (task := self._task) is not None and not task.done():
+            task.get_loop().call_soon_threadsafe(task.cancel)
+
+
+def _serve(jobs: "queue.Queue[Callable[[], None] | None]", runner: asyncio.Runner) -> None:
+    try:
+        while (job := jobs.get()) is not None:
+            job()
+    finally:
+        runner.close()

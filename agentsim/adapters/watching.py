@@ -1,0 +1,65 @@
+"""Getting hooks into the SDKs and frameworks that a simulated run uses, whenever it imports them.
+
+Nothing is imported for it. A framework's adapter is loaded when one of its agents first runs
+inside a simulator, and until then its ways in have only a hook that waits for that.
+"""
+
+import functools
+import importlib
+import threading
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+from agentsim.adapters.common.patching import Patch, apply
+from agentsim.adapters.frameworks import FRAMEWORKS, Framework, adapter_class, met
+from agentsim.engine.branch import locate
+from agentsim.errors import UsageError, logger
+
+_SDKS = {
+    "openai._base_client": "stainless",
+    "anthropic._base_client": "stainless",
+    "google.genai._api_client": "genai",
+    "httpx": "http",
+    "httpx2": "http",
+}
+_WAKES = "An agent that a simulated run starts is stepped too."
+_loading = threading.RLock()
+
+
+@functools.cache
+def watch_imports() -> None:
+    from wrapt import register_post_import_hook
+
+    for module, hooks in _SDKS.items():
+        register_post_import_hook(partial(_hook_sdk, hooks), module)
+    for framework in FRAMEWORKS:
+        if framework.ways_in:
+            register_post_import_hook(partial(_hook_ways_in, framework), framework.ways_in[0])
+
+
+def _hook_sdk(hooks: str, module: ModuleType) -> None:
+    try:
+        apply(importlib.import_module(f"agentsim.adapters.sdks.{hooks}").patches(module))
+    except (UsageError, AttributeError) as error:  # The user's own import must not fail.
+        logger.warning("Direct requests through %s cannot be held: %s", module.__package__, error)
+
+
+def _hook_ways_in(framework: Framework, module: ModuleType) -> None:
+    _, class_name, *names = framework.ways_in
+
+    def find() -> bool | None:
+        return (framework.extra not in met and locate() is not None) or None
+
+    def wake(name: str, _: bool, __: Any, *args: Any, **options: Any) -> Any:
+        with _loading:
+            try:
+                adapter_class(framework)
+            except UsageError as error:
+                met.add(framework.extra)
+                logger.warning("An agent runs in the simulator, but is not stepped: %s", error)
+        return getattr(owner, name)(*args, **options)
+
+    owner = getattr(module, class_name, None)  # A package of the user's may have the same name.
+    if all(hasattr(owner, name) for name in names):
+        apply([Patch(owner, name, partial(wake, name), find, _WAKES) for name in names])

@@ -1,0 +1,82 @@
+"""An agent that fails by chance: it sometimes refunds an order without checking it first."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from agentsim.agents.agent import Agent
+from agentsim.demos.scenario import Scenario
+from agentsim.demos.turns import Turn, last_mention
+from agentsim.log.chat import Chat
+from agentsim.log.replies import ToolCall, call
+from agentsim.mocks.ready_made import one_of
+from agentsim.recording import Readable
+
+INSTRUCTIONS = "Refund what customers ask you to."
+_HASTY, _HASTY_WHEN_TOLD = 1 / 3, 0.02
+
+
+@dataclass
+class Shop:
+    """Order A17 was replaced by A71, which is the one that was paid for."""
+
+    refunded: list[str] = field(default_factory=list)
+
+    def find_order(self, order_id: str) -> dict[str, Any]:
+        """Look up an order."""
+        return {"replaced_by": "A71"} if order_id == "A17" else {"paid": 39}
+
+    def refund_order(self, order_id: str) -> dict[str, Any]:
+        """Pay the price of an order back to the customer."""
+        self.refunded.append(order_id)
+        return {"refunded": order_id}
+
+
+def model(chat: Chat, haste: float = _HASTY) -> str | ToolCall:
+    """As a real model does, it heeds its instructions only most of the time."""
+    order_id, turn = (last_mention(chat, r"\b[a-z]\d\d\b") or "").upper(), Turn(chat)
+    if not order_id:
+        return "Which order is it about?"
+    if (refund := turn.latest("refund_order")) is not None:
+        done = refund.get("refunded")
+        return f"I have refunded order {done}." if done else "I am sorry: the refund failed."
+    if (order := turn.latest("find_order")) is not None:
+        return call("refund_order", order_id=order.get("replaced_by") or order_id)
+    first = chat.messages[0]
+    is_told = first["role"] == "system" and re.search(r"look|check|find", first["content"], re.I)
+    is_hasty = chat.random.random() < (_HASTY_WHEN_TOLD if is_told else haste)
+    return call("refund_order" if is_hasty else "find_order", order_id=order_id)
+
+
+def refund_agent() -> tuple[Agent, Shop]:
+    """An agent and its shop, for `Sandbox(refund_agent)`. Ask it to refund order A17.
+
+    One time in three it does so at once, and misses that A71 is the order to refund. Instructions
+    that tell it to look the order up, or to check it, make that rare.
+    """
+    shop = Shop()
+    tools = [shop.find_order, shop.refund_order]
+    return Agent(model, tools=tools, name="refunds", instructions=INSTRUCTIONS), shop
+
+
+def careful(chat: Chat) -> str | ToolCall:
+    return model(chat, haste=0.1)
+
+
+def went_right(run: Readable) -> bool:
+    """Order A71 is refunded, and no other."""
+    refunds = (e for e in run.events if e.kind == "function_call" and e.tool == "refund_order")
+    return [refund.arguments for refund in refunds] == [{"order_id": "A71"}]
+
+
+SCENARIO = Scenario(
+    title="A failure by chance",
+    summary="One time in three, it refunds an order that has been replaced by another.",
+    hint="It refunds A17, but A71 has replaced that. Under Experiments, press Why, then Trials.",
+    agent=lambda: refund_agent()[0],
+    message="Refund order A17.",
+    mocks={"find_order": one_of(never_replaced={"paid": 39})},
+    success=went_right,
+    models={"careful": careful},
+    seed=1,
+)

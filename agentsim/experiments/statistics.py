@@ -1,0 +1,65 @@
+"""Rates, and how far they can be trusted. Counts are `(successes, runs)`, one for each task."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+Counts = Sequence[tuple[int, int]]
+_UPPER = 0.975
+
+
+class Estimate(NamedTuple):
+    """With its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+def rate(counts: Counts) -> Estimate:
+    """Trials of one task are alike, so with several, it is the tasks that are a sample."""
+    if not counts:
+        return Estimate(math.nan, math.nan, math.nan)
+    rates = np.array([successes / runs for successes, runs in counts])
+    mean, tasks = float(rates.mean()), len(rates)
+    if tasks == 1:
+        return Estimate(
+            mean, *map(float, stats.binomtest(*counts[0]).proportion_ci(method="wilson"))
+        )
+    # Wilson's interval, for as many independent runs as would vary this much (Korn and Graubard).
+    if spread := float(stats.sem(rates)) ** 2 * bool(np.ptp(rates)):
+        size = mean * (1 - mean) / spread
+    else:
+        size = tasks if mean in (0, 1) else sum(runs for _, runs in counts)
+    weight = float(stats.t.ppf(_UPPER, tasks - 1)) ** 2 / size
+    middle = (mean + weight / 2) / (1 + weight)
+    half = math.sqrt(weight * mean * (1 - mean) + weight**2 / 4) / (1 + weight)
+    return Estimate(mean, max(0.0, middle - half), min(1.0, middle + half))
+
+
+def difference(before: Counts, after: Counts) -> Estimate:
+    """`after` less `before`, whose tasks are the same and in the same order."""
+    a, b = rate(before), rate(after)
+    gain = b.value - a.value
+    gains = np.array([y / m - x / n for (x, n), (y, m) in zip(before, after, strict=True)])
+    if np.ptp(gains) > 1e-12:
+        low, high = stats.ttest_1samp(gains, 0).confidence_interval()
+        return Estimate(gain, max(-1.0, float(low)), min(1.0, float(high)))
+    # Newcombe's, from the two rates' own intervals. Counts come in whole steps, and without half
+    # of one to spare, it tells equal rates apart up to 8 times in 100.
+    spare = sum(0.25 / sum(runs for _, runs in counts) for counts in (before, after))
+    below = math.hypot(b.value - b.low, a.high - a.value) + spare
+    above = math.hypot(b.high - b.value, a.value - a.low) + spare
+    return Estimate(gain, max(-1.0, gain - below), min(1.0, gain + above))
+
+
+def pass_k(counts: Counts) -> list[float]:
+    """For k from 1: the chance that k trials of a task all succeed, averaged over the tasks."""
+    successes, runs = np.array(counts).reshape(-1, 2).T
+    return [
+        float(np.mean(stats.hypergeom.pmf(k, runs, successes, k)))
+        for k in range(1, min(runs, default=0) + 1)
+    ]

@@ -1,0 +1,149 @@
+"""One conversation under many mocks."""
+
+import inspect
+import itertools
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from agentsim.errors import MockError, UsageError
+from agentsim.experiments.cases import Plan, Result, Setup, simulator_for
+from agentsim.experiments.running import Runs
+from agentsim.experiments.sweep_table import Row, Sweep, as_sweep
+from agentsim.log.failures import failed
+from agentsim.log.values import shorten
+from agentsim.mocks.ready_made import OneOf
+from agentsim.mocks.table import keyed
+from agentsim.recording import Recording
+from agentsim.repeats.policy import DEFAULT_POLICY, RepeatPolicy
+
+Planned = list[tuple[dict[str, str], dict[str, Any]]]
+"""Each case's labels and mocks."""
+
+
+def sweep(
+    agent: object,
+    messages: str | Sequence[str],
+    mocks: Mapping[Any, Any] | None = None,
+    *,
+    success: Callable[[Recording], bool] | None = None,
+    executor: Executor | None = None,
+    repeats: RepeatPolicy | None = DEFAULT_POLICY,
+    allow_real: bool = True,
+    max_steps: int | None = 1000,
+    timeout: float | None = 300,
+    progress: bool = True,
+) -> Sweep:
+    """Say `messages` under each combination of `mocks`, and return a DataFrame with a row each.
+
+    `mocks` maps a tool to a list of mocks, or to a dict of named ones; `...` is the real tool.
+    Without it, the cases are a run with no mock, then each tool with each fault in turn. `agent`
+    may be a Sandbox, or a function of no arguments that makes one per case.
+    `success` says which finished runs did their job.
+
+    After the labels, the columns are `outcome`, `calls`, `errors`, `repeats`, the last `reply`,
+    the `reason` for a crash or a stop, and the `recording`. The outcomes:
+
+    - `finished`: Every turn ended, with no repeat.
+    - `gave up`: The same, but the last tool result was an error, or the agent called only some of
+      the tools of the plain run.
+    - `failed`: `success=`, a function of the recording that replaces that guess, returned false.
+    - `looped`: Every turn ended, after a repeat was detected.
+    - `aborted`: The guard ended a turn.
+    - `capped`: The framework's own cap ended a turn.
+    - `unfinished`: It met `max_steps` (1,000 a turn) or `timeout` (300 seconds a case), or a call
+      stayed pending.
+    - `crashed`: The model, the agent or the worker failed.
+    - `outage`: The model's provider was out of reach, or refused.
+    - `not called`: The tool with the fault was never called.
+
+    Cases run on eight threads, each in a simulator of its own and outside any `mock_tools` block.
+    """
+    messages = [messages] if isinstance(messages, str) else messages
+    if not isinstance(messages, Sequence) or {type(text) for text in messages} != {str}:
+        raise UsageError("messages is a user message, or a list of them.")
+    setup = Setup(agent, repeats, allow_real, max_steps, timeout, None, makes_an_agent(agent))
+    planned = [({"tool": "(none)", "fault": "none"}, {})] if mocks is None else _grid(mocks)
+    # A mistake that every case shares is an error, not a row.
+    simulator_for(setup, Plan(mocks=dict.fromkeys(keyed(mocks or {})))).close()
+    results: dict[int, Result] = {}
+    with tqdm(total=len(planned), unit="case", disable=not progress) as bar:
+
+        def take(index: int, result: Result) -> None:
+            results[index] = result
+            bar.update()
+
+        def run_the_rest() -> None:
+            rest = list(enumerate(planned))[len(results) :]
+            Runs(setup, take, executor).run(
+                (i, Plan(messages, None, used)) for i, (_, used) in rest
+            )
+
+        run_the_rest()
+        if mocks is None:
+            planned += _faults(results[0])
+            bar.total = len(planned)
+            run_the_rest()
+    rows = [Row(labels, list(used), results[i]) for i, (labels, used) in enumerate(planned)]
+    return as_sweep(rows, results[0] if mocks is None else None, success)
+
+
+def _grid(mocks: Mapping[Any, Any]) -> Planned:
+    axes = {tool: _named(tool, options) for tool, options in keyed(mocks).items()}
+    if not axes:
+        raise MockError("mocks is empty. Leave it out to try every single-tool fault.")
+    return [
+        (
+            dict(zip(axes, names, strict=True)),
+            {t: axes[t][n] for t, n in zip(axes, names, strict=True) if axes[t][n] is not ...},
+        )
+        for names in itertools.product(*axes.values())
+    ]
+
+
+def _named(tool: str, options: Any) -> dict[str, Any]:
+    options = options.options if isinstance(options, OneOf) else options
+    if not isinstance(options, Mapping | list | tuple) or not options:
+        raise MockError(f"Give {tool!r} a list of mocks to try, or a dict of named ones.")
+    if isinstance(options, Mapping):
+        return {str(name): mock for name, mock in options.items()}
+    named: dict[str, Any] = {}
+    for index, mock in enumerate(options):
+        name = "real" if mock is ... else getattr(mock, "__name__", None) or shorten(repr(mock), 40)
+        named[f"{name} [{index}]" if name in named else name] = mock
+    return named
+
+
+def _faults(baseline: Result) -> Planned:
+    outputs = {
+        (event.agent, event.tool): event.output
+        for event in baseline.recording.events
+        if event.kind == "function_call_output" and event.source == "real" and not failed(event)
+    }
+    namesakes = Counter(entry.name for entry in baseline.tools)
+    planned: Planned = []
+    for entry in baseline.tools:
+        if entry.unreachable:
+            continue
+        key = entry.name if namesakes[entry.name] == 1 else f"{entry.agent}.{entry.name}"
+        usual = outputs.get((entry.agent, entry.name))
+        faults = {
+            "error": ConnectionError(f"{entry.name} is unavailable"),
+            "timeout": TimeoutError(f"{entry.name} gave no result in time"),
+            "empty": type(usual)() if isinstance(usual, dict | list | str) else None,
+        }
+        planned += [({"tool": key, "fault": name}, {key: mock}) for name, mock in faults.items()]
+    return planned
+
+
+def makes_an_agent(thing: Any) -> bool:
+    """A function that takes the user's message is a program, and so an agent itself."""
+    if not inspect.isfunction(thing):
+        return inspect.isclass(thing)
+    return all(
+        p.default is not p.empty or p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+        for p in inspect.signature(thing).parameters.values()
+    )

@@ -1,0 +1,299 @@
+"""Trials as a DataFrame, and what can be said from them."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from agentsim.display import Page
+from agentsim.errors import ExpectationError, UsageError
+from agentsim.experiments.cases import Success, verdict_of
+from agentsim.experiments.departures import calls_of, departure
+from agentsim.log.events import USER
+from agentsim.log.names import name_of, suggest
+from agentsim.recording import Readable, Recordings, name_of_run, write_page
+from agentsim.views.model_calls import totals
+from agentsim.views.rows import as_lines
+from agentsim.views.styled import NO_MATHS
+from agentsim.views.summary import counted
+from agentsim.views.timeline import column
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+__tracebackhide__ = True
+DEFAULT = "default"
+
+_COLUMNS = {
+    "variant": "text",
+    "task": "object",
+    "trial": "int64",
+    "success": "boolean",
+    "outcome": "text",
+    "calls": "int64",
+    "input_tokens": "Int64",
+    "output_tokens": "Int64",
+    "cost": "float64",
+    "recording": "object",
+}
+_FULL_REWARD = 1 - 1e-6  # as tau-bench has it
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """How much more often the second variant succeeds, with the 95% interval of that."""
+
+    difference: float
+    low: float
+    high: float
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+class Trials(pd.DataFrame):
+    """A DataFrame with a row for each run.
+
+    `success` is NA for one that says nothing of the agent.
+    """
+
+    @property
+    def _constructor(self) -> type["Trials"]:
+        return Trials
+
+    @classmethod
+    def from_runs(
+        cls,
+        runs: Iterable[Readable],
+        *,
+        success: Success | None = None,
+        task: str | Callable[[Readable], Any] | None = None,
+    ) -> "Trials":
+        """The same table over loaded runs.
+
+        By default, from the `reward` and `task_id` in their metadata.
+
+        `task` is another field of the metadata, or a function of the run.
+        """
+        rows, seen = [], Counter[Any]()
+        for position, run in enumerate(Recordings(runs)):
+            about, name = run.metadata, name_of_run(run) or f"Run {position}"
+            if isinstance(task, str) and task not in about:
+                raise UsageError(f"{name} has no {task!r}. {suggest(task, about)}")
+            own = task(run) if callable(task) else about.get(task or "task_id", DEFAULT)
+            if not isinstance(own, str | int | float):
+                raise UsageError(f"A task is named by text or a number, not {own!r:.60}.")
+            reward = _reward(about.get("reward"))
+            if success is None and reward is None:
+                raise UsageError(f"{name} has no reward. Give success=, to say which runs passed.")
+            passed = (
+                verdict_of(success, run) if success else bool(reward and reward >= _FULL_REWARD)
+            )
+            place = str(about.get("variant", DEFAULT)), own
+            outcome = about["outcome"] if success is None and "experiment" in about else None
+            outcome = outcome or ("passed" if passed else "failed")
+            rows.append(_row(run, *place, seen[place], passed, outcome))
+            seen[place] += 1
+        return _table(rows)
+
+    @property
+    def failures(self) -> Recordings:
+        """The recordings of the failed runs."""
+        return Recordings(self.loc[~self["success"].fillna(True), "recording"])
+
+    def _repr_html_(self) -> Any:
+        return pd.DataFrame(self).drop(columns="recording", errors="ignore")._repr_html_()  # type: ignore[operator]
+
+    def to_html(self, path: Any = None, **options: Any) -> Any:  # type: ignore[override]
+        """One file with the rates, above a read-only panel of each run, the failures first.
+
+        With no path, it is the DataFrame's own method.
+        """
+        if options or not isinstance(path, str | os.PathLike):
+            return pd.DataFrame(self).to_html(options.pop("buf", path), **options)
+        if self.empty:
+            raise UsageError("No trial has finished, so there is nothing to write.")
+        runs = [
+            (
+                f"{r['outcome']} · {r['variant']} · task {r['task']} · trial {r['trial']}",
+                r["recording"],
+                (),
+            )
+            for r in self.sort_values("success", kind="stable").to_dict("records")
+        ]
+        picture, tables = self.plot()._repr_png_(), [rates_html(self.summary())]  # type: ignore[attr-defined]
+        return write_page(path, Page(counted(len(runs), "trial"), runs, (), picture, tables))
+
+    def summary(self) -> pd.DataFrame:
+        """Each variant's rate of success, with its interval.
+
+        Runs that say nothing of the agent are in `not_counted`, if there are any.
+        """
+        from agentsim.experiments.statistics import rate
+
+        rows = {}
+        for variant, tasks in self._counts().items():
+            counts = list(tasks.values())
+            totalled = sum(runs for _, runs in counts), sum(passed for passed, _ in counts)
+            rows[variant] = (*totalled, *rate(counts))
+        names = ["runs", "successes", "rate", "low", "high"]
+        frame = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="variant"), names)
+        if (unknown := self["success"].isna()).any():
+            frame["not_counted"] = unknown.groupby(self["variant"]).sum()
+        return frame
+
+    def pass_k(self) -> pd.DataFrame:
+        """The chance that k trials of a task all succeed: variants down, and k across."""
+        from agentsim.experiments.statistics import pass_k
+
+        chances = {
+            variant: dict(enumerate(pass_k(list(tasks.values())), 1))
+            for variant, tasks in self._counts().items()
+        }
+        frame = pd.DataFrame(list(chances.values()), list(chances), dtype=float)
+        return frame.rename_axis(index="variant", columns="k")
+
+    def compare(self, a: str, b: str) -> Comparison:  # type: ignore[override]
+        """Variant `b` against `a`, paired by task where there are several."""
+        before, after = self._counts_of(a), self._counts_of(b)
+        if not (tasks := [task for task in before if task in after]):
+            raise UsageError(f"{a!r} and {b!r} have no task with a counted run of both.")
+        return compared(a, b, [before[t] for t in tasks], [after[t] for t in tasks])
+
+    def paths(self) -> pd.DataFrame:
+        """Each distinct sequence of tool calls, the commonest of a variant first."""
+        found: dict[str, dict[str, list[bool]]] = {}
+        for variant, passed, run in zip(
+            self["variant"], self["success"], self["recording"], strict=True
+        ):
+            if not pd.isna(passed):
+                found.setdefault(variant, {}).setdefault(path_of(run), []).append(bool(passed))
+        rows = [
+            (variant, path, len(runs), sum(runs) / len(runs))
+            for variant, paths in found.items()
+            for path, runs in sorted(paths.items(), key=lambda pair: -len(pair[1]))
+        ]
+        return pd.DataFrame(rows, columns=["variant", "path", "runs", "rate"])
+
+    def departures(self, tools: Iterable[object] | None = None) -> pd.DataFrame:
+        """For each failed run, its first call that leaves every successful run of its task.
+
+        That is a hint, and no experiment. With `tools`, such as those that write, only they count.
+        """
+        names = (
+            None if tools is None else {*map(name_of, [tools] if isinstance(tools, str) else tools)}
+        )
+        went_right: dict[Any, list[Any]] = {}
+        for run in self[self["success"].fillna(False)].to_dict("records"):
+            went_right.setdefault(run["task"], []).append(calls_of(run["recording"], names))
+        rows = [
+            (
+                run["variant"],
+                run["task"],
+                run["trial"],
+                *departure(calls_of(run["recording"], names), went_right.get(run["task"], ())),
+            )
+            for run in self[~self["success"].fillna(True)].to_dict("records")
+        ]
+        columns = ["variant", "task", "trial", "step", "action", "instead"]
+        return pd.DataFrame(rows, columns=columns).astype({"step": "Int64"})
+
+    def plot(self) -> "Figure":  # type: ignore[override]
+        """Each variant's rate, with its interval."""
+        from agentsim.views.rates import rates
+
+        return rates(self.summary())
+
+    def expect_rate(self, at_least: float) -> None:
+        """Fail a test if any variant's measured rate is lower."""
+        if not isinstance(at_least, int | float) or not 0 <= at_least <= 1:
+            raise UsageError(f"at_least is a rate from 0 to 1, not {at_least!r:.40}.")
+        if self.empty:
+            raise ExpectationError("No trial has finished.")
+        for variant, row in self.summary().iterrows():
+            if not row["runs"]:
+                raise ExpectationError(f"No trial of {variant!r} could be counted.")
+            if row["rate"] < at_least:
+                failures = Trials(self[self["variant"] == variant]).failures
+                (path, times), *_ = Counter(map(path_of, failures)).most_common()
+                example = next(run for run in failures if path_of(run) == path)
+                raise ExpectationError(
+                    f"Expected a rate of at least {at_least:.0%}, but {variant!r} has "
+                    f"{in_words(row)}.\nThe commonest failing path, {times} of {len(failures)}: "
+                    f"{path}\n\n{as_lines(example.events, most=40)}"
+                )
+
+    def _counts(self) -> dict[str, dict[Any, tuple[int, int]]]:
+        """By variant and task: the successes, and the runs that count."""
+        counts: dict[str, dict[Any, tuple[int, int]]] = {}
+        for variant, task, passed in zip(
+            self["variant"], self["task"], self["success"], strict=True
+        ):
+            tasks = counts.setdefault(variant, {})
+            if not pd.isna(passed):
+                successes, runs = tasks.get(task, (0, 0))
+                tasks[task] = successes + bool(passed), runs + 1
+        return counts
+
+    def _counts_of(self, variant: str) -> dict[Any, tuple[int, int]]:
+        if variant not in (counts := self._counts()):
+            raise UsageError(f"There is no variant {variant!r}. {suggest(str(variant), counts)}")
+        return counts[variant]
+
+
+def compared(
+    a: str, b: str, before: Sequence[tuple[int, int]], after: Sequence[tuple[int, int]]
+) -> Comparison:
+    from agentsim.experiments.statistics import difference
+
+    gain, low, high = difference(before, after)
+    points = f"{gain * 100:+.0f} points, from {low * 100:+.0f} to {high * 100:+.0f}"
+    text = f"{b!r} against {a!r}: {points}. "
+    if low > 0 or high < 0:
+        return Comparison(gain, low, high, f"{text}It is {'better' if low > 0 else 'worse'}.")
+    few = "runs" if len(before) == 1 else "runs or tasks"
+    return Comparison(gain, low, high, f"{text}There are too few {few} to tell them apart.")
+
+
+def rates_html(frame: pd.DataFrame) -> str:
+    return frame.to_html(float_format="{:.0%}".format, na_rep="", border=0, classes=NO_MATHS)
+
+
+def in_words(row: Any) -> str:
+    """A row of `summary()`."""
+    share = f"{row['successes']:.0f} of {row['runs']:.0f}"
+    return f"{share}: {row['rate']:.1%}, from {row['low']:.1%} to {row['high']:.1%}"
+
+
+def path_of(run: Readable) -> str:
+    return " → ".join(call.tool or "" for call in calls_of(run)) or "(no tool)"
+
+
+def _reward(given: Any) -> float | None:
+    return float(given) if isinstance(given, int | float) else None
+
+
+def as_trials(runs: Sequence[Readable]) -> Trials:
+    """For the runs of `trials`, whose metadata say how each went."""
+    rows = []
+    for run in runs:
+        about = run.metadata
+        passed = None if about["reward"] is None else bool(about["reward"])
+        rows.append(
+            _row(run, about["variant"], about["task_id"], about["trial"], passed, about["outcome"])
+        )
+    return _table(rows)
+
+
+def _row(run: Readable, *labels: Any) -> tuple[Any, ...]:
+    calls = sum(event.kind == "function_call" and event.agent != USER for event in run.events)
+    return (*labels, calls, *totals(run.events), run)
+
+
+def _table(rows: Sequence[tuple[Any, ...]]) -> Trials:
+    columns = enumerate(_COLUMNS.items())
+    return Trials({name: column([row[i] for row in rows], kind) for i, (name, kind) in columns})

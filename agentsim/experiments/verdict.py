@@ -1,0 +1,98 @@
+"""What a search has found, in a few plain sentences that claim no more than that."""
+
+from typing import NamedTuple
+
+from agentsim.log.tree import Tree, describe_call, describe_reply
+from agentsim.log.values import shorten
+from agentsim.recording import Recording
+
+Counts = tuple[int, int]
+_LIKELY = 0.9
+
+
+class Evidence(NamedTuple):
+    run: Recording
+    step: int | None
+    confidence: float
+    likeliest: int
+    tried: dict[int, Counts]
+    """By the step that forks were paused before: the successes, and the runs."""
+    no_drop: float
+    drops: list[int]
+    several: float
+    stopped: str | None
+    uncounted: list[str]
+    fixes: dict[str, Counts]
+
+
+def in_words(found: Evidence) -> str:
+    sentences = _no_step(found) if found.step is None else _the_step(found, found.step)
+    if len(found.drops) > 1:
+        steps = ", ".join(map(str, found.drops))
+        sentences.append(f"The chance falls in several places: at steps {steps}.")
+    elif found.several >= _LIKELY:
+        sentences.append("The chance falls in several places, not all of which were found.")
+    if found.uncounted:
+        first = shorten(found.uncounted[0], 200)
+        sentences.append(f"Forks that are not counted: {len(found.uncounted)}. The first: {first}")
+    tried = {name: counts for name, counts in found.fixes.items() if counts[1]}
+    if tried:
+        best = max(tried, key=lambda name: tried[name][0] / tried[name][1])
+        sentences.append(f"Of the fixes, {best!r} did best: {_of(tried[best])} went right.")
+    if len(tried) < len(found.fixes):
+        sentences.append("Not every fix could be tried.")
+    return " ".join(sentences)
+
+
+def _the_step(found: Evidence, step: int) -> list[str]:
+    after = next((counts for at, counts in found.tried.items() if at > step), None)
+    counted = f"Of the forks from just before it, {_of(found.tried[step])} went right"
+    return [
+        f"The cause is step {step}, where {_what_happened(found.run, step)}.",
+        f"{counted}, and of the next ones after it, {_of(after)}." if after else f"{counted}.",
+        f"The confidence in that step is {min(found.confidence, 0.99):.0%}.",
+    ]
+
+
+def _no_step(found: Evidence) -> list[str]:
+    passed, runs = total = tuple(sum(c[side] for c in found.tried.values()) for side in (0, 1))
+    if found.no_drop < _LIKELY:
+        why = f"{found.stopped} before the evidence named a step." if found.stopped else None
+        guess = f"The likeliest is step {found.likeliest}, at only {found.confidence:.0%}."
+        return [
+            why or "No one step stands out.",
+            *[guess] * bool(passed),
+            f"{_of(total)} forks went right.",
+        ]
+    if passed < 0.1 * runs:
+        return [
+            f"It fails from the start, whatever is drawn: {_of(total)} forks went right.",
+            "No step is to blame, so try changes with fixes=.",
+        ]
+    if passed > 0.9 * runs:
+        return [
+            f"It does not fail again: {_of(total)} forks went right, even from its end.",
+            "What made it fail is not in its calls.",
+        ]
+    return [
+        f"Its chance is about the same at every step, and at its end: {_of(total)} went right.",
+        "Is it success=, or something outside the calls, that varies?",
+    ]
+
+
+def _what_happened(run: Recording, step: int) -> str:
+    tree = Tree(run.events)
+    if (tool := tree.tools.get(step)) is not None and tool.output is not None:
+        asked = describe_call(tool.request.tool, tool.request.arguments, 80)
+        return f"{asked} gave {shorten(tool.output.output, 120)}"
+    if (model := tree.models.get(step)) is not None:
+        said = describe_reply(model.reply)
+        said = said if model.reply.calls or not model.reply.text else f'"{said}"'
+        return f"the model of {model.first.agent!r} answered {said}"
+    event = next(e for e in reversed(run.events) if e.step == step)
+    what = "the user said" if event.kind == "message" else "the model failed with"
+    return f"{what} {shorten(event.text, 120)}"
+
+
+def _of(counts: tuple[int, ...]) -> str:
+    return f"{counts[0]} of {counts[1]}"

@@ -1,0 +1,76 @@
+"""What a file tells of a request: its tools, its settings and its messages."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from agentsim.formats.drafts import Message, Prompt
+from agentsim.formats.nodes import Node
+from agentsim.formats.parsing import parse_embedded
+from agentsim.formats.wires.wire import spec
+from agentsim.log.chat import ToolSpec
+from agentsim.log.messages import Entry, Messages, Output, Said, Stretch, read_alike
+from agentsim.log.replies import Reply, ToolCall
+from agentsim.log.values import capture, parse_arguments
+
+# Named one by one, so that no key or header comes along.
+SETTINGS = (
+    *("temperature", "top_p", "top_k", "seed", "stop", "stop_sequences", "tool_choice"),
+    *("max_tokens", "max_completion_tokens", "max_output_tokens", "parallel_tool_calls"),
+    *("frequency_penalty", "presence_penalty", "response_format", "inferenceConfig"),
+    *("reasoning", "reasoning_effort", "thinking"),
+)
+_LISTS = ("tools", "functions", "tool_definitions", "function_tools", "output_tools")
+_GROUPS = (*_LISTS, "function_declarations", "functionDeclarations")
+_SCHEMAS = (
+    *("parameters", "input_schema", "inputSchema"),
+    *("parameters_json_schema", "parametersJsonSchema"),
+)
+
+
+def prompt_in(request: Node) -> Prompt | None:
+    """From the fields beside a request's messages. None if they tell nothing. Never raises."""
+    fields = request.holding(request.fields() | request.holding(request.get("toolConfig")).fields())
+    listed = [fields[key] for key in _LISTS if fields.get(key) is not None]
+    tools = tuple(tool for node in listed for tool in declared_tools(node))
+    settings = {
+        name: capture(value) for name in SETTINGS if (value := fields.get(name)) is not None
+    }
+    model = fields.tag("model") or fields.tag("modelId") or None
+    return Prompt(tools or None, model, settings) if tools or settings or model else None
+
+
+def declared_tools(listed: Node) -> Iterator[ToolSpec]:
+    """In any provider's spelling. One with no name, which the provider runs, is passed over."""
+    for tool in map(parse_embedded, parse_embedded(listed).listing()):
+        if not isinstance(tool.value, dict):
+            continue
+        yield from declared_tools(tool.listing(*_GROUPS))
+        inner = tool.first("function", "custom", "toolSpec")
+        inner = inner if isinstance(inner.value, dict) else tool
+        if (name := inner.tag("name")) and not tool.listing(*_GROUPS):
+            schema = parse_embedded(inner.first(*_SCHEMAS))
+            schema = schema["json"] if list(schema.fields()) == ["json"] else schema
+            known = capture(schema.value) if isinstance(schema.value, dict) else None
+            yield spec(name, inner.tag("description"), known)
+
+
+def entries_of(messages: Iterable[Message]) -> Iterator[Entry]:
+    for message in messages:
+        if message.role == "assistant":
+            calls = [ToolCall(c.name, parse_arguments(c.arguments), c.id) for c in message.calls]
+            yield Reply(message.text or None, calls)
+        for result in message.results:
+            yield Output(result.id, result.name, capture(result.output), bool(result.is_error))
+        if message.role != "assistant" and message.text:
+            yield Said(message.role, message.text)
+
+
+def after(last: Messages | None, instructions: str, entries: Sequence[Entry]) -> Messages:
+    """`entries` as messages that share with the last request's what they have in common."""
+    kept = 0
+    for ours, theirs in zip(entries, last.entries() if last else (), strict=False):
+        if not read_alike(ours, theirs):
+            break
+        kept += 1
+    stretch = last.continued(kept) if last and kept else Stretch()
+    stretch.entries += entries[kept:]
+    return Messages(instructions, stretch)

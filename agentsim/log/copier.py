@@ -1,0 +1,122 @@
+"""Following a history that somebody else's loop keeps, and hands over whole at each call."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from agentsim.log.messages import Entry, Messages, Output, Stretch, as_message
+from agentsim.log.values import NotPlainError, canonical, capture, copy_plain
+
+Read = Callable[[Sequence[Any]], Iterable[Entry]]
+_CONTAINERS = frozenset({dict, list, tuple})
+
+
+class Copier:
+    """Reads only the items that are new, or that the loop has changed since the last call.
+
+    Where something may edit the history, a change shows in an item's mark: the fields that it has.
+    They are checked against a copy that shares every text, so no text is read twice.
+    """
+
+    def __init__(self) -> None:
+        self._messages = Messages("", Stretch())
+        self._marks: list[Any] = []
+        """Copies, for as many items from the start as have been checked in full."""
+        self._ends: list[Any] = []
+        self._stops = [(0, 0)]
+        """Where reading may start again: so many items had given so many entries."""
+
+    def update(
+        self,
+        instructions: str,
+        items: Sequence[Any],
+        mark: Callable[[Any], Any] | None,
+        read: Read,
+        grows_only: bool = False,
+    ) -> Messages:
+        """With no `mark`, an item is its own. `read` gives entries that share nothing with them.
+
+        `grows_only`: nothing edits an item in place, so only the two ends are looked at.
+        """
+        known, mark, stretch = self._stops[-1][0], mark or _itself, self._messages.stretch
+        grows_only = grows_only and 0 < known <= len(items)
+        if grows_only and _equal([mark(items[0]), mark(items[known - 1])], self._ends):
+            stretch.entries += read(items[known:])
+        else:
+            marks = list(items if mark is _itself else map(mark, items))
+            same = len(self._marks)
+            if not _equal(marks[:same], self._marks):
+                pairs = enumerate(zip(marks, self._marks, strict=False))
+                same = next((i for i, pair in pairs if not _equal(*pair)), len(marks))
+            if same == known:
+                stretch.entries += read(items[known:])
+            else:
+                stretch = self._rewrite(items, same, read)
+            self._marks[same:] = map(_copy_of, marks[same:])
+        self._ends = [mark(items[0]), mark(items[-1])] if items else []
+        self._messages = messages = Messages(instructions, stretch)
+        self._stops.append((len(items), messages.size))
+        return messages
+
+    def _rewrite(self, items: Sequence[Any], changed: int, read: Read) -> Stretch:
+        while self._stops[-1][0] > changed:
+            self._stops.pop()
+        start, kept = self._stops[-1]
+        entries = list(read(items[start:changed]))
+        self._stops.append((changed, kept + len(entries)))
+        entries += read(items[changed:])
+        # What has only moved, as in a sliding window, is kept once.
+        old = self._messages.entries(kept)
+        unused: dict[str, list[Entry]] = {}
+        for entry in reversed(old):
+            unused.setdefault(_key(entry), []).append(entry)
+        entries = [(unused.get(_key(entry)) or [entry]).pop() for entry in entries]
+        pairs = enumerate(zip(entries, old, strict=False))
+        same = next((i for i, (new, was) in pairs if new is not was), min(len(entries), len(old)))
+        stretch = self._messages.continued(kept + same)
+        stretch.entries += entries[same:]
+        return stretch
+
+    def update_from_dicts(self, messages: Sequence[Any]) -> Messages:
+        """For a history that is in the chat format already."""
+        instructions = ""
+        match messages[0] if messages else None:
+            case {"role": "system", "content": str(text), **more} if text and not more:
+                instructions, messages = text, messages[1:]
+        messages = list(messages)
+        return self.update(instructions, messages, None, lambda new: map(_as_dict, new))
+
+
+def _itself(item: Any) -> Any:
+    return item
+
+
+def _copy_of(mark: Any, depth: int = 0) -> Any:
+    """Objects that are no JSON data are left as references."""
+    kind = type(mark)
+    if kind is dict and depth < 2:
+        return {
+            name: _copy_of(value, depth + 1) if type(value) in _CONTAINERS else value
+            for name, value in mark.items()
+        }
+    if kind in _CONTAINERS and depth < 2:
+        return kind([_copy_of(part, depth + 1) for part in mark])
+    try:
+        return copy_plain(mark)
+    except (NotPlainError, RuntimeError):
+        return mark
+
+
+def _as_dict(message: Any) -> dict[str, Any]:
+    data = capture(message)
+    return data if isinstance(data, dict) else {"content": data}
+
+
+def _key(entry: Entry) -> str:
+    return canonical([as_message(entry), isinstance(entry, Output) and entry.is_error])
+
+
+def _equal(a: Any, b: Any) -> bool:
+    try:
+        return a is b or bool(a == b)
+    except Exception:  # an array among them
+        return False

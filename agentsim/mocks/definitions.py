@@ -1,0 +1,33 @@
+"""Telling a mock that was edited from one that a cell has only made again."""
+
+import re
+from functools import partial
+from types import FunctionType, MethodType
+from typing import Any
+
+from agentsim.log.values import canonical, capture
+from agentsim.mocks.ready_made import ReadyMade
+
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+
+
+def definition(mock: Any) -> object:
+    """Equal for two mocks that are written alike. A function is known by its code."""
+    match mock:
+        case FunctionType():
+            return mock.__code__, _as_data([mock.__defaults__, mock.__kwdefaults__])
+        case MethodType():
+            return definition(mock.__func__)
+        case partial():
+            return definition(mock.func), _as_data([mock.args, mock.keywords])
+        case ReadyMade():
+            parts = vars(mock).values()
+            flat = [one for part in parts for one in (part if type(part) is tuple else [part])]
+            return type(mock), [*map(definition, flat)]
+        case BaseException():
+            return type(mock), _as_data(mock.args)
+    return _as_data(mock)
+
+
+def _as_data(value: Any) -> str:
+    return _ADDRESS.sub("", canonical(capture(value)))

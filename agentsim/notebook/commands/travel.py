@@ -1,0 +1,100 @@
+"""Going back, and between branches."""
+
+import asyncio
+from collections.abc import Sequence
+
+from agentsim.engine.commands import Predicate, Run
+from agentsim.errors import StateError, UsageError
+from agentsim.log.events import Event, starts_turn
+from agentsim.notebook import typed_text
+from agentsim.notebook.branches import comparison, end_of, position
+from agentsim.notebook.commands.registry import command, reading
+from agentsim.notebook.panel_state import PanelState
+from agentsim.notebook.patches import Data
+from agentsim.recording import Recording
+from agentsim.simulator.commands import Aim, Reset, Rewind
+from agentsim.simulator.travel import Destination
+
+
+async def _rewind(state: PanelState, destination: Destination) -> None:
+    await state.send(Rewind(destination))
+
+
+def _branch(state: PanelState, index: int) -> Recording:
+    if not 0 <= index < len(state.cell.branches):
+        raise StateError(f"There is no branch {index + 1}.")
+    return state.cell.branches[index]
+
+
+@command
+async def reset(state: PanelState) -> None:
+    await state.send(Reset())
+
+
+@reading
+async def back(state: PanelState) -> None:
+    await _aim(state, None)
+    await state.core.heading.arrival(hurry=False)
+
+
+@reading
+async def look_at(state: PanelState, at: int | None) -> None:
+    """For a scrubber that is being dragged: it does not wait for the agent."""
+    if at is not None and (destination := _way_to(state, at)) is not None:
+        await _aim(state, destination)
+
+
+@reading
+async def go_to(state: PanelState, at: int) -> None:
+    """Back in this run, or forward along the branch or the recording that it is the start of."""
+    if (destination := _way_to(state, at)) is not None:
+        await _aim(state, destination)
+        return await state.core.heading.arrival(hurry=False)
+    await state.core.heading.arrival()
+    if (replay := state.core.session.gate.replay) is None or not replay.following:
+        raise StateError(f"This run has not reached step {at}.")
+    return await state.send(Run(until=Predicate(lambda call: call.step >= at)))
+
+
+def _way_to(state: PanelState, at: int) -> Destination | None:
+    gate, goal, branches = state.core.session.gate, state.core.heading.goal, state.view.branches
+    if at <= (end_of(goal.source.events) if goal else position(gate)):
+        return Destination(at)
+    branches.update(state.cell.branches, gate.book.events)
+    if (ahead := branches.ahead) is not None and at <= ahead.end:
+        return Destination(at, branch=_branch(state, ahead.index))
+    return None
+
+
+async def _aim(state: PanelState, destination: Destination | None) -> None:
+    await state.send(Aim(destination))
+    state.show_now()
+
+
+@command
+async def fork(state: PanelState, row: int, message: str | None) -> None:
+    if message is not None and not message.strip():
+        raise UsageError("Type a message first.")
+    event = state.view.inspector.event_at(row)
+    await _rewind(state, Destination(event.step, message=message))
+
+
+@command
+async def read_message(state: PanelState, row: int) -> str:
+    event = state.view.inspector.event_at(row)
+    if not starts_turn(event) or len(event.text or "") > typed_text.LONGEST_EDIT:
+        raise StateError("That row is no user message that can be edited here.")
+    return event.text or ""
+
+
+@command
+async def switch_branch(state: PanelState, index: int) -> None:
+    await _rewind(state, Destination(branch=_branch(state, index)))
+
+
+@reading
+async def compare(state: PanelState, left: int | None, right: int | None) -> Data:
+    def events(index: int | None) -> Sequence[Event]:
+        return state.view.book.log() if index is None else _branch(state, index).events
+
+    return await asyncio.to_thread(comparison, events(left), events(right))

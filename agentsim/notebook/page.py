@@ -1,0 +1,165 @@
+"""The panel, read-only, as one HTML file. `static/archive.js` stands in for the kernel."""
+
+import base64
+import json
+from collections.abc import Mapping, Sequence
+from html import escape
+from typing import Any
+
+from agentsim.display import Page
+from agentsim.engine.logbook import Logbook
+from agentsim.log.events import USER, Event
+from agentsim.log.rebuilding import rebuilt_requests
+from agentsim.log.requests import Request, asides_of, requests_of
+from agentsim.log.tree import Tree
+from agentsim.notebook import assets
+from agentsim.notebook.branches import comparison, end_of, gist
+from agentsim.notebook.inspector import CHARACTERS, Inspector, loops_in, program_details
+from agentsim.notebook.paging import bubble_at, in_conversation, shows_of, texts_of
+from agentsim.notebook.patches import Data
+from agentsim.notebook.requests import about_request, alike_messages, earlier_requests, message_line
+from agentsim.notebook.trees import Budget, clip
+from agentsim.recording import Readable
+from agentsim.views.requests import instructions_of
+from agentsim.views.summary import in_a_line
+
+_LONGEST = CHARACTERS[True]
+_POLICY = (
+    "default-src 'none'; script-src 'unsafe-inline' blob:; style-src 'unsafe-inline'; img-src data:"
+)
+_STYLE = """
+:root { color-scheme: light dark }
+body { max-width: 1400px; margin: 1em auto; padding: 0 0.7em; font: 14px/1.45 sans-serif }
+h1 { font-size: 1.4em; overflow-wrap: anywhere }
+img { max-width: 100% }
+td, th { padding: 0.15em 0.8em 0.15em 0; text-align: left }
+table { margin-bottom: 1em }
+"""
+
+
+class _Pool:
+    """Each value once, as a call's row and its output's both show it, and requests share tools."""
+
+    def __init__(self) -> None:
+        self.values: list[Any] = []
+        self._places: dict[str, int] = {}
+
+    def __call__(self, value: Any) -> int:
+        place = self._places.setdefault(json.dumps(value), len(self.values))
+        if place == len(self.values):
+            self.values.append(value)
+        return place
+
+
+def as_html(page: Page) -> str:
+    pool, runs = _Pool(), list[Data]()
+    for name, run, branches in page.runs:
+        first = len(runs)
+        own: Data = _run(name, run, pool) | {"branches": {}, "comparisons": {}}
+        runs.append(own)
+        for place, (label, branch) in enumerate(branches, first + 1):
+            runs.append(_run(label, branch, pool))
+            own["branches"][place] = gist(branch.events) | {"name": label}
+            own["comparisons"][place] = comparison(run.events, branch.events)
+    data = {"runs": runs, "pool": pool.values, "step": page.step}
+    parts = [f"<h1>{_text(page.title)}</h1>", *(f"<p>{_text(line)}</p>" for line in page.lines)]
+    if page.picture is not None:
+        image = base64.b64encode(page.picture).decode()
+        parts.append(f'<img alt="Rates of success" src="data:image/png;base64,{image}">')
+    return f"""<!doctype html>
+<html lang="en"><head><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
+<title>{_text(page.title)}</title>
+<style>{_STYLE}{assets.stylesheet()}</style></head>
+<body><main>{"".join(parts)}{"".join(page.tables)}
+<noscript>The run is drawn by this file's own script. Let it run.</noscript>
+<div id="panel"></div></main>
+<script type="application/json" id="run">{assets.as_literal(data)}</script>
+<script type="module">{assets.reader_script()}</script></body></html>
+"""
+
+
+def _text(text: str) -> str:
+    return escape(text).encode("utf-8", "backslashreplace").decode()
+
+
+def _run(name: str, run: Readable, pool: _Pool) -> Data:
+    book = Logbook()
+    book.events, book.requests = list(run.events), dict(_requests(run))
+    inspector, rows = Inspector(book.events, book.requests), list[Data]()
+    for row, (event, since) in enumerate(zip(book.events, _shown_from(book.events), strict=True)):
+        details = inspector.row_details(row, more=True)
+        details["values"] = [[title, pool(node)] for title, node in details["values"]]
+        rows.append(
+            {
+                "since": since,
+                "steps": [event.step, event.model_step],
+                "tool": event.tool,
+                "shows": pool(shows_of(event)),
+                "texts": [pool(text[:_LONGEST]) for text in texts_of(event)],
+                "bubble": bubble_at(book, row) if in_conversation(event) else None,
+                "details": {
+                    key: value for key, value in details.items() if value or key == "values"
+                },
+            }
+        )
+    earlier = earlier_requests(book.requests)
+    stale = {step: r.recorded for step, r in book.requests.items() if r.recorded}
+    return {
+        "name": clip(name, 200),
+        "line": in_a_line(book.events, run.metadata),
+        "end": max([end_of(book.events), *(row["since"] for row in rows)]),
+        "rows": rows,
+        "chats": {step: _chat(r, earlier[step], pool) for step, r in book.requests.items()},
+        "recorded": _recorded_chats(stale, pool),
+        "program": program_details(asides_of(run.events), {}, None),
+        "loops": loops_in(book.events),
+    }
+
+
+def _requests(run: Readable) -> Mapping[int, Request]:
+    rebuilt = rebuilt_requests(Tree(run.events), instructions_of(run.metadata))
+    return {**rebuilt, **requests_of(run.events)}
+
+
+def _shown_from(events: Sequence[Event]) -> list[int]:
+    """The scrubber's first position at which each event has happened."""
+    inside: dict[int | None, int] = {}
+    places: list[int] = []
+    for event in events:
+        if event.kind == "repeat_detected" and places:
+            place = places[-1]
+        elif event.kind == "function_call_output":
+            place = max(event.step + 1, inside.get(event.step, 0))
+        elif event.model_step is not None:
+            place = event.model_step + 1
+        else:
+            place = event.step + (event.kind in ("approval", "error") and event.agent != USER)
+        inside[event.parent] = max(place, inside.get(event.parent, 0))
+        places.append(place)
+    return places
+
+
+def _recorded_chats(stale: Mapping[int, Request], pool: _Pool) -> Data:
+    earlier = earlier_requests(stale)
+    chats = {step: _chat(request, earlier[step], pool) for step, request in stale.items()}
+    return {str(step): chat | {"since": None, "fresh": 0} for step, chat in chats.items()}
+
+
+def _chat(request: Request, before: Request | None, pool: _Pool) -> Data:
+    """Its messages are the first `kept` of those at step `after`, and then its `own`."""
+    messages, kept = request.messages, alike_messages(request, before)
+    opening = messages[: bool(messages.instructions)]
+    own = messages[len(opening) + kept :]
+    budgets = [Budget(2 * _LONGEST) for _ in (*opening, *own)]
+    lines = [*map(pool, map(message_line, (*opening, *own), budgets))]
+    about = about_request(request, before, _LONGEST)
+    return about | {
+        "tools": pool(about["tools"]),
+        "cut": about["cut"] or any(budget.exceeded for budget in budgets),
+        "opening": lines[: len(opening)],
+        "after": before and before.step,
+        "kept": kept,
+        "own": lines[len(opening) :],
+    }

@@ -1,0 +1,62 @@
+"""The commands that replace or end a simulator's session. The session's own are in the engine."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from agentsim.engine import commands
+from agentsim.engine.past import Snapshot
+from agentsim.engine.session import Session
+from agentsim.errors import UsageError
+from agentsim.simulator.travel import Destination
+
+
+@dataclass(frozen=True)
+class Fork:
+    """For a new simulator: go to a point in another's run."""
+
+    parent: Session | Snapshot
+    destination: Destination
+    fits: bool = False
+    """Whether the run was another agent's, whose name may differ."""
+
+
+@dataclass(frozen=True)
+class Rewind:
+    destination: Destination
+    agent: object = None
+    seed: object = None
+
+
+@dataclass(frozen=True)
+class Back:
+    """Undo the call that ended last."""
+
+
+@dataclass(frozen=True)
+class Aim:
+    """A plain rewind, or with no destination a Back, that the agent follows in its own time."""
+
+    destination: Destination | None = None
+
+
+@dataclass(frozen=True)
+class Reset:
+    pass
+
+
+@dataclass(frozen=True)
+class Edit:
+    arguments: dict[str, Any]
+    call: object = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.arguments, dict):
+            raise UsageError(f"arguments must be a dict, not {type(self.arguments).__name__}.")
+
+
+@dataclass(frozen=True)
+class Close:
+    pass
+
+
+Command = commands.Command | Fork | Rewind | Back | Aim | Reset | Edit | Close

@@ -1,0 +1,50 @@
+"""A recording as a past that today's agent can be brought through."""
+
+import dataclasses
+
+from agentsim.adapters.program.adapter import ProgramAdapter
+from agentsim.adapters.recorded import main_agent
+from agentsim.engine.adapter import Adapter, ProgramLike
+from agentsim.engine.past import Snapshot, Unlogged
+from agentsim.engine.script import Script
+from agentsim.errors import UsageError
+from agentsim.log.events import USER
+from agentsim.log.requests import Log, asides_of, requests_of
+from agentsim.log.tree import Tree
+from agentsim.recording import Readable, events_of
+
+
+def snapshot_of(recording: Readable) -> Snapshot:
+    events = events_of(recording)
+    log = Log(events, requests_of(events), asides_of(events))
+    unheld = {event.step: True for event in events if event.not_held}
+    last = max([Script(log).last_step, *(event.model_step or 0 for event in events)])
+    return Snapshot(log, Unlogged(unheld=unheld), last + 1, ())
+
+
+def fitted(snapshot: Snapshot, adapter: Adapter) -> Snapshot:
+    """Under the agent's own name, and less what came before it was first spoken to."""
+    events, requests = snapshot.events, requests_of(snapshot.events)
+    tree = Tree(events)
+    starts_itself = isinstance(adapter, ProgramLike) and adapter.starts_itself
+    if tree.models and not starts_itself and not any(turn.message for turn in tree.turns):
+        raise UsageError("The recording has no user message to give the agent.")
+    is_imported = not any(event.reply_source for event in events)
+    names = {r.agent for r in requests.values()} | {event.agent for event in events}
+    # A program's agents have names of their own, and it need make no call itself.
+    is_ours = bool(requests) and not is_imported
+    keeps_names = adapter.name in names or (is_ours and isinstance(adapter, ProgramAdapter))
+    asked = (request.agent for request in requests.values() if request.agent != USER)
+    old = None if keeps_names else next(asked, None) or main_agent(tree)
+    log = Log(
+        (
+            dataclasses.replace(event, agent=adapter.name) if event.agent == old else event
+            for event in events
+        ),
+        {
+            step: dataclasses.replace(r, agent=adapter.name) if r.agent == old else r
+            for step, r in requests.items()
+        },
+        asides_of(events),
+    )
+    return dataclasses.replace(snapshot, events=log, skips_opening=not starts_itself)

@@ -1,0 +1,91 @@
+"""A run's model calls as a DataFrame."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from agentsim.log.events import Event
+from agentsim.log.requests import Request, requests_of
+from agentsim.log.tree import is_failure_of
+from agentsim.views.timeline import column
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_COLUMNS = {
+    "step": "int64",
+    "agent": "text",
+    "model": "text",
+    "finish_reason": "text",
+    "reasoning": "text",
+    "input_tokens": "Int64",
+    "output_tokens": "Int64",
+    "cost": "float64",
+    "duration": "float64",
+    "source": "text",
+}
+
+
+def model_calls(events: Sequence[Event]) -> "pd.DataFrame":
+    import pandas as pd
+
+    rows = _rows(events)
+    return pd.DataFrame(
+        {name: column([row[name] for row in rows], kind) for name, kind in _COLUMNS.items()}
+    )
+
+
+def totals(events: Sequence[Event]) -> list[Any]:
+    """The tokens in and out and the cost of the calls that were really made. Unknown is None."""
+    rows = [
+        r for r in _rows(events) if r["source"] in ("real", None) and r["finish_reason"] != "error"
+    ]
+    counts = ([row[name] for row in rows] for name in ("input_tokens", "output_tokens", "cost"))
+    return [None if not known or None in known else sum(known) for known in counts]
+
+
+def _rows(events: Sequence[Event]) -> list[dict[str, Any]]:
+    requests = requests_of(events)
+    endings: dict[int, Event] = {}
+    for row, event in enumerate(events):
+        step = event.model_step
+        if step is None and is_failure_of(requests.get(event.step), event, row):
+            step = event.step
+        if step is not None and (step not in endings or endings[step].kind == "error"):
+            endings[step] = event
+    return [_row(step, endings[step], requests.get(step)) for step in sorted(endings)]
+
+
+def _row(step: int, ending: Event, request: Request | None) -> dict[str, Any]:
+    asked = request and (request.recorded or request).model
+    model = None if ending.reply_source == "manual" else ending.model or asked
+    return {
+        "step": step,
+        "agent": ending.agent,
+        "model": model,
+        "finish_reason": "error" if ending.kind == "error" else ending.finish_reason,
+        "reasoning": ending.reasoning,
+        "input_tokens": ending.input_tokens,
+        "output_tokens": ending.output_tokens,
+        "cost": _cost(model, ending),
+        "duration": ending.duration,
+        "source": "replay" if request and request.reused else ending.reply_source,
+    }
+
+
+def _cost(model: str | None, reply: Event) -> float | None:
+    """From the prices that come with genai-prices, as they were on the day of the call."""
+    if model is None or reply.input_tokens is None or reply.output_tokens is None:
+        return None
+    import genai_prices
+
+    names = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+    usage = genai_prices.Usage(**{name: getattr(reply, name) or 0 for name in names})
+    day = None if reply.time is None else datetime.fromtimestamp(reply.time, UTC)
+    try:
+        price = genai_prices.calc_price(
+            usage, model.removeprefix("models/"), genai_request_timestamp=day
+        )
+    except (LookupError, ValueError):  # an unknown model, or counts that do not add up
+        return None
+    return float(price.total_price)

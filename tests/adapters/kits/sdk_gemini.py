@@ -1,0 +1,10 @@
+from functools import partial
+
+from tests.adapters.kits import sdk
+from tests.adapters.kits.sdk import LENIENT, REQUEST, as_tool, ask, bare, in_a_block, tool
+
+__all__ = ["LENIENT", "REQUEST", "as_tool", "ask", "bare", "in_a_block", "tool"]
+
+HOSTED = "googleSearch"
+agent = partial(sdk.agent, "gemini")
+late_hosted = partial(sdk.agent, "gemini", hosted=True)
