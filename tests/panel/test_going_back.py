@@ -98,7 +98,9 @@ def test_back_keeps_what_a_fork_has_changed(connect):
 
 def test_the_scrubber_stays_put_where_a_later_step_has_come_up_and_an_earlier_has_not(connect):
     sim = Simulator(SCENARIOS["trip"].agent())
-    sim.run(SCENARIOS["trip"].message, until="get_forecast")
+    sim.say(SCENARIOS["trip"].message)
+    for step in range(1, 8):  # One by one: in a run, the sub-agents' threads end in any order.
+        sim.step(step)
     for tool in ("get_forecast", "find_room", "find_train"):
         sim.step(tool)
     sim.run()
