@@ -23,11 +23,19 @@ class Parsed(NamedTuple):
 def parse(content: str | dict[str, str], name: str) -> Parsed:
     """`content` is a file's text, or that of an archive's members by their places."""
     if isinstance(content, dict):
-        members = [_parse_json(text, place).root.value for place, text in content.items()]
+        members = [_parse_member(text, place) for place, text in content.items()]
         return Parsed(Records(members, list(content), name))
     if is_cassette(content):
         return Parsed(Node(parse_yaml(content, name), name))
     return _parse_json(content, name)
+
+
+def _parse_member(text: str, name: str) -> Any:
+    """An archive is not appended to by the line, so a broken one is damage."""
+    root, torn_line = _parse_json(text, name)
+    if torn_line is not None:
+        raise FormatError(f"{name}, line {torn_line}: not valid JSON (the line is broken).")
+    return root.value
 
 
 def _parse_json(text: str, name: str) -> Parsed:

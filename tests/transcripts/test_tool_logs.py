@@ -1,6 +1,8 @@
 """What is particular to the logs of tracing tools, harnesses and coding agents."""
 
+import io
 import json
+import zipfile
 
 import pytest
 
@@ -102,6 +104,16 @@ def test_an_archive_past_the_limit_is_refused_unopened(monkeypatch):
     monkeypatch.setattr(decoding, "MAX_BYTES", 2 * len(content))
     with pytest.raises(FormatError, match="more than the limit"):
         load(content)
+
+
+@pytest.mark.parametrize("member", ["header.json", "samples/1_epoch_1.json"])
+def test_an_archives_member_with_a_broken_last_line_is_refused(member):
+    whole, damaged = zipfile.ZipFile(io.BytesIO(archive(tool_logs.inspect(1)))), io.BytesIO()
+    with whole, zipfile.ZipFile(damaged, "w") as packed:
+        for name in whole.namelist():
+            packed.writestr(name, whole.read(name) + b'\n{"id": 2, "epo' * (name == member))
+    with pytest.raises(FormatError, match=f"{member}, line 2: not valid JSON"):
+        load(damaged.getvalue())
 
 
 def test_other_archives_are_named():
