@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import inspect
+import itertools
 import sqlite3
 import sys
 import threading
@@ -11,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from agentsim import MockError, Simulator, StateError, UsageError, adapt, load
+from agentsim.adapters.common.workers import Workers
 from tests.kit import outputs, values
 
 
@@ -184,6 +186,31 @@ def test_a_pause_shows_every_call_that_is_made_at_once(simulate, program):
             assert sorted(call.arguments["item"] for call in sim.pending) == ["a", "b", "c"]
             sim.run()
             assert (sim.status, len(outputs(sim))) == ("idle", 3)
+
+
+def test_a_pause_waits_for_a_call_that_has_left_its_thread(simulate, counted_pauses, monkeypatch):
+    """The second call reaches the gate only once every thread has been seen waiting many times."""
+    submit, moving = asyncio.run_coroutine_threadsafe, Workers._moving
+    sent, still, arrives = itertools.count(1), itertools.count(1), asyncio.Event()
+
+    async def late(work):
+        await arrives.wait()
+        return await work
+
+    def submit_slowly(work, loop):
+        return submit(late(work) if next(sent) == 2 else work, loop)
+
+    def watched(workers):
+        if not (threads := moving(workers)) and next(still) == 20:
+            workers._gate.loop.call_soon_threadsafe(arrives.set)
+        return threads
+
+    monkeypatch.setattr(asyncio, "run_coroutine_threadsafe", submit_slowly)
+    monkeypatch.setattr(Workers, "_moving", watched)
+    sim = simulate(adapt(in_threads, tools=[price]))
+    sim.say("a b")
+    assert arrives.is_set()
+    assert sorted(call.arguments["item"] for call in sim.pending) == ["a", "b"]
 
 
 @pytest.fixture
