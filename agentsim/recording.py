@@ -221,6 +221,11 @@ class Recording(Readable):
         return f'<p class="{NO_MATHS}">{line}</p>{self.styled.to_html()}'
 
 
+def check_success(success: object) -> None:
+    if not callable(success):
+        raise UsageError(f"success is a function from a run to a bool, not {success!r:.60}.")
+
+
 def finished(run: Readable) -> Recording:
     recording = Recording(run.events, run.metadata)
     recording._world = run.world  # noqa: SLF001

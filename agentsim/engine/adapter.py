@@ -58,6 +58,10 @@ class ProgramLike(Adapter):
         return False
 
 
+def starts_itself(adapter: Adapter) -> bool:
+    return isinstance(adapter, ProgramLike) and adapter.starts_itself
+
+
 class Stateful(Conversation):
     """A conversation of ours that has more to say of itself. It is asked from any thread."""
 

@@ -16,7 +16,7 @@ from agentsim.errors import StateError, UsageError
 
 T = TypeVar("T")
 
-_POLL = 0.25  # A wait without a timeout can miss an interrupt.
+POLL = 0.25  # A wait without a timeout can miss an interrupt.
 _CANCEL_GRACE = 5.0
 
 
@@ -92,7 +92,7 @@ class Outcome(concurrent.futures.Future[T]):
     """
 
     def resolve(self, get: Callable[[], T]) -> None:
-        if not self._condition.acquire(timeout=_POLL):
+        if not self._condition.acquire(timeout=POLL):
             threading.Thread(target=self._resolve, args=(get,), daemon=True).start()
             return
         try:
@@ -151,7 +151,7 @@ class _Awaited(Errand[T]):
         loop = asyncio.get_running_loop()
         while not self.done:
             woken = asyncio.Event()
-            alarm = loop.call_later(_POLL, woken.set)
+            alarm = loop.call_later(POLL, woken.set)
             self._wake = functools.partial(loop.call_soon_threadsafe, woken.set)
             try:
                 if not self.done:
@@ -208,7 +208,7 @@ class Runner:
         job = Errand(self.loop, work)
         try:
             job.start()  # The work may be well under way, and interrupted, before this returns.
-            while not job.wait(_POLL):
+            while not job.wait(POLL):
                 pass
         except BaseException:
             job.cancel()
@@ -233,7 +233,7 @@ class NestedRunner(Runner):
                 if running_loop() is self.loop:
                     self._drive(job)
                 elif self.loop.is_running() or not self._driving.acquire(blocking=False):
-                    job.wait(_POLL)  # Another thread runs the loop, for now.
+                    job.wait(POLL)  # Another thread runs the loop, for now.
                 else:
                     try:
                         self._drive(job)

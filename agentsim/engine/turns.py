@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from agentsim.engine import matching, recorder, users
-from agentsim.engine.adapter import Adapter, ProgramLike, Stateful
+from agentsim.engine.adapter import Adapter, Stateful, starts_itself
 from agentsim.engine.answering import is_history
 from agentsim.engine.branch import Branch, Keepers
 from agentsim.engine.calls import NoOutput, TurnAborted
@@ -35,7 +35,7 @@ class Turns:
         self.crash: BaseException | None = None
         """What the agent's own code raised, to end the last turn."""
         self._gate, self._name, self._conversation = gate, adapter.name, adapter.start()
-        self._starts_itself = isinstance(adapter, ProgramLike) and adapter.starts_itself
+        self._starts_itself = starts_itself(adapter)
         self._task: asyncio.Task[None] | None = None
         self._root: Branch | None = None
         self._keepers: Keepers = {}

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Generic, TypeVar
 
+from agentsim.engine.runners import POLL
 from agentsim.errors import UsageError, describe
 from agentsim.experiments.cases import BadVerdict, Case, Plan, Result, Setup
 from agentsim.recording import Recording
@@ -15,7 +16,6 @@ K = TypeVar("K")
 
 THREADS = 8
 _SUBMITTED = 256  # for an executor of the user's, whose size is not known
-_POLL = 0.25  # A wait without a timeout can miss an interrupt.
 _WORKER_GONE = ("BrokenExecutor", "KilledWorker", "CancelledError")
 
 
@@ -101,7 +101,7 @@ class Runs(Generic[K]):
     def _next(self, ended: "queue.SimpleQueue[Future[Result]]") -> Future[Result]:
         while not self._is_stopped:
             with contextlib.suppress(queue.Empty):
-                return ended.get(timeout=_POLL)
+                return ended.get(timeout=POLL)
         raise KeyboardInterrupt
 
 

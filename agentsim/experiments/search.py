@@ -32,7 +32,7 @@ from agentsim.experiments.trials import AS_IT_IS, plans_for, setup_for
 from agentsim.experiments.verdict import Evidence, in_words
 from agentsim.log.events import USER
 from agentsim.mocks.table import keyed
-from agentsim.recording import Readable, Recording, events_of, finished
+from agentsim.recording import Readable, Recording, check_success, events_of, finished
 from agentsim.repeats.policy import RepeatPolicy
 from agentsim.simulator.controls import Controls
 from agentsim.simulator.resuming import snapshot_of
@@ -74,8 +74,7 @@ def find_cause(
     `allow_real` must be given. An interrupt returns what is known by then.
     """
     events_of(run)
-    if not callable(success):
-        raise UsageError(f"success is a function from a run to a bool, not {success!r:.60}.")
+    check_success(success)
     limits = repeats, AS_IT_IS if allow_real is None else allow_real, max_steps, timeout
     setup, own = _setup(run, agent, limits, success)
     if allow_real is None and not isinstance(setup.agent, Sandbox):

@@ -1,5 +1,6 @@
 """The same task many times, to measure how often it goes right."""
 
+import dataclasses
 import hashlib
 import inspect
 import os
@@ -21,7 +22,7 @@ from agentsim.experiments.trial_table import DEFAULT, Trials, as_trials
 from agentsim.log.names import suggest
 from agentsim.mocks.scopes import Caller
 from agentsim.mocks.table import keyed
-from agentsim.recording import Readable, Recording
+from agentsim.recording import Readable, Recording, check_success
 from agentsim.repeats.policy import DEFAULT_POLICY, RepeatPolicy
 from agentsim.simulator.controls import Controls, cell_mocks_of, core_of
 
@@ -57,8 +58,8 @@ def trials(
     """
     if type(n) is not int or n < 1:
         raise UsageError(f"n is the number of trials, 1 or more, not {n!r:.40}.")
-    if not (success is None or callable(success)):
-        raise UsageError(f"success is a function from a run to a bool, not {success!r:.60}.")
+    if success is not None:
+        check_success(success)
     setup, inherited = setup_for(start, repeats, allow_real, max_steps, timeout, success)
     plans = plans_for(user, variants, inherited, keyed(mocks or {}))
     for plan in {variant: plan for (variant, _), plan in reversed(plans.items())}.values():
@@ -168,7 +169,7 @@ def _check(setup: Setup, plan: Plan) -> None:
 
 def _seeded(plan: Plan, key: Key, seed: object) -> Plan:
     own = None if seed is None else repr((seed, *key))
-    return Plan(plan.messages, plan.user, plan.mocks, plan.changes, own)
+    return dataclasses.replace(plan, seed=own)
 
 
 def _fingerprint(plan: Plan, seed: object) -> str:

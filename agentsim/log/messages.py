@@ -71,6 +71,16 @@ def read_alike(a: Entry, b: Entry) -> bool:
     return as_message(a) == as_message(b)
 
 
+def count_alike(ours: Iterable[Entry], theirs: Iterable[Entry]) -> int:
+    """How many entries from the start read alike."""
+    alike = 0
+    for one, other in zip(ours, theirs, strict=False):
+        if not read_alike(one, other):
+            break
+        alike += 1
+    return alike
+
+
 class Stretch:
     """Entries that are only added to, after the first `start` of an earlier stretch."""
 

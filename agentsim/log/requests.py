@@ -8,7 +8,7 @@ from typing import Any, Self, final
 from agentsim.log.asides import Aside
 from agentsim.log.chat import Chat, ToolSpec, ToolSpecs
 from agentsim.log.events import Event
-from agentsim.log.messages import Messages, read_alike
+from agentsim.log.messages import Messages, count_alike
 from agentsim.log.values import capture
 
 _SECRET = re.compile(
@@ -107,10 +107,7 @@ class Comparer:
         key = (new.parent, new.agent, new.lane, new.strand, old.strand)
         if (last := self._last.get(key)) is not None:
             alike = min(last[2], ours.shared_with(last[0]), theirs.shared_with(last[1]))
-        for a, b in zip(ours.entries(alike), theirs.entries(alike), strict=True):
-            if not read_alike(a, b):
-                break
-            alike += 1
+        alike += count_alike(ours.entries(alike), theirs.entries(alike))
         self._last[key] = (ours, theirs, alike)
         return alike == ours.size
 

@@ -163,8 +163,12 @@ def _lists_its_parts(value: Any) -> bool:
 
 
 def _text(value: Any) -> str:
-    # An address would make the same result differ from run to run.
-    return _ADDRESS.sub("", str(value))
+    return without_addresses(str(value))
+
+
+def without_addresses(text: str) -> str:
+    """An address would make the same value differ from run to run."""
+    return _ADDRESS.sub("", text)
 
 
 def _sort_key(member: Any) -> str:

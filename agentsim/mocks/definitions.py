@@ -1,14 +1,11 @@
 """Telling a mock that was edited from one that a cell has only made again."""
 
-import re
 from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
 
-from agentsim.log.values import canonical, capture
+from agentsim.log.values import canonical, capture, without_addresses
 from agentsim.mocks.ready_made import ReadyMade
-
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
 def definition(mock: Any) -> object:
@@ -30,4 +27,4 @@ def definition(mock: Any) -> object:
 
 
 def _as_data(value: Any) -> str:
-    return _ADDRESS.sub("", canonical(capture(value)))
+    return without_addresses(canonical(capture(value)))

@@ -11,6 +11,7 @@ from agentsim.engine.changes import Change, name_of_model
 from agentsim.engine.functions import in_thread
 from agentsim.errors import StateError, UsageError
 from agentsim.log.events import USER, Event, starts_turn
+from agentsim.log.names import names_tool
 from agentsim.log.values import as_text, canonical
 from agentsim.notebook.branches import position
 from agentsim.notebook.patches import Data
@@ -37,7 +38,7 @@ class Check:
         if self.kind == "reply":
             return self.text.casefold() in _answer(run).casefold()
         calls = (event for event in run.events if event.kind == "function_call")
-        is_called = any(self.text in (e.tool, f"{e.agent}.{e.tool}") for e in calls)
+        is_called = any(names_tool(self.text, e.agent, e.tool) for e in calls)
         return is_called == (self.kind == "called")
 
 

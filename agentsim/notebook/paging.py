@@ -9,6 +9,7 @@ from typing import Literal
 from agentsim.engine.logbook import Logbook
 from agentsim.log.events import SYSTEM, USER, Event, origin
 from agentsim.log.failures import failed
+from agentsim.log.names import names_tool
 from agentsim.log.values import as_text
 from agentsim.notebook.patches import Data
 from agentsim.notebook.trees import clip, preview
@@ -38,7 +39,7 @@ class Filter:
     def __call__(self, event: Event) -> bool:
         if not _SHOWS[self.show](event):
             return False
-        if self.tool and self.tool not in (event.tool, f"{event.agent}.{event.tool}"):
+        if self.tool and not names_tool(self.tool, event.agent, event.tool):
             return False
         if not self.search:
             return True

@@ -89,8 +89,8 @@ class PanelState:
 
 async def _replay_cell(run: Readable, home: Core) -> Cell:
     """As `Simulator.replay`, which would block the loop. It shares the loop of the panel's cell."""
-    adapter, options = plan_replay(run)
-    core = Core(adapter, home.runner, home.settings.repeats, False, run.metadata, options)
+    subject, options = plan_replay(run)
+    core = Core(subject, home.runner, home.settings.repeats, False, run.metadata, options)
     cell = Cell(Lifetime(core), core.cells.make("transcript", None))
     await core.execute(Start(), Caller())
     await core.execute(Run(), Caller())  # It opens at its end, where all of it can be searched.

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 
 from agentsim.log.likeness import unlike_texts
-from agentsim.log.messages import Messages, Stretch, read_alike
+from agentsim.log.messages import Messages, Stretch, count_alike
 from agentsim.log.requests import Request
 from agentsim.log.values import capture
 from agentsim.notebook.patches import Data
@@ -65,12 +65,8 @@ def alike_messages(request: Request, before: Request | None) -> int:
     if before is None:
         return 0
     ours, theirs = request.messages, before.messages
-    alike = ours.shared_with(theirs)
-    for one, other in zip(ours.entries(alike), theirs.entries(alike), strict=False):
-        if not read_alike(one, other):
-            break
-        alike += 1
-    return alike
+    shared = ours.shared_with(theirs)
+    return shared + count_alike(ours.entries(shared), theirs.entries(shared))
 
 
 def _changes(request: Request, before: Request, alike: int) -> list[Data]:

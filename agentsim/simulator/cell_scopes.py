@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from agentsim.errors import UsageError
 from agentsim.mocks.table import MockTable
+from agentsim.recording import check_success
 from agentsim.simulator.front_end import Execution, current_execution
 
 
@@ -35,8 +36,8 @@ class CellScopes:
         """The scope that `sim.cell(name, mocks=mocks)` means, which becomes this cell's."""
         if name is not None and (not isinstance(name, str) or not name):
             raise UsageError(f"A cell's name is text, not {name!r:.60}. Give mocks as mocks=.")
-        if not (success is None or callable(success)):
-            raise UsageError(f"success is a function from a run to a bool, not {success!r:.60}.")
+        if success is not None:
+            check_success(success)
         if not isinstance(models or {}, Mapping) or {type(name) for name in models or ()} - {str}:
             raise UsageError(f"models is a dict from names to models, not {models!r:.60}.")
         now = current_execution()

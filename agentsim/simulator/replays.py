@@ -4,7 +4,7 @@ from agentsim.adapters.own import OwnAdapter
 from agentsim.adapters.program.adapter import ProgramAdapter
 from agentsim.adapters.recorded import RecordedAdapter, main_agent
 from agentsim.agents.agent import Agent, Model
-from agentsim.engine.adapter import ProgramLike
+from agentsim.engine.adapter import starts_itself
 from agentsim.engine.replay import ReplayOptions
 from agentsim.engine.script import Script
 from agentsim.engine.session import Subject
@@ -37,7 +37,7 @@ def _with_agent(
     adapter = subject.adapter
     tree = script.tree
     # An agent acts only when it is spoken to, so what came before the first message is left out.
-    if not (isinstance(adapter, ProgramLike) and adapter.starts_itself):
+    if not starts_itself(adapter):
         tree.turns = [turn for turn in tree.turns if turn.message is not None]
     if not tree.turns and tree.models:
         raise UsageError("The recording has no user message to give the agent. Leave out agent=.")

@@ -4,7 +4,7 @@ import dataclasses
 
 from agentsim.adapters.program.adapter import ProgramAdapter
 from agentsim.adapters.recorded import main_agent
-from agentsim.engine.adapter import Adapter, ProgramLike
+from agentsim.engine.adapter import Adapter, starts_itself
 from agentsim.engine.past import Snapshot, Unlogged
 from agentsim.engine.script import Script
 from agentsim.errors import UsageError
@@ -26,8 +26,8 @@ def fitted(snapshot: Snapshot, adapter: Adapter) -> Snapshot:
     """Under the agent's own name, and less what came before it was first spoken to."""
     events, requests = snapshot.events, requests_of(snapshot.events)
     tree = Tree(events)
-    starts_itself = isinstance(adapter, ProgramLike) and adapter.starts_itself
-    if tree.models and not starts_itself and not any(turn.message for turn in tree.turns):
+    needs_message = not starts_itself(adapter)
+    if tree.models and needs_message and not any(turn.message for turn in tree.turns):
         raise UsageError("The recording has no user message to give the agent.")
     is_imported = not any(event.reply_source for event in events)
     names = {r.agent for r in requests.values()} | {event.agent for event in events}
@@ -47,4 +47,4 @@ def fitted(snapshot: Snapshot, adapter: Adapter) -> Snapshot:
         },
         asides_of(events),
     )
-    return dataclasses.replace(snapshot, events=log, skips_opening=not starts_itself)
+    return dataclasses.replace(snapshot, events=log, skips_opening=needs_message)

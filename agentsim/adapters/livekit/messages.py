@@ -9,6 +9,7 @@ from livekit.agents import NOT_GIVEN, llm
 from livekit.agents.llm.utils import build_legacy_openai_schema
 
 from agentsim.adapters.common.translation import Prompt, output, said, settings_in
+from agentsim.formats.wires.gemini import NO_SIGNATURE
 from agentsim.formats.wires.wire import is_edited, spec
 from agentsim.log.chat import ToolSpec
 from agentsim.log.messages import Entry
@@ -16,7 +17,6 @@ from agentsim.log.replies import Reply, ToolCall, Usage
 from agentsim.log.values import as_text, capture
 
 _KEY = "livekit"
-_NO_SIGNATURE = b"skip_thought_signature_validator"  # from Gemini's documentation
 
 
 def prompt(items: Sequence[Any]) -> Prompt:
@@ -128,7 +128,7 @@ def write(llms: list[Any], reply: Reply, chunks: list[Any] | None) -> list[Any]:
     kept = capture((reply.data or {}).get(_KEY, {}))
     for signatures in _signatures(llms):
         if reply.calls and not kept:  # Gemini refuses a step whose first call has no signature.
-            signatures.setdefault(str(reply.calls[0].id), _NO_SIGNATURE)
+            signatures.setdefault(str(reply.calls[0].id), NO_SIGNATURE)
         signatures |= {key: base64.b64decode(s) for key, s in kept.get("signatures", {}).items()}
     extras, texts = (kept.get(name) or repeat(None) for name in ("calls", "arguments"))
     calls = [

@@ -7,7 +7,7 @@ from agentsim.formats.nodes import Node
 from agentsim.formats.parsing import parse_embedded
 from agentsim.formats.wires.wire import spec
 from agentsim.log.chat import ToolSpec
-from agentsim.log.messages import Entry, Messages, Output, Said, Stretch, read_alike
+from agentsim.log.messages import Entry, Messages, Output, Said, Stretch, count_alike
 from agentsim.log.replies import Reply, ToolCall
 from agentsim.log.values import capture, parse_arguments
 
@@ -66,11 +66,7 @@ def entries_of(messages: Iterable[Message]) -> Iterator[Entry]:
 
 def after(last: Messages | None, instructions: str, entries: Sequence[Entry]) -> Messages:
     """`entries` as messages that share with the last request's what they have in common."""
-    kept = 0
-    for ours, theirs in zip(entries, last.entries() if last else (), strict=False):
-        if not read_alike(ours, theirs):
-            break
-        kept += 1
+    kept = count_alike(entries, last.entries() if last else ())
     stretch = last.continued(kept) if last and kept else Stretch()
     stretch.entries += entries[kept:]
     return Messages(instructions, stretch)

@@ -11,7 +11,7 @@ from agentsim.log.replies import Reply, ToolCall, Usage
 from agentsim.log.values import as_text, capture
 
 # Gemini refuses a call with no thought signature, and takes this for one that it did not make.
-_NO_SIGNATURE = base64.b64encode(b"skip_thought_signature_validator").decode()
+NO_SIGNATURE = b"skip_thought_signature_validator"
 
 
 class Gemini(Wire):
@@ -67,7 +67,7 @@ class Gemini(Wire):
     def made_up(self, reply: Reply, model: str, key: str) -> Data:
         calls: list[Data] = [{"functionCall": {"name": c.name, "args": {}}} for c in reply.calls]
         if calls:
-            calls[0]["thoughtSignature"] = _NO_SIGNATURE
+            calls[0]["thoughtSignature"] = base64.b64encode(NO_SIGNATURE).decode()
         parts = [{"text": reply.text}, *calls] if reply.text is not None else calls
         usage = reply.usage or Usage()
         sent, got = usage.input_tokens or 0, usage.output_tokens or 0

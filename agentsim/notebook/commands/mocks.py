@@ -3,6 +3,7 @@
 import asyncio
 
 from agentsim.errors import MockError, StateError, UsageError
+from agentsim.log.names import names_tool
 from agentsim.log.values import as_text, capture
 from agentsim.notebook import typed_text
 from agentsim.notebook.commands.registry import command, reading
@@ -37,7 +38,7 @@ async def read_mock(state: PanelState, tool: str) -> Data:
         event.output
         for event in reversed(state.core.session.gate.book.events)
         if event.kind == "function_call_output" and not event.is_error and event.source != "guard"
-        if tool in (event.tool, f"{event.agent}.{event.tool}")
+        if names_tool(tool, event.agent, event.tool)
     )
     try:
         text = typed_text.write_result(next(outputs, ""))
