@@ -83,7 +83,7 @@ class Trials(pd.DataFrame):
         for position, run in enumerate(Recordings(runs)):
             about, name = run.metadata, name_of_run(run) or f"Run {position}"
             if isinstance(task, str) and task not in about:
-                raise UsageError(f"{name} has no {task!r}. {suggest(task, about)}")
+                raise UsageError(f"{name} has no {task!r}. {suggest(task, about, 'fields')}")
             own = task(run) if callable(task) else about.get(task or "task_id", DEFAULT)
             if not isinstance(own, str | int | float):
                 raise UsageError(f"A task is named by text or a number, not {own!r:.60}.")
@@ -241,7 +241,8 @@ class Trials(pd.DataFrame):
 
     def _counts_of(self, variant: str) -> dict[Any, tuple[int, int]]:
         if variant not in (counts := self._counts()):
-            raise UsageError(f"There is no variant {variant!r}. {suggest(str(variant), counts)}")
+            hint = suggest(str(variant), counts, "variants")
+            raise UsageError(f"There is no variant {variant!r}. {hint}")
         return counts[variant]
 
 

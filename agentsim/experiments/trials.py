@@ -137,7 +137,7 @@ def plans_for(user: Any, variants: Any, own: Plan, mocks: Any) -> dict[tuple[str
         if not isinstance(changes, Mapping):
             raise UsageError(f"The variant {name!r} must be a dict of changes.")
         for unknown in changes.keys() - set(_CHANGES):
-            hint = suggest(str(unknown), _CHANGES)
+            hint = suggest(str(unknown), _CHANGES, "changes")
             raise UsageError(f"The variant {name!r} cannot change {unknown!r}. {hint}")
         used = {**own.mocks, **mocks, **keyed(changes.get("mocks") or {})}
         forked = {key: value for key, value in changes.items() if key != "mocks"}

@@ -26,9 +26,9 @@ def names_tool(name: str, agent: str, tool: str | None) -> bool:
     return tool is not None and name in (tool, f"{agent}.{tool}")
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that helps with a tool name that is not among `known`."""
+def suggest(name: str, known: Iterable[str], kind: str = "tools") -> str:
+    """A sentence that helps with a name that is not among `known`."""
     names = sorted(set(known))
     if nearest := difflib.get_close_matches(name, names, n=1, cutoff=0.5):
         return f"Did you mean {nearest[0]!r}?"
-    return f"The tools are: {', '.join(names)}." if names else "There are no tools."
+    return f"The {kind} are: {', '.join(names)}." if names else f"There are no {kind}."

@@ -231,3 +231,13 @@ def test_a_sweep_in_a_sandbox_calls_a_wrong_refund_a_failure():
     table = sweep(Sandbox(make), ASK, {"find_order": [...]}, success=right, progress=False)
     assert (table.outcome[0], table.recording[0].world.refunded) == ("failed", ["A17"])
     assert "Done. " * 29 in table._repr_html_()
+
+
+def test_a_name_that_is_near_none_is_answered_with_those_of_its_kind():
+    results = run_trials(SHOP, ASK, n=1, variants=VARIANTS, progress=False)
+    with pytest.raises(UsageError, match=r"The variants are: fixed, today\."):
+        results.compare("today", "zzz")
+    with pytest.raises(UsageError, match="The fields are: agent, "):
+        Trials.from_runs(results["recording"], task="zzz")
+    with pytest.raises(UsageError, match="The changes are: agent, arguments, "):
+        run_trials(SHOP, ASK, variants={"odd": {"zzz": 1}}, progress=False)
