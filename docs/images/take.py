@@ -101,6 +101,8 @@ def support_states(user):
     yield "error"
     user.upload("weather.json", json.dumps(TRANSCRIPT).encode())
     user.define_mock("weather", '{"rain": false}')
+    user.press("Reset")  # A transcript opens at its end.
+    user.sees("paused")
     user.press("Run")
     user.sees("diverged")
     yield "diverged"
