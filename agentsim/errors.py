@@ -57,7 +57,16 @@ class ToolError(AgentSimError):
 
 
 class ModelError(AgentSimError):
-    """A model's server refused a call, or gave no whole reply."""
+    """A model's server refused a call, or gave no whole reply.
+
+    With `is_outage`, the provider is at fault, so an experiment does not count the run.
+    """
+
+    is_outage = False
+
+    def __init__(self, *args: object, is_outage: bool = False) -> None:
+        super().__init__(*args)
+        self.is_outage = is_outage
 
 
 class ToolsetError(AgentSimError):

@@ -25,7 +25,6 @@ from agentsim.log.values import capture
 from agentsim.mocks.catalog import ToolEntry
 
 T = TypeVar("T")
-CAPPED = "The framework's cap ends the turn"
 HOSTED = "the model's provider runs it"
 
 current_run: contextvars.ContextVar["AgentRun | None"] = contextvars.ContextVar(
@@ -301,7 +300,8 @@ class AgentRun:
 
     def capped(self, why: BaseException | str, option: str) -> None:
         reason = str(why).partition(". ")[0].rstrip(".")
-        self.gate.error(f"{CAPPED}: {reason}. To raise it: {option}.")
+        text = f"The framework's cap ends the turn: {reason}. To raise it: {option}."
+        self.gate.note("error", text=text, is_error=True, data={"ending": "capped"})
 
     async def approvals(self, calls: Sequence[ToolCall]) -> list[Decision]:
         """For a turn whose run has ended at these calls. The next to begin goes on with it."""
@@ -310,10 +310,11 @@ class AgentRun:
         return await self.gate.approvals(calls)
 
     def awaits_results(self, calls: Iterable[ToolCall]) -> None:
-        self.gate.error(
+        text = (
             f"The turn ended at {', '.join(call.name for call in calls)}, which waits for a result "
             "from outside the agent. The simulator gives none."
         )
+        self.gate.note("error", text=text, is_error=True, data={"ending": "unanswered"})
 
     def _check_place(self) -> None:
         if self.bridge.closed:

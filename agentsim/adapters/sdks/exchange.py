@@ -16,6 +16,7 @@ from agentsim.engine.branch import Branch, changed, locate
 from agentsim.engine.calls import NoOutput, TurnAborted
 from agentsim.engine.functions import in_kept_thread
 from agentsim.engine.handlers import stack
+from agentsim.engine.outages import reports_outage
 from agentsim.engine.state import Asking, Call
 from agentsim.errors import MockError, ModelError, StateError
 from agentsim.formats.wires.responses import Responses
@@ -187,11 +188,13 @@ class Exchange:
 
     def _read(self, whole: Data | None) -> Reply:
         if whole is None:
-            raise ModelError("The model's stream ended without a complete reply.")
+            raise ModelError("The model's stream ended without a complete reply.", is_outage=True)
         try:
             reply = self._wire.read(whole)
         except (LookupError, TypeError, AttributeError) as error:
-            raise ModelError(f"The server's answer is no reply: {shorten(whole, 300)}") from error
+            is_outage = "error" in whole and reports_outage(whole)
+            problem = f"The server's answer is no reply: {shorten(whole, 300)}"
+            raise ModelError(problem, is_outage=is_outage) from error
         return Reply(
             reply.text,
             reply.calls,

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from agentsim.engine.outages import reports_outage
 from agentsim.errors import ModelError
 from agentsim.log.replies import Reply, ToolCall, Usage
 from agentsim.log.values import as_text, parse_or_text
@@ -34,7 +35,9 @@ class Answer:
 
     def add(self, chunk: Any) -> None:
         if not isinstance(chunk, dict) or chunk.get("error"):
-            raise ModelError(f"the answer is no chat completion: {as_text(chunk)}")
+            is_outage = isinstance(chunk, dict) and reports_outage(chunk)
+            problem = f"the answer is no chat completion: {as_text(chunk)}"
+            raise ModelError(problem, is_outage=is_outage)
         if isinstance(usage := chunk.get("usage"), dict):
             counts = (usage.get("prompt_tokens"), usage.get("completion_tokens"))
             details = usage.get("prompt_tokens_details")
@@ -61,10 +64,11 @@ class Answer:
 
     def reply(self) -> Reply:
         if self._finish is None:
-            raise ModelError("the answer ended before the reply was complete.")
+            raise ModelError("the answer ended before the reply was complete.", is_outage=True)
         empty = not (self._pieces or self._calls)
         if self._finish == "error" or (empty and self._finish in ("length", "content_filter")):
-            raise ModelError(f"there is no reply (finish_reason is {self._finish!r}).")
+            problem = f"there is no reply (finish_reason is {self._finish!r})."
+            raise ModelError(problem, is_outage=self._finish == "error")
         calls = [ToolCall(c.name, self._hide(c.arguments), c.id or None) for c in self._calls]
         if self._finish == "length" and calls and not calls[-1].arguments.strip():
             # No arguments would be read as {}, and the tool would run with its defaults.

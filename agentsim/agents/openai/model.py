@@ -13,6 +13,7 @@ from agentsim.agents.models import ServedModel
 from agentsim.agents.openai.answer import Answer
 from agentsim.agents.openai.json_calls import JsonCalls
 from agentsim.agents.openai.native_calls import NativeCalls
+from agentsim.engine.outages import is_outage
 from agentsim.errors import ModelError, UsageError, describe
 from agentsim.extras import import_extra
 from agentsim.log.chat import Chat
@@ -106,9 +107,12 @@ class OpenAIModel(ServedModel):
             return dialect.read(answer.reply())
         except Exception as error:
             problem = _MASKED_KEY.sub("[hidden]", _hide(self._explain(error), key))
+            is_providers = is_outage(error)
         # Raised out here, so that the SDK's error, which may quote the key, is not chained to it.
         server = urlsplit(base_url).netloc if base_url else "OpenAI"
-        raise ModelError(f"{self.name} at {server}: {shorten(problem, 600)}")
+        raise ModelError(
+            f"{self.name} at {server}: {shorten(problem, 600)}", is_outage=is_providers
+        )
 
     def __repr__(self) -> str:
         where = f" at {urlsplit(self._base_url).netloc}" if self._base_url else ""
