@@ -118,6 +118,12 @@ def adapt(agent: object, **options: Any) -> Adapter:
     return adapter
 
 
+def is_agent(thing: object) -> bool:
+    """Return whether `adapt` takes it, as an agent or as a program."""
+    is_known = isinstance(thing, Agent | Adapter) or _framework_of(thing) is not None
+    return is_known or inspect.isroutine(thing)
+
+
 def given_to_adapt(adapter: object) -> tuple[object, dict[str, Any]] | None:
     given: tuple[object, dict[str, Any]] | None = getattr(adapter, _GIVEN, None)
     return given

@@ -10,7 +10,6 @@ from agentsim.views.summary import counted
 
 NAME = "trials"
 HELP = "Print the rate of success in logs that have rewards, with its interval and pass^k."
-_MOST_K = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,17 +18,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from agentsim.experiments.trial_table import DEFAULT, Trials, in_words
+    from agentsim.experiments.comparison import describe_pass_k, pass_k_bounds
+    from agentsim.experiments.plans import DEFAULT
+    from agentsim.experiments.tally import describe_missing
+    from agentsim.experiments.trial_table import Trials, in_words, tallies_of, uncounted_outcome
 
     runs, is_whole = read_runs(options.paths)
-    if unscored := [run.name for run in runs if run.metadata.get("reward") is None]:
-        raise UsageError(f"{unscored[0]} has no reward, so whether it succeeded is not known.")
+    for each in runs:
+        if each.metadata.get("reward") is None and uncounted_outcome(each) is None:
+            raise UsageError(f"{each.name} has no reward, so whether it succeeded is not known.")
     results = Trials.from_runs(runs, task=options.task)
-    chances = results.pass_k()
+    tallies = tallies_of(results)
     for variant, row in results.summary().iterrows():
-        tasks = counted(results.loc[results["variant"] == variant, "task"].nunique(), "task")
+        tasks = tallies[str(variant)].values()
         label = "" if variant == DEFAULT else f"{shorten(variant, 60)}: "
-        print(f"{label}{in_words(row)} (95% interval, {tasks})")
-        own = chances.loc[str(variant)].dropna()[:_MOST_K]
-        print("  ".join(f"pass^{k} {chance:.3f}" for k, chance in own.items()))
+        share = in_words(row) if row["runs"] else "no run is counted"
+        print(f"{label}{share} (95% interval, {counted(len(tasks), 'task')})")
+        if missing := describe_missing(tasks):
+            print(missing)
+        print(describe_pass_k(pass_k_bounds(tasks)))
     return 0 if is_whole else EXIT_ERROR

@@ -10,6 +10,7 @@ from agentsim.engine import mocking, recorder
 from agentsim.engine.calls import Decision, NoOutput, ToolResult, TurnAborted
 from agentsim.engine.functions import in_context
 from agentsim.engine.gate import Gate
+from agentsim.engine.outages import is_outage
 from agentsim.engine.responders import validate
 from agentsim.engine.state import Asking, Call, Plan, Stopwatch
 from agentsim.errors import explain
@@ -133,6 +134,11 @@ async def answer_model(
             raise NoOutput
         gate.raised[id(error)] = (error, call)
         raise error
+    if given is None and (experiment := gate.settings.experiment) is not None:
+        assert call.request is not None
+        given = experiment.earlier_reply(call.request)
+        if given is None and not experiment.spend_model_call():
+            raise _PendingAgain
     if isinstance(given, Reply):
         return recorder.log_reply(gate, call, given, plan, None)
     if given is not None and asking.run_failing is None:
@@ -141,6 +147,7 @@ async def answer_model(
         call.streamed, call.retries, plan.source = "", 0, "real"
         context = context_for(call, plan)
         reply, error, duration = await _work(gate, call, context, _ask_model(asking, given))
+        _note_outage(gate, call, error)
         if error is None:
             return recorder.log_reply(gate, call, reply, plan, duration)
     # With no handler to go to, the agent's code is not unwound, and so need not be run again.
@@ -153,6 +160,15 @@ async def answer_model(
         gate.replay.compare_failure(call.step, call.recorded, explain(error))
     gate.raised[id(error)] = (error, call)
     raise error
+
+
+def _note_outage(gate: Gate, call: Call, error: BaseException | None) -> None:
+    """The agent may swallow the error. Only a reply to a call that it makes later undoes that."""
+    asker = call.agent, gate.book.turn
+    if error is not None and is_outage(error):
+        gate.outages[asker] = gate.book.last_step, error
+    elif error is None and asker in gate.outages and call.step > gate.outages[asker][0]:
+        del gate.outages[asker]
 
 
 async def _ask_model(asking: Asking, failure: Exception | None) -> Reply:
@@ -203,7 +219,8 @@ async def _run_tool(gate: Gate, call: Call, plan: Plan, context: contextvars.Con
         mock, delay, call.runs_again = plan.value, 0.0, False
         while isinstance(mock, ReadyMade):
             plan.used += (mock,)
-            mock, seconds = mock.pick(gate.count_use(mock, call.tool))
+            seed = _mock_seed(gate, call, len(plan.used))
+            mock, seconds = mock.pick(gate.count_use(mock, call.tool), seed)
             delay += seconds
         state_name = mocking.context_name(mock)
         body = lambda arguments: mocking.play(mock, delay, arguments)  # noqa: E731
@@ -227,6 +244,12 @@ async def _run_tool(gate: Gate, call: Call, plan: Plan, context: contextvars.Con
     if error is not None and call.inner is not None:
         error = await _unless_a_model_failed(gate, call, error)
     return _conclude(gate, call, plan, value, error, duration, changes)
+
+
+def _mock_seed(gate: Gate, call: Call, nesting: int) -> str:
+    """In a trial, each tool's mock, and each mock inside another, draws apart from the rest."""
+    experiment = gate.settings.experiment
+    return f"{gate.seed}:{call.tool}:{nesting}" if experiment and experiment.varies_mocks else "0"
 
 
 def rerun_notice(tool: str | None, step: int) -> str:

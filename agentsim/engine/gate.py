@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
+from agentsim.engine.calls import Decision, PendingCall
 from agentsim.engine.changes import Changes
 from agentsim.engine.logbook import Logbook
 from agentsim.engine.past import Past
@@ -15,8 +16,11 @@ from agentsim.engine.resources import Resources
 from agentsim.engine.state import Call, Plan
 from agentsim.engine.users import SimulatedUser
 from agentsim.log.events import Event
+from agentsim.log.replies import Reply
+from agentsim.log.requests import Request
 from agentsim.mocks.catalog import Catalog
 from agentsim.mocks.table import MockTable
+from agentsim.repeats.guard import required_by_schema
 from agentsim.repeats.policy import RepeatPolicy
 from agentsim.repeats.watcher import Watcher
 
@@ -40,6 +44,27 @@ class Listeners:
             listener()
 
 
+class Experiment(Protocol):
+    """What a run needs of the experiment that it is part of."""
+
+    @property
+    def varies_mocks(self) -> bool:
+        """Whether a mock that takes chances draws from the run's seed."""
+
+    @property
+    def refuses_real_tools(self) -> bool:
+        """Whether to need a real tool is an error, because the user has not said `allow_real`."""
+
+    def decide(self, call: PendingCall) -> Decision | None:
+        """Return the answer to a call that needs approval, or None if there is none."""
+
+    def earlier_reply(self, request: Request) -> Reply | None:
+        """Return the reply that an attempt at this same run got before it was cut off, if any."""
+
+    def spend_model_call(self) -> bool:
+        """Count a model call that is about to be made, or return False if it must not be."""
+
+
 @dataclass
 class Settings:
     """What belongs to a simulator, and so outlives a rewind."""
@@ -51,6 +76,7 @@ class Settings:
     allow_real: bool
     user: SimulatedUser | None = None
     resources: Resources = field(default_factory=Resources)
+    experiment: Experiment | None = None
 
 
 class Driver(Protocol):
@@ -82,7 +108,7 @@ class Gate:
         self.seed: object = None
         self.draws: Counter[str] = Counter()
         self.book = Logbook()
-        self.watcher = Watcher(settings.repeats)
+        self.watcher = Watcher(settings.repeats, self._requires)
         self.late_repeat: Event | None = None
         """Found on an output, with no model call asked for since."""
         self.calls: dict[int, Call] = {}
@@ -93,6 +119,9 @@ class Gate:
         self.state_lock = asyncio.Lock()
         self.raised: dict[int, tuple[BaseException, Call]] = {}
         """The models' failures that this turn has been given, by the exception's id."""
+        self.outages: dict[tuple[str, int], tuple[int, BaseException]] = {}
+        """By agent and turn: the provider's failure that no later call has made up for, and the
+        last step that had been given out by then."""
         self.fault: BaseException | None = None
         """To be raised by the command in progress: a framework might swallow it."""
         self.warnings: dict[str, None] = {}
@@ -109,6 +138,14 @@ class Gate:
         """What an adapter's hooks keep for as long as this run lasts."""
         found: T | None = self._kept.get(key)
         return self._kept.setdefault(key, make()) if found is None else found
+
+    def _requires(self, call: Event, name: str) -> bool:
+        """Where neither a schema nor a signature says, no live call is taken for a repeat."""
+        by_schema = required_by_schema(self.book.all_requests, call)
+        by_signature = self.settings.catalog.required_by_signature(call.tool or "")
+        if by_schema is None and by_signature is None:
+            return self.replay is None
+        return name in (by_schema or ()) or name in (by_signature or ())
 
     # Calls
 

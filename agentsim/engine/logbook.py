@@ -26,6 +26,8 @@ class Logbook:
     def __init__(self) -> None:
         self.events: list[Event] = []
         self.requests: dict[int, Request] = {}
+        self.all_requests: dict[int, Request] = {}
+        """Those that are still held back, too."""
         self.asides: list[Aside] = []
         self.asides_written = 0
         self.unlogged = Unlogged()
@@ -66,6 +68,7 @@ class Logbook:
                 self.on_write()
 
     def write_request(self, request: Request, row: float | None = None) -> None:
+        self.all_requests[request.step] = request
         if self.holds_back:
             self._hold((request,), row)
         else:

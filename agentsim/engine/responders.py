@@ -117,6 +117,14 @@ def _a_logged_decision(gate: Gate, call: Call, caller: Caller) -> Response:
     return Plan("replay", caller.context, Decision(bool(made.output), made.text or ""))
 
 
+def _the_experiment(gate: Gate, call: Call, caller: Caller) -> Response:
+    if (experiment := gate.settings.experiment) is None or gate.past is not None:
+        return None
+    if (decision := experiment.decide(call.view())) is None:
+        return "it needs an approval, so give approve="
+    return Plan("manual", caller.context, decision)
+
+
 def _a_person(gate: Gate, call: Call, caller: Caller) -> Response:
     return "it needs approve() or reject()"
 
@@ -196,9 +204,13 @@ def _asks_to_run_again(gate: Gate, call: Call, caller: Caller, node: object) -> 
         return _ran(node) and gate.settings.allow_real and not getattr(node, "inside", None)
     if not (target.rerun and isinstance(node, ToolNode) and node.output):
         return False
-    return origin(node.output) == "real" and (
-        target.delegates or (gate.settings.allow_real and _find_mock(gate, call, caller) is None)
-    )
+    if origin(node.output) != "real" or target.delegates:
+        return origin(node.output) == "real"
+    if _find_mock(gate, call, caller) is not None:
+        return False
+    if (experiment := gate.settings.experiment) is not None and experiment.refuses_real_tools:
+        raise RerunRefused(f"{call.tool!r} (step {call.step}) has to run again in each fork.")
+    return gate.settings.allow_real
 
 
 def _find_mock(gate: Gate, call: Call, caller: Caller) -> Found | None:
@@ -233,7 +245,7 @@ def require_object(tool: str | None, arguments: Any) -> dict[str, Any]:
 
 
 FOR_A_MODEL: list[Responder] = [_the_past, _the_recorded_model, _the_real_model]
-FOR_AN_APPROVAL: list[Responder] = [_a_logged_decision, _a_person]
+FOR_AN_APPROVAL: list[Responder] = [_a_logged_decision, _the_experiment, _a_person]
 FOR_A_TOOL: list[Responder] = [_the_past, _the_guard, _a_mock, _the_recorded_tool, _the_real_tool]
 _FROM_A_LOG = (_the_past, _the_recorded_model, _the_recorded_tool)
 _FOR_A_LIVE_MODEL = [responder for responder in FOR_A_MODEL if responder not in _FROM_A_LOG]

@@ -84,7 +84,7 @@ class Turns:
         if message is not None and not is_logged:
             self._log_message(message, past, recorded)
         self.has_said_goodbye = users.says_goodbye(message)
-        if self.has_said_goodbye:
+        if users.is_only_goodbye(message):
             return
         self.crash, gate.loop = None, asyncio.get_running_loop()
         gate.raised.clear()

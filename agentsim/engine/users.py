@@ -1,6 +1,7 @@
 """A model that plays the user."""
 
 import dataclasses
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -24,7 +25,8 @@ _SILENCE = "(The assistant says nothing.)"
 class SimulatedUser:
     """`model` writes the user's messages, until it writes `stop` or has had `max_turns`.
 
-    It is told `goal`, and sees only what the agent says to the user.
+    It is told `goal`, and sees only what the agent says to the user. Words that it writes beside
+    `stop` are its last message, which the agent still answers.
     """
 
     model: Callable[[Chat], Any]
@@ -63,8 +65,17 @@ def seen_by(user: SimulatedUser, events: Sequence[Event]) -> list[dict[str, Any]
 def as_message(user: SimulatedUser, reply: Reply) -> Reply:
     if reply.calls or not reply.text:
         raise UsageError(f"The {USER}'s reply must be text, with no tool call.")
-    return dataclasses.replace(reply, data={"stop": True}) if user.stop in reply.text else reply
+    if user.stop not in reply.text:
+        return reply
+    if re.search(r"\w", last_words := reply.text.replace(user.stop, "").strip()):
+        return dataclasses.replace(reply, text=last_words, data={"stop": True, "heard": True})
+    return dataclasses.replace(reply, data={"stop": True})
 
 
 def says_goodbye(message: Event | None) -> bool:
     return message is not None and bool((message.data or {}).get("stop"))
+
+
+def is_only_goodbye(message: Event | None) -> bool:
+    """Return whether the message ends the conversation and has nothing for the agent to hear."""
+    return message is not None and says_goodbye(message) and "heard" not in (message.data or {})

@@ -3,167 +3,249 @@
 import asyncio
 import contextlib
 import contextvars
+import dataclasses
+import math
 import uuid
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from agentsim.engine.calls import PendingCall
-from agentsim.engine.commands import Predicate
-from agentsim.engine.past import Snapshot
+from agentsim.adapters.frameworks import is_agent
+from agentsim.adapters.own import OwnAdapter
+from agentsim.adapters.program.console import listen_to_output
+from agentsim.engine.calls import Decision, PendingCall
 from agentsim.engine.runners import loop_thread
-from agentsim.engine.users import SimulatedUser
-from agentsim.errors import UsageError, describe
-from agentsim.experiments.endings import Ending, ending_of
+from agentsim.errors import describe
+from agentsim.experiments.earlier import EarlierReplies
+from agentsim.experiments.endings import (
+    NEEDS_REAL,
+    NOT_COUNTED,
+    OVER_BUDGET,
+    STOPPED,
+    Ending,
+    Outcome,
+    ending_of,
+    ending_of_error,
+    ending_of_timeout,
+)
+from agentsim.experiments.judging import BadExperiment, judge_for, yes_or_no
+from agentsim.experiments.meters import Meter
+from agentsim.experiments.plans import DEFAULT, UNSAID, Plan, Setup
+from agentsim.log.replies import Reply
+from agentsim.log.requests import Request
 from agentsim.log.values import capture
 from agentsim.mocks.catalog import ToolEntry
 from agentsim.recording import Recording, finished
-from agentsim.repeats.policy import RepeatPolicy
+from agentsim.repeats.policy import DEFAULT_POLICY, REPORTING_POLICY
 from agentsim.simulator.controls import core_of
+from agentsim.simulator.core import Core
+from agentsim.simulator.sandbox import Sandbox
 from agentsim.simulator.simulator import Simulator, resumed
 from agentsim.simulator.travel import Destination
-
-Success = Callable[[Any], Any]
-
-
-@dataclass(frozen=True)
-class Setup:
-    """What the runs of one experiment share. With `past`, each is a fork of that."""
-
-    agent: object
-    repeats: RepeatPolicy | None
-    allow_real: bool
-    max_steps: int | None
-    timeout: float | None
-    past: Snapshot | None = None
-    makes_agent: bool = False
-    success: Success | None = None
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What one run has of its own. `changes` are those of `fork`."""
-
-    messages: Sequence[str] = ()
-    user: SimulatedUser | None = None
-    mocks: Mapping[Any, Any] = field(default_factory=dict)
-    changes: Mapping[str, Any] = field(default_factory=dict)
-    seed: str | None = None
 
 
 @dataclass
 class Result:
-    ending: Ending
+    outcome: Outcome
     reason: str | None
     recording: Recording
+    success: bool | None = None
+    """None if the run is not counted."""
     tools: Sequence[ToolEntry] = ()
     answer: Any = None
     """What the last turn returned, as JSON data."""
-    success: bool | None = None
     spent: int = 0
     """The model calls that were really made."""
+    shared_the_meter: bool = True
+    deferred: "Result | None" = None
+    """The run's own result, which cannot count while one that started before it is unfinished."""
 
-
-def simulator_for(setup: Setup, plan: Plan) -> Simulator:
-    changes = dict(plan.changes)
-    agent: Any = changes.pop("agent", None) or setup.agent
-    agent = agent() if setup.makes_agent else agent
-    options: Any = {"repeats": setup.repeats, "allow_real": setup.allow_real}
-    options |= {"user": plan.user, "seed": plan.seed}
-    if setup.past is None and not changes:
-        sim = Simulator(agent, **options)
-    else:
-        sim = resumed(Simulator, setup.past, agent, Destination(**changes), **options)
-    try:
-        sim.mocks.update(plan.mocks)
-    except BaseException:
-        sim.close()
-        raise
-    return sim
+    @classmethod
+    def without_a_run(cls, ending: Ending) -> "Result":
+        return cls(ending.outcome, ending.reason, Recording(()))
 
 
 class Case:
-    """A plain object, because Dask takes dicts and dataclasses among a task's arguments apart."""
+    """One run, and the `Experiment` that its simulator consults.
 
-    def __init__(self, setup: Setup, plan: Plan, allowance: int | None = None) -> None:
-        self._setup, self._plan, self.allowance = setup, plan, allowance
+    Where `meter` is out of reach, it makes at most `allowance` model calls. It is a plain object,
+    because Dask takes dicts and dataclasses among a task's arguments apart.
+    """
+
+    def __init__(
+        self, setup: Setup, plan: Plan, meter: Meter | None = None, allowance: float = math.inf
+    ) -> None:
+        self._setup, self._plan, self._meter, self._allowance = setup, plan, meter, allowance
         self._id = uuid.uuid4()  # Dask would answer an equal task from its cache.
+        self._agent: Any = plan.changes.get("agent") or setup.agent
+        is_fresh = isinstance(self._agent, Sandbox) or setup.makes_agent
+        self._allow_real = is_fresh if setup.allow_real is UNSAID else setup.allow_real
+        self.refuses_real_tools = setup.allow_real is UNSAID and not is_fresh
+        self.varies_mocks = not setup.is_sweep
         self._sim: Simulator | None = None
+        self._earlier: EarlierReplies | None = None
         self._spent = 0
-        self._is_cancelled = self._ran_out = False
+        self._cut: Ending | None = None
+        self._fault: BadExperiment | None = None
 
     def __call__(self) -> Result:
+        is_shared = self._meter is not None and self._meter.is_within_reach
+        if not is_shared:
+            self._meter = Meter(self._allowance)
         # An empty context, so that no `mock_tools` block round the experiment reaches a case.
-        return contextvars.Context().run(self._run)
+        result = contextvars.Context().run(self._run)
+        return dataclasses.replace(result, spent=self._spent, shared_the_meter=is_shared)
 
     def cancel(self) -> None:
-        """For one that runs in this process: make no further call."""
-        self._is_cancelled = True
-        if self._sim is not None:
-            core_of(self._sim).close_soon()
+        """For a case that runs in this process: end it now."""
+        self._cut = STOPPED
+        if (sim := self._sim) is not None:
+            core_of(sim).close_soon()
+
+    def simulator(self) -> Simulator:
+        """Return the run's simulator, before its first live call."""
+        try:
+            sim = self._new_simulator()
+        except NEEDS_REAL as error:
+            self._refuse_unasked_real(ending_of_error(error))
+            raise
+        try:
+            sim.mocks.update(self._plan.mocks)
+        except BaseException:
+            sim.close()
+            raise
+        return sim
+
+    # What the simulator asks of its experiment
+
+    def decide(self, call: PendingCall) -> Decision | None:
+        if (approve := self._setup.approve) is None:
+            return self._setup.decisions.for_call(call)
+        try:
+            return Decision(yes_or_no("approve", approve, call) if callable(approve) else approve)
+        except BadExperiment as error:
+            self._fault = error
+            return None
+
+    def earlier_reply(self, request: Request) -> Reply | None:
+        return None if self._earlier is None else self._earlier.take(request)
+
+    def spend_model_call(self) -> bool:
+        if self._cut is None and self._meter is not None and self._meter.spend():
+            self._spent += 1
+            return True
+        self._cut = self._cut or OVER_BUDGET
+        return False
+
+    # The run
+
+    def _new_simulator(self) -> Simulator:
+        setup, plan = self._setup, self._plan
+        changes = {name: value for name, value in plan.changes.items() if name != "agent"}
+        agent = self._agent() if setup.makes_agent else self._agent
+        options: Any = {"allow_real": self._allow_real, "user": plan.user, "seed": plan.seed}
+        options["repeats"] = DEFAULT_POLICY if setup.repeats is UNSAID else setup.repeats
+        if setup.past is not None or changes:
+            to = Destination(**changes)
+            return resumed(Simulator, setup.past, agent, to, prepare=self._prepare, **options)
+        self._prepare(core_of(sim := Simulator(agent, **options)))
+        return sim
+
+    def _prepare(self, core: Core) -> None:
+        listen_to_output()
+        core.settings.experiment = self
+        core.metadata.update(self._plan.labels)
+        if self._setup.repeats is UNSAID and not isinstance(core.adapter, OwnAdapter):
+            core.settings.repeats = REPORTING_POLICY
 
     def _run(self) -> Result:
         try:
-            self._sim = sim = simulator_for(self._setup, self._plan)
+            self._sim = sim = self.simulator()
+        except BadExperiment:
+            raise
         except Exception as error:
-            return Result("crashed", describe(error), Recording(()))
+            return Result.without_a_run(ending_of_error(error))
         try:
-            ending, reason = loop_thread().block(self._converse(sim))
-        except Exception as error:
-            ending, reason = "crashed", describe(error)
-        try:
-            success = ending == "finished" and self._verdict(sim)
+            ending = self._play(sim)
+            success = self._judge(sim, ending)
         except BaseException:
             sim.close()
             raise
         try:
             sim.close()
         except Exception as error:
-            ending, reason, success = "crashed", describe(error), False
+            if success is not None:
+                ending, success = Ending("crashed", describe(error)), False
         self._sim = None
         tools = [ToolEntry(t.agent, t.name, unreachable=t.unreachable) for t in sim.tools]
-        answer = capture(sim.result) if self._setup.success is None else None
-        return Result(ending, reason, finished(sim), tools, answer, success, self._spent)
+        answer = capture(sim.result) if self._setup.is_sweep else None
+        return Result(ending.outcome, ending.reason, finished(sim), success, tools, answer)
 
-    def _verdict(self, sim: Simulator) -> bool:
+    def _play(self, sim: Simulator) -> Ending:
+        if self._plan.earlier is not None:
+            in_the_past = {event.model_step or 0 for event in sim.events}
+            self._earlier = EarlierReplies(self._plan.earlier, max(in_the_past, default=0) + 1)
+        try:
+            return loop_thread().block(self._converse(sim))
+        except KeyboardInterrupt:  # The agent's own code has raised it.
+            return STOPPED
+
+    async def _converse(self, sim: Simulator) -> Ending:
+        """Return the ending, found here on the loop, where nothing else can move the run."""
+        setup, messages = self._setup, list[str | None](self._plan.messages)
+        turns = core_of(sim).session.turns
+        since = len(sim.events) if messages else 0
+        was_aborted = sim.status == "aborted" and not messages
+        if turns.in_progress or (turns.awaits_start and not messages):
+            messages.insert(0, None)
+        timed_out: list[Ending] = []
+
+        def time_is_up() -> None:
+            timed_out.append(ending_of_timeout(sim, setup.timeout))
+            limit.reschedule(0)
+
+        try:
+            with contextlib.ExitStack() as stack:
+                async with asyncio.timeout(None) as limit:
+                    if setup.timeout is not None:
+                        alarm = asyncio.get_running_loop().call_later(setup.timeout, time_is_up)
+                        stack.callback(alarm.cancel)
+                    for message in messages:
+                        await sim.arun(message, max_steps=setup.max_steps)
+                        if sim.status not in ("idle", "aborted"):
+                            break
+                        was_aborted |= sim.status == "aborted"
+        except Exception as error:
+            if timed_out or error is not turns.crash:
+                return self._cut or (timed_out[0] if timed_out else ending_of_error(error))
+        return self._cut or ending_of(sim, since, was_aborted)
+
+    def _judge(self, sim: Simulator, ending: Ending) -> bool | None:
+        if self._fault is not None:
+            raise self._fault
+        self._refuse_unasked_real(ending)
+        if ending.outcome != "finished":
+            return None if ending.outcome in NOT_COUNTED else False
+        _refuse_a_maker(sim)
         if (success := self._setup.success) is None:
             return True
-        return verdict_of(success, sim)
+        judge = judge_for(success, sim.metadata.get("task_id", DEFAULT))
+        return yes_or_no("success", judge, sim)
 
-    def _pauses_at(self, call: PendingCall) -> bool:
-        if call.kind == "model":
-            self._ran_out = self.allowance is not None and self._spent >= self.allowance
-            self._spent += not self._ran_out
-        return self._ran_out or self._is_cancelled
-
-    async def _converse(self, sim: Simulator) -> tuple[Ending, str | None]:
-        setup, until, was_aborted = self._setup, Predicate(self._pauses_at), sim.status == "aborted"
-        turns = core_of(sim).session.turns
-        goes_on = turns.in_progress or (turns.awaits_start and not self._plan.messages)
-        since = len(sim.events) if self._plan.messages else 0
-        was_aborted &= not self._plan.messages
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(setup.timeout):
-                for message in (*[None] * goes_on, *self._plan.messages):
-                    await sim.arun(message, until=until, max_steps=setup.max_steps)
-                    if self._ran_out:
-                        return "over budget", "It ran out of model calls."
-                    if sim.status not in ("idle", "aborted"):
-                        break
-                    was_aborted |= sim.status == "aborted"
-                return ending_of(sim, since, was_aborted)
-        return "unfinished", f"Cut off after timeout={setup.timeout} seconds."
+    def _refuse_unasked_real(self, ending: Ending) -> None:
+        if ending.needs_real and self.refuses_real_tools:
+            raise BadExperiment(
+                "A real tool would run again and again, so the experiment was stopped before it "
+                f"did. {ending.reason} Mock the tool, or give a Sandbox, which makes a new world "
+                "for each run, or say allow_real=True."
+            )
 
 
-class BadVerdict(UsageError):
-    """`success=` is at fault, and not the run."""
-
-
-def verdict_of(success: Success, run: Any) -> bool:
-    try:
-        verdict = success(run)
-    except Exception as error:
-        raise BadVerdict(f"success= raised {describe(error)}") from error
-    if type(verdict).__name__ not in ("bool", "bool_"):  # NumPy has one of its own.
-        raise BadVerdict(f"success= must return True or False, not {verdict!r:.80}.")
-    return bool(verdict)
+def _refuse_a_maker(sim: Simulator) -> None:
+    """A function that makes an agent is taken for a program, which would always finish."""
+    made = sim.result[0] if isinstance(sim.result, tuple) and sim.result else sim.result
+    if is_agent(made) and not any(event.model_step and event.reply_source for event in sim.events):
+        raise BadExperiment(
+            "The function only returns an agent, so nothing was tried. Give that agent, or a "
+            "Sandbox of a function that returns (agent, world)."
+        )

@@ -1,31 +1,110 @@
 """How a run of an experiment ended, and whether that is the agent's doing."""
 
-from typing import Literal
+from typing import Literal, NamedTuple, get_args
 
-from agentsim.engine.outages import is_outage
+from agentsim.engine.drivers import held
+from agentsim.engine.gate import Gate, causes_of
+from agentsim.engine.outages import is_network_outage, is_outage
+from agentsim.engine.responders import RerunRefused, respond
+from agentsim.errors import DivergenceError, StateError, UsageError, describe, explain
+from agentsim.log.events import USER
+from agentsim.mocks.catalog import CannotHoldBack
+from agentsim.mocks.scopes import Caller
 from agentsim.simulator.controls import core_of
 from agentsim.simulator.simulator import Simulator
 
-Ending = Literal[
-    "finished", "aborted", "capped", "unfinished", "crashed", "outage", "lost", "over budget"
-]
-NOT_COUNTED = ("outage", "lost", "over budget")
+Counted = Literal["finished", "aborted", "capped", "unfinished", "crashed"]
+NotCounted = Literal["outage", "lost", "user_failed", "unanswered", "over_budget", "stopped"]
+Outcome = Counted | NotCounted
+
+NOT_COUNTED: tuple[str, ...] = get_args(NotCounted)
+CUT_SHORT = ("over_budget", "stopped")
+"""The experiment itself ended the run."""
+
+NEEDS_REAL = (CannotHoldBack, RerunRefused)
+_SIMULATOR_ERRORS = (UsageError, StateError, DivergenceError)
 
 
-def ending_of(sim: Simulator, since: int, was_aborted: bool) -> tuple[Ending, str | None]:
-    """Only events from row `since` on are this run's own."""
+class Ending(NamedTuple):
+    outcome: Outcome
+    reason: str | None = None
+    needs_real: bool = False
+    """Whether the run is `unanswered` only because real tools were not allowed."""
+
+
+OVER_BUDGET = Ending("over_budget", "The budget ran out before it ended.")
+STOPPED = Ending("stopped", "The experiment was stopped before it ended.")
+
+
+def ending_of_error(error: Exception) -> Ending:
+    """For an error that kept the simulator from starting or driving a run."""
+    if isinstance(error, NEEDS_REAL):
+        return Ending("unanswered", str(error), needs_real=True)
+    return Ending("lost", describe(error))
+
+
+def ending_of(sim: Simulator, since: int, was_aborted: bool) -> Ending:
+    """For a run that has come to rest. Only events from row `since` on are its own."""
     session = core_of(sim).session
+    if (ending := _not_the_agents_doing(sim)) is not None:
+        return ending
     if sim.status == "failed":
-        failure = None if session.turns.crash else sim.error
-        return "outage" if is_outage(failure) else "crashed", sim.reason
+        return Ending("crashed", sim.reason)
     if sim.status not in ("idle", "aborted"):
-        return "unfinished", sim.reason
+        return Ending("unfinished", sim.reason)
     if was_aborted:
-        return "aborted", None
+        return Ending("aborted")
     for event in sim.events[since:]:
         if event.kind == "error" and not event.depth and event.data == {"ending": "capped"}:
-            return "capped", event.text
+            return Ending("capped", event.text)
+        if event.kind == "error" and event.data == {"ending": "unanswered"}:
+            return Ending("unanswered", event.text)
     user = None if session.turns.has_said_goodbye else session.gate.settings.user
     if user is not None and session.gate.book.turn >= user.max_turns:
-        return "capped", f"The user had not ended it after max_turns={user.max_turns}."
-    return "finished", None
+        return Ending("capped", f"The user had not ended it after max_turns={user.max_turns}.")
+    return Ending("finished")
+
+
+def ending_of_timeout(sim: Simulator, seconds: float | None) -> Ending:
+    """For a run that is out of time, while its calls are still open."""
+    session, reason = core_of(sim).session, f"Cut off after timeout={seconds} seconds"
+    if (ending := _not_the_agents_doing(sim)) is not None:
+        return ending
+    if session.turns.asks_the_user:
+        return Ending("user_failed", f"{reason}, while it waited for the simulated user.")
+    if any(call.tool is None and call.retries for call in session.gate.calls.values()):
+        return Ending("outage", f"{reason}, while a request that had failed was tried again.")
+    return Ending("unfinished", f"{reason}.")
+
+
+def _not_the_agents_doing(sim: Simulator) -> Ending | None:
+    gate, crash = core_of(sim).session.gate, core_of(sim).session.turns.crash
+    raised_in_calls = list(gate.book.unlogged.errors.values())
+    # A refusal inside a sub-agent reaches the outer agent as its tool's error.
+    for error in (cause for each in (crash, *raised_in_calls) for cause in causes_of(each)):
+        if isinstance(error, NEEDS_REAL):
+            return ending_of_error(error)
+    for call in gate.open_calls("pending"):
+        if call.failure is not None and call.agent == USER:
+            return Ending("user_failed", explain(call.failure))
+        if is_outage(call.failure):
+            return Ending("outage", sim.reason)
+    for _, outage in gate.outages.values():
+        return Ending("outage", explain(outage))
+    if isinstance(crash, _SIMULATOR_ERRORS):
+        return ending_of_error(crash)
+    is_a_tools_error = any(cause in raised_in_calls for cause in causes_of(crash))
+    if is_network_outage(crash) and not is_a_tools_error:
+        return Ending("outage", sim.reason)
+    return None if sim.status == "failed" else _held_call(gate)
+
+
+def _held_call(gate: Gate) -> Ending | None:
+    for call in gate.open_calls("pending"):
+        if isinstance(why := respond(gate, call, Caller()), str):
+            if call.tool is None:
+                needs_real = not gate.settings.allow_real and bool(gate.settings.catalog.gap())
+            else:
+                needs_real = not call.needs_approval and call.target.run is not None
+            return Ending("unanswered", held(call, why), needs_real)
+    return None

@@ -1,64 +1,54 @@
-"""Finished trials in a file of our format, so that a call after a crash does only the rest."""
+"""Trials in a file of our format, so that a call after a crash or a stop does only the rest.
+
+Each run's metadata has its number of `events`, to tell one that was cut while being written, and
+`experiment`, with what the earlier runs of the file have not yet said of the experiment: `parts`,
+a fingerprint of all that its results depend on, and `state`, the parts that the runs themselves
+change. A later run with the same variant, task and trial takes the place of an earlier one.
+"""
 
 import os
+import sys
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from agentsim.errors import FormatError, TranscriptWarning, UsageError
+from agentsim.experiments.fingerprint import Parts, fingerprint
+from agentsim.experiments.journal_migration import is_unchanged_since
+from agentsim.experiments.plans import LABELS, Place, Plan, Setup
 from agentsim.formats import native
 from agentsim.formats.files import write_atomically
 from agentsim.loading import load_all
+from agentsim.log.values import canonical
 from agentsim.recording import Recording
 
 Key = tuple[str, Any, int]
 """The variant, the task and the trial."""
 
+_MOST_NAMED = 5
+
 
 class TrialJournal:
-    """`asked` has, by variant and task, what would make a trial there another experiment."""
-
-    def __init__(self, path: str | os.PathLike[str], asked: dict[tuple[str, Any], str]) -> None:
-        self._path, self._asked = Path(path).expanduser(), asked
-
-    def read(self) -> dict[Key, Recording]:
-        try:
-            with self._path.open("a+b") as file:
-                file.seek(0)
-                first = file.readline(20_000_000)
-        except OSError as error:
-            raise FormatError(f"Cannot open {self._path}: {error.strerror}.") from error
-        if not first.endswith(b"\n") and native.header_line({}).startswith(first[:20]):
-            self._path.write_bytes(b"")  # It was cut in its very first line.
-            return {}
-        if not native.recognises(first.decode(errors="replace")):
-            raise FormatError(f"{self._path} is not an agentsim file, so it was left alone.")
-        found = {}
-        with warnings.catch_warnings(record=True) as cut:
-            warnings.simplefilter("always", TranscriptWarning)
-            runs = load_all(self._path, progress=False)
-        for run in runs:
-            about = run.metadata
-            if not isinstance(run, Recording) or "experiment" not in about:
-                raise UsageError(f"{self._path} holds other runs than trials. Give a new file.")
-            if self._asked.get((about["variant"], about["task_id"])) not in (
-                None,
-                about["experiment"],
-            ):
-                raise UsageError(
-                    f"{self._path} is from other trials: the variant {about['variant']!r}, its "
-                    "messages, mocks or seed have changed. Give a new file."
-                )
-            if about["events"] == len(run.events):  # Otherwise it was cut while being written.
-                found[about["variant"], about["task_id"], about["trial"]] = run
-        if cut or len(found) < len(runs):
-            whole = (native.Run(run.events, run.metadata) for run in found.values())
-            write_atomically(self._path, (line for run in whole for line in native.lines(run)))
-        return found
+    def __init__(
+        self, path: str | os.PathLike[str], setup: Setup, plans: Mapping[Place, Plan], seed: object
+    ) -> None:
+        self._path = Path(path).expanduser()
+        self._setup, self._plans, self._seed = setup, plans, seed
+        self._parts = self._fingerprint()
+        self._written_parts: Parts = {}
+        self._written_state: set[str] = set()
+        self._added = 0
+        self.runs: dict[Key, Recording] = {}
+        """The latest of each trial that the file has."""
+        self._read()
 
     def add(self, key: Key, run: Recording) -> None:
-        about = run.metadata | {"experiment": self._asked[key[:2]], "events": len(run.events)}
-        data = b"".join(native.lines(native.Run(run.events, about)))
+        self.runs[key], self._added = run, self._added + 1
+        # A fingerprint may be slow to take, so state is looked for after 1, 2, 4, 8... runs.
+        state = self._new_state() if self._added.bit_count() == 1 else set()
+        parts = {n: value for n, value in self._parts.items() if n not in self._written_parts}
+        data = b"".join(_lines(run, parts, state))
         try:
             with self._path.open("a+b") as file:
                 if file.tell():
@@ -67,3 +57,106 @@ class TrialJournal:
                 file.write(data)
         except OSError as error:
             raise FormatError(f"Cannot append to {self._path}: {error.strerror}.") from error
+        self._written_parts |= parts
+        self._written_state |= state
+
+    def close(self) -> None:
+        """Leave each trial in the file once, with all the state that the runs have shown."""
+        if self._added and ((state := self._new_state()) or self._has_attempts_twice()):
+            self._written_state |= state
+            self._rewrite()
+
+    def _has_attempts_twice(self) -> bool:
+        return self._read_at_first + self._added > len(self.runs)
+
+    def _fingerprint(self) -> Parts:
+        setup, success = self._setup, self._setup.success
+        roots: dict[str, Any] = {"agent": setup.agent, "seed": self._seed}
+        for name in ("repeats", "allow_real", "approve", "max_steps", "timeout"):
+            roots[name] = getattr(setup, name)
+        roots["the version of Python"] = sys.version_info[:2]
+        roots["the run that is forked"] = setup.past and canonical(
+            [[e.kind, e.tool, e.text, e.arguments, e.output] for e in setup.past.events]
+        )
+        roots["the fork's changes"] = setup.past and setup.past.changes
+        roots["the parent's approvals"] = sorted(map(repr, setup.decisions.latest.items()))
+        for (variant, task), plan in self._plans.items():
+            roots[f"variants[{variant!r}]"] = dict(plan.changes)
+            roots[f"mocks[{variant!r}]"] = dict(sorted(plan.mocks.items()))
+            roots[f"user[{task!r}]"] = plan.user or plan.messages
+            roots[f"success[{task!r}]"] = success[task] if isinstance(success, Mapping) else success
+        return fingerprint(roots)
+
+    def _new_state(self) -> set[str]:
+        now = self._fingerprint()
+        changed = {name for name, value in self._parts.items() if now.get(name, value) != value}
+        return changed - self._written_state
+
+    def _read(self) -> None:
+        runs, is_cut = _load(self._path)
+        for run in runs:
+            if not isinstance(run, Recording) or not {"experiment", *LABELS} <= run.metadata.keys():
+                raise UsageError(f"{self._path} holds other runs than trials. Give a new file.")
+        whole = [run for run in runs if run.metadata.pop("events", None) == len(run.events)]
+        from_version_2 = [run for run in whole if isinstance(run.metadata["experiment"], str)]
+        if from_version_2:
+            if not is_unchanged_since(from_version_2, self._setup, self._plans, self._seed):
+                raise self._refusal("the agent, a variant, its messages, its mocks or the seed")
+            self._written_parts = dict(self._parts)
+        for run in whole:
+            about = run.metadata
+            if isinstance(said := about.pop("experiment"), dict):
+                self._written_parts |= said.get("parts", {})
+                self._written_state |= {*said.get("state", ())}
+            self.runs[about["variant"], about["task_id"], about["trial"]] = run
+        if changed := self._changed_parts():
+            if any(r.metadata["reward"] is not None or "deferred" in r.metadata for r in whole):
+                more = f" and {len(changed) - _MOST_NAMED} more" * (len(changed) > _MOST_NAMED)
+                raise self._refusal(", ".join(changed[:_MOST_NAMED]) + more)
+            # No run has a result, as when a key was missing, so the new trials take their place.
+            self.runs, self._written_parts, self._written_state = {}, {}, set()
+        if is_cut or from_version_2 or len(self.runs) < len(runs):
+            self._rewrite()
+        self._read_at_first = len(self.runs)
+
+    def _changed_parts(self) -> list[str]:
+        """A part that only one side has belongs to a new task or variant, or to a changed part."""
+        before, state = self._written_parts, self._written_state
+        return [n for n, now in self._parts.items() if before.get(n, now) != now and n not in state]
+
+    def _refusal(self, changed: str) -> UsageError:
+        return UsageError(
+            f"{self._path} is from other trials, so its numbers do not hold for these. "
+            f"What has changed: {changed}. Give a new file."
+        )
+
+    def _rewrite(self) -> None:
+        lines: list[bytes] = []
+        parts, state = self._written_parts, self._written_state
+        for run in self.runs.values():
+            lines += _lines(run, parts, state)
+            parts, state = {}, set()
+        write_atomically(self._path, lines)
+
+
+def _lines(run: Recording, parts: Parts, state: set[str]) -> list[bytes]:
+    experiment = {"parts": parts, "state": sorted(state)} if parts or state else {}
+    about = run.metadata | {"experiment": experiment, "events": len(run.events)}
+    return list(native.lines(native.Run(run.events, about)))
+
+
+def _load(path: Path) -> tuple[list[Any], bool]:
+    """Return the runs in the file, which is made if need be, and whether a line is cut short."""
+    try:
+        with path.open("a+b") as file:
+            file.seek(0)
+            first = file.readline(20_000_000)
+    except OSError as error:
+        raise FormatError(f"Cannot open {path}: {error.strerror}.") from error
+    if not first.endswith(b"\n") and native.header_line({}).startswith(first[:20]):
+        return [], bool(first)
+    if not native.recognises(first.decode(errors="replace")):
+        raise FormatError(f"{path} is not an agentsim file, so it was left alone.")
+    with warnings.catch_warnings(record=True) as cut:
+        warnings.simplefilter("always", TranscriptWarning)
+        return load_all(path, progress=False), bool(cut)

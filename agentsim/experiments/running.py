@@ -1,108 +1,181 @@
-"""The one way to run many cases: on an executor, within a budget, and until an interrupt."""
+"""The one way to run many cases: on an executor, within a budget, and until an interrupt.
+
+Short runs end first, and failures often run long. So results are given in the order in which their
+runs started, and none counts once an earlier run has been cut short.
+"""
 
 import contextlib
+import math
 import queue
+import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Generic, TypeVar
 
 from agentsim.engine.runners import POLL
+from agentsim.engine.turns import CANCEL_GRACE
 from agentsim.errors import UsageError, describe
-from agentsim.experiments.cases import BadVerdict, Case, Plan, Result, Setup
-from agentsim.recording import Recording
+from agentsim.experiments.cases import Case, Result
+from agentsim.experiments.endings import CUT_SHORT, STOPPED, Ending, Outcome
+from agentsim.experiments.judging import BadExperiment
+from agentsim.experiments.meters import FileMeter, Meter
+from agentsim.experiments.plans import Plan, Setup
 
 K = TypeVar("K")
 
 THREADS = 8
 _SUBMITTED = 256  # for an executor of the user's, whose size is not known
 _WORKER_GONE = ("BrokenExecutor", "KilledWorker", "CancelledError")
+_DEFERRED = "It has ended, but a run that started before it has not, so to count it would skew."
 
 
-class Budget:
-    """Model calls. Each run is allotted its share before it starts, so none can overspend."""
-
-    def __init__(self, calls: int | None) -> None:
-        if calls is not None and (type(calls) is not int or calls < 1):
-            raise UsageError(f"budget is a number of model calls, not {calls!r:.40}.")
-        self._left, self._longest = calls, 0
-
-    def allot(self, is_alone: bool) -> int | None:
-        """None for no limit, and 0 if no run is to start now."""
-        if self._left is None:
-            return None
-        ample = 2 * self._longest  # Nothing is known before the first, so that runs alone.
-        if 0 < ample <= self._left:
-            share = ample
-        else:
-            share = self._left if is_alone and self._left >= self._longest else 0
-        self._left -= share
-        return share
-
-    def settle(self, allowance: int | None, result: Result) -> None:
-        if self._left is not None and allowance is not None:
-            self._left += 0 if result.ending == "lost" else allowance - result.spent
-            self._longest = max(self._longest, result.spent + (result.ending == "over budget"))
+@dataclass
+class _Started(Generic[K]):
+    key: K
+    case: Case | None = None
+    result: Result | None = None
 
 
 class Runs(Generic[K]):
-    """`on_result` is told of each plan's result as it comes, in the calling thread."""
+    """`on_result` gets each result, and `on_progress` hears of each end, in the calling thread."""
 
     def __init__(
         self,
         setup: Setup,
         on_result: Callable[[K, Result], None],
-        executor: Executor | None,
+        on_progress: Callable[[], object],
+        executor: Executor | None = None,
         concurrency: int | None = None,
         budget: int | None = None,
     ) -> None:
         if concurrency is not None and (type(concurrency) is not int or concurrency < 1):
             raise UsageError(f"concurrency must be 1 or more, not {concurrency!r:.40}.")
-        self._setup, self._on_result, self._executor = setup, on_result, executor
+        if budget is not None and (type(budget) is not int or budget < 1):
+            raise UsageError(f"budget is a number of model calls, not {budget!r:.40}.")
+        self._setup, self._on_result, self._on_progress = setup, on_result, on_progress
+        self._executor, self._budget = executor, budget or math.inf
         self._at_once = concurrency or (THREADS if executor is None else _SUBMITTED)
-        self._budget = Budget(budget)
         self.spent = 0
+        """The model calls that have been made, once `run` has returned."""
+        self._longest = self._ended = 0
         self._is_stopped = False
+        self._cut: Outcome | None = None
+        self._in_order = deque[_Started[K]]()
+        self._running: dict[Future[Result], _Started[K]] = {}
 
     def stop(self) -> None:
         """From any thread: as an interrupt in the one that is in `run`."""
         self._is_stopped = True
 
-    def run(self, plans: Iterable[tuple[K, Plan]]) -> int:
-        """Returns how many were never started, for want of budget."""
-        executor = self._executor or ThreadPoolExecutor(self._at_once, "agentsim-case")
-        waiting, ended = deque(plans), queue.SimpleQueue[Future[Result]]()
-        started: dict[Future[Result], tuple[K, Plan, Case]] = {}
-        try:
-            while True:
-                while waiting and not self._is_stopped and len(started) < self._at_once:
-                    if (allowance := self._budget.allot(not started)) == 0:
-                        break
-                    key, plan = waiting.popleft()
-                    future = _submit(executor, case := Case(self._setup, plan, allowance))
-                    started[future] = key, plan, case
-                    future.add_done_callback(ended.put)
-                if not started and not self._is_stopped:
-                    return len(waiting)
-                key, plan, case = started.pop(future := self._next(ended))
-                self._budget.settle(case.allowance, result := _result_of(future))
-                self.spent += result.spent
-                if result.ending == "over budget":  # To leave out long runs would skew the rest.
-                    waiting.appendleft((key, plan))
-                else:
-                    self._on_result(key, result)
-        finally:
-            for future, (_, _, case) in started.items():
-                future.cancel()
-                case.cancel()
-            if self._executor is None:
-                executor.shutdown(wait=False)
+    def run(self, plans: Iterable[tuple[K, Plan | Result]]) -> bool:
+        """Return whether the budget was enough. A `Result` is of a run that has ended already."""
+        with contextlib.ExitStack() as stack:
+            if (executor := self._executor) is None:
+                executor = ThreadPoolExecutor(self._at_once, "agentsim-case")
+                stack.callback(executor.shutdown, wait=False)
+            if isinstance(executor, ThreadPoolExecutor):
+                self._meter = Meter(self._budget)
+            else:
+                folder = tempfile.TemporaryDirectory(prefix="agentsim-", ignore_cleanup_errors=True)
+                self._meter = FileMeter(Path(stack.enter_context(folder), "meter"), self._budget)
+            self._meter.add(self.spent)
+            waiting = deque(plans)
+            try:
+                self._run_all(waiting, executor)
+            except KeyboardInterrupt:
+                self._is_stopped = True
+                self._take_what_was_running()
+                raise
+            finally:
+                self._cancel()
+                self.spent = self._meter.spent
+        return not waiting and self._cut is None
 
-    def _next(self, ended: "queue.SimpleQueue[Future[Result]]") -> Future[Result]:
+    def _run_all(self, waiting: deque[tuple[K, Plan | Result]], executor: Executor) -> None:
+        ended = queue.SimpleQueue[Future[Result]]()
         while not self._is_stopped:
-            with contextlib.suppress(queue.Empty):
-                return ended.get(timeout=POLL)
+            if waiting and isinstance(waiting[0][1], Result):
+                key, known = waiting.popleft()
+                assert isinstance(known, Result)
+                self._in_order.append(_Started(key, result=known))
+                self._on_progress()
+            elif waiting and (allowance := self._allowance()):
+                key, plan = waiting.popleft()
+                assert isinstance(plan, Plan)
+                started = _Started(key, case := Case(self._setup, plan, self._meter, allowance))
+                self._in_order.append(started)
+                self._running[future := _submit(executor, case)] = started
+                future.add_done_callback(ended.put)
+            elif self._running:
+                with contextlib.suppress(queue.Empty):
+                    self._take(ended.get(timeout=POLL))
+            else:
+                return
+            self._deliver()
         raise KeyboardInterrupt
+
+    def _allowance(self) -> float:
+        """Return the calls that are kept free for one more run, or 0 if none is to start now.
+
+        Near the end of the budget runs go one at a time, so that it seldom cuts more than one.
+        """
+        if len(self._running) >= self._at_once or self._cut is not None:
+            return 0
+        if math.isinf(self._budget):
+            return math.inf
+        left = self._budget - self._meter.spent
+        if not self._running:
+            return max(left, 0)
+        if not self._ended:  # Nothing is known yet of how long a run is.
+            return 0
+        ample = max(self._longest, 1) * (2 + 16 / self._ended)
+        return ample if left >= ample * (len(self._running) + 1) else 0
+
+    def _take(self, future: Future[Result]) -> None:
+        started = self._running.pop(future)
+        started.result = result = _result_of(future)
+        if result.outcome == "stopped":
+            self._is_stopped = True
+        elif result.outcome == "over_budget" and self._is_stopped:  # A stop empties the meter.
+            result.outcome, result.reason = STOPPED.outcome, STOPPED.reason
+        if not result.shared_the_meter:
+            self._meter.add(result.spent)
+            self._at_once = self._at_once if math.isinf(self._budget) else 1
+        self._longest, self._ended = max(self._longest, result.spent), self._ended + 1
+        self._on_progress()
+
+    def _deliver(self) -> None:
+        while self._in_order and (result := self._in_order[0].result) is not None:
+            if result.outcome in CUT_SHORT:
+                self._cut = self._cut or result.outcome
+            elif self._cut is not None and result.success is not None:
+                result = Result(self._cut, _DEFERRED, result.recording, deferred=result)
+            key = self._in_order.popleft().key
+            has_begun = result.spent or result.deferred or result.outcome not in CUT_SHORT
+            if has_begun:
+                self._on_result(key, result)
+
+    def _cancel(self) -> None:
+        self._meter.stop()
+        for future, started in self._running.items():
+            if not future.done():
+                future.cancel()
+                assert started.case is not None
+                started.case.cancel()
+
+    def _take_what_was_running(self) -> None:
+        self._cancel()
+        with contextlib.suppress(KeyboardInterrupt):  # A second one ends the wait.
+            wait([future for future in self._running if not future.cancelled()], CANCEL_GRACE)
+        for future in list(self._running):
+            if future.done() and not future.cancelled():
+                self._take(future)
+        for started in self._in_order:
+            started.result = started.result or Result.without_a_run(STOPPED)
+        self._deliver()
 
 
 def _submit(executor: Executor, case: Case) -> Future[Result]:
@@ -115,12 +188,14 @@ def _submit(executor: Executor, case: Case) -> Future[Result]:
 
 
 def _result_of(future: Future[Result]) -> Result:
-    """A case raises nothing of the run's own, so an error here is the executor's."""
+    """A case raises nothing of the run's own, so any other error here is the executor's."""
     try:
         return future.result()
-    except BadVerdict:
+    except BadExperiment:
         raise
+    except KeyboardInterrupt:
+        return Result.without_a_run(STOPPED)
     except Exception as error:
         is_gone = any(kind.__name__ in _WORKER_GONE for kind in type(error).__mro__)
         reason = f"Its worker was lost: {describe(error)}" if is_gone else describe(error)
-        return Result("lost", reason, Recording(()))
+        return Result.without_a_run(Ending("lost", reason))

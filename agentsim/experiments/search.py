@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import zlib
 from collections.abc import Mapping
@@ -15,34 +16,38 @@ from agentsim.engine.past import Snapshot
 from agentsim.engine.script import Script, has_ended
 from agentsim.engine.users import SimulatedUser
 from agentsim.errors import UsageError
-from agentsim.experiments.cases import (
-    BadVerdict,
-    Plan,
-    Result,
-    Setup,
-    Success,
-    simulator_for,
-    verdict_of,
-)
+from agentsim.experiments.cases import Case, Result
 from agentsim.experiments.cause import Cause
-from agentsim.experiments.endings import NOT_COUNTED, ending_of
+from agentsim.experiments.endings import ending_of
+from agentsim.experiments.judging import BadExperiment, Success, check_judges, judge_for, yes_or_no
+from agentsim.experiments.plans import (
+    DEFAULT,
+    UNSAID,
+    Approve,
+    Plan,
+    Setup,
+    labels_of,
+    plans_for,
+    with_start,
+)
 from agentsim.experiments.posterior import Posterior
 from agentsim.experiments.running import Runs
-from agentsim.experiments.trials import AS_IT_IS, plans_for, setup_for
+from agentsim.experiments.tally import Tally
 from agentsim.experiments.verdict import Evidence, in_words
 from agentsim.log.events import USER
 from agentsim.mocks.table import keyed
-from agentsim.recording import Readable, Recording, check_success, events_of, finished
+from agentsim.recording import Readable, Recording, events_of, finished
 from agentsim.repeats.policy import RepeatPolicy
 from agentsim.simulator.controls import Controls
+from agentsim.simulator.decisions import Decisions
 from agentsim.simulator.resuming import snapshot_of
-from agentsim.simulator.sandbox import Sandbox
 
-_Limits = tuple[Any, Any, int | None, float | None]
 _SURE, _NAMED = 0.97, 0.9
 _BATCH = 4
 MOST_FORKS = 240
-_AFTER_SEVERAL = 60  # Past so many forks, two drops that are both found are taken to be alike.
+# Past so many forks, two drops that are both found are taken to be alike, and more forks are not
+# expected to make up for missing ones.
+_ENOUGH = 60
 _FORKS_OF_A_FIX, _FORKS_AT_THE_END = 20, 24
 _LOOKS = 3  # `success` may be a judge that errs.
 
@@ -57,11 +62,12 @@ def find_cause(
     budget: int | None = None,
     seed: int | str | None = None,
     executor: Executor | None = None,
-    allow_real: bool | None = None,
+    allow_real: bool = UNSAID,
+    approve: Approve = None,
     user: SimulatedUser | None = None,
     mocks: Mapping[Any, Any] | None = None,
     concurrency: int | None = None,
-    repeats: RepeatPolicy | None = AS_IT_IS,
+    repeats: RepeatPolicy | None = UNSAID,
     max_steps: int | None = 1000,
     timeout: float | None = 300,
     progress: bool = True,
@@ -70,25 +76,21 @@ def find_cause(
 
     It forks where the next runs tell most, lets each play on, and stops when it is sure. A
     recording needs its `agent`. `fixes` are tried from that step, as the `variants` of `trials`
-    are. With `model`, that plays on. Real tools run in every fork, so outside a Sandbox,
-    `allow_real` must be given. An interrupt returns what is known by then.
+    are. With `model`, that plays on. Outside a Sandbox, a tool with no mock stops the search unless
+    `allow_real` is given. An interrupt returns what is known by then.
     """
     events_of(run)
-    check_success(success)
-    limits = repeats, AS_IT_IS if allow_real is None else allow_real, max_steps, timeout
-    setup, own = _setup(run, agent, limits, success)
-    if allow_real is None and not isinstance(setup.agent, Sandbox):
-        raise UsageError(
-            "Real tools run in every fork, dozens of times. Give a Sandbox as the agent, or say "
-            "allow_real=True, or allow_real=False with mocks."
-        )
+    check_judges(success, [run.metadata.get("task_id", DEFAULT)])
+    setup, own = _with_past(
+        Setup(run, repeats, allow_real, approve, max_steps, timeout, success), agent
+    )
     assert setup.past is not None
     own = dataclasses.replace(own, user=user or own.user, mocks={**own.mocks, **keyed(mocks or {})})
     changes = {} if fixes is None else plans_for(None, fixes, own, {})
     with tqdm(unit="fork", disable=not progress) as bar:
         search = Search(setup, setup.past, own, model, seed, bar)
         search.check(run, success)
-        runs = Runs(setup, search.take, executor, concurrency, budget)
+        runs = Runs(setup, search.take, bar.update, executor, concurrency, budget)
         try:
             search.locate(runs, concurrency or _BATCH)
             search.try_fixes(runs, {name: plan for (name, _), plan in changes.items()})
@@ -97,13 +99,17 @@ def find_cause(
     return search.cause(finished(run), runs.spent)
 
 
-def _setup(run: Readable, agent: object, limits: _Limits, success: Success) -> tuple[Setup, Plan]:
+def _with_past(setup: Setup, agent: object) -> tuple[Setup, Plan]:
+    """The setup's agent is the failed run, as yet."""
+    run: Any = setup.agent
     if isinstance(run, Controls):
-        return setup_for(run, *limits, success, agent)
+        return with_start(setup, agent)
     if agent is None:
         raise UsageError("A recording cannot be run again by itself. Give agent=, or its Sandbox.")
-    setup, own = setup_for(agent, *limits, success)
-    return dataclasses.replace(setup, past=snapshot_of(run)), own
+    setup, own = with_start(dataclasses.replace(setup, agent=agent))
+    decisions = Decisions().with_those_in(run.events)
+    setup = dataclasses.replace(setup, past=snapshot_of(run), decisions=decisions)
+    return setup, dataclasses.replace(own, labels=labels_of(run))
 
 
 def _steps_of(past: Snapshot, has_user: bool) -> list[int]:
@@ -119,13 +125,8 @@ def _steps_of(past: Snapshot, has_user: bool) -> list[int]:
     return sorted([*models, *tools, *said])
 
 
-def refuse_if_stuck(result: Result) -> None:
-    if result.ending == "unfinished" and "stays pending" in (result.reason or ""):
-        raise UsageError(f"A fork cannot play on by itself. {result.reason}")
-
-
 class Search:
-    """`bar` has tqdm's `update` and `set_postfix_str`."""
+    """`bar` has tqdm's `set_postfix_str`."""
 
     def __init__(
         self, setup: Setup, past: Snapshot, own: Plan, model: Any, seed: object, bar: Any
@@ -142,50 +143,73 @@ class Search:
             None if seed is None else zlib.crc32(repr(seed).encode())
         )
         self._numbers = itertools.count()
-        self._counts: dict[int | str, tuple[int, int]] = {}
+        self._tallies: dict[int | str, Tally] = {}
         """By place, or by the name of a fix."""
         self._went_right: dict[int | str, tuple[int, Recording]] = {}
         self._uncounted: list[str] = []
+        """Why, for each fork that is not counted."""
         self._posterior = self._look()
         self._fixes: list[str] = []
         self.stopped: str | None = None
 
     def check(self, run: Readable, success: Success) -> None:
         """That the run has failed, and that the agent can be brought through it."""
-        with simulator_for(self._setup, self._plan(len(self._steps), self._own)) as whole:
-            if ending_of(whole, 0, whole.status == "aborted")[0] != "finished":
+        judge = judge_for(success, self._own.labels.get("task_id", DEFAULT))
+        with Case(self._setup, self._plan(len(self._steps), self._own)).simulator() as whole:
+            if ending_of(whole, 0, whole.status == "aborted").outcome != "finished":
                 return
-            verdicts = [verdict_of(success, whole)]
-            with contextlib.suppress(BadVerdict):  # It may need a world, which a file has not.
-                verdicts.append(verdict_of(success, run))
-            if all(verdicts) and all(verdict_of(success, whole) for _ in range(_LOOKS)):
+            verdicts = [yes_or_no("success", judge, whole)]
+            with contextlib.suppress(BadExperiment):  # It may need a world, which a file has not.
+                verdicts.append(yes_or_no("success", judge, run))
+            if all(verdicts) and all(yes_or_no("success", judge, whole) for _ in range(_LOOKS)):
                 raise UsageError(
                     "success= says that this run succeeded, so it has no cause to find."
                 )
 
     def _plan(self, place: int, plan: Plan) -> Plan:
-        changes = {"at": self._forks_at[place], "later_messages": plan.user is None}
+        changes: dict[str, Any] = {"at": self._forks_at[place], "later_messages": plan.user is None}
         given = {"model": self._model} if self._model is not None else {}
-        seed = None if self._seed is None else repr((self._seed, next(self._numbers)))
-        return dataclasses.replace(plan, changes=changes | given | dict(plan.changes), seed=seed)
+        number = next(self._numbers)
+        seed = None if self._seed is None else repr((self._seed, number))
+        changes |= given | dict(plan.changes)
+        labels = {"variant": DEFAULT, "task_id": DEFAULT, "trial": number, **plan.labels}
+        return dataclasses.replace(plan, changes=changes, seed=seed, labels=labels)
 
     def take(self, key: tuple[int | str, int], result: Result) -> None:
-        self._bar.update()
         place, number = key
-        if result.ending in NOT_COUNTED:
-            self._uncounted.append(result.reason or result.ending)
-            return
-        refuse_if_stuck(result)
-        passed, runs = self._counts.get(place, (0, 0))
-        self._counts[place] = passed + bool(result.success), runs + 1
+        self._tallies[place] = self._tally(place).plus(result.success, result.outcome)
+        if result.success is None:
+            self._uncounted.append(result.reason or result.outcome)
         if result.success and number < self._went_right.get(place, (number + 1,))[0]:
             self._went_right[place] = number, result.recording
 
+    def _tally(self, place: int | str) -> Tally:
+        return self._tallies.get(place, Tally())
+
+    def _at_places(self) -> dict[int, Tally]:
+        return {place: tally for place, tally in self._tallies.items() if type(place) is int}
+
     def _tried(self) -> dict[int, tuple[int, int]]:
-        return {place: counts for place, counts in self._counts.items() if type(place) is int}
+        return {place: tally.known for place, tally in self._at_places().items() if tally.counted}
 
     def _look(self) -> Posterior:
         return Posterior(len(self._steps), self._tried(), self._chance)
+
+    def _however_the_missing_had_ended(self) -> tuple[float, float]:
+        """Return the least chances that the likeliest step is the cause, and that none is.
+
+        The missing forks are taken to end alike on each side of that step, in all four ways.
+        """
+        best, tallies = int(self._posterior.cause.argmax()), self._at_places()
+        looks = [self._posterior]
+        if any(tally.missing for tally in tallies.values()):
+            for before, after in itertools.product((False, True), repeat=2):
+                counts = {
+                    place: tally.best if (before if place <= best else after) else tally.worst
+                    for place, tally in tallies.items()
+                }
+                looks.append(Posterior(len(self._steps), counts, self._chance))
+        return min(float(look.cause[best]) for look in looks), min(look.no_drop for look in looks)
 
     def locate(self, runs: Runs[Any], batch: int = _BATCH) -> None:
         end = len(self._steps)
@@ -194,7 +218,7 @@ class Search:
             lost = len(self._uncounted)
             plans = [((p, sent + n), self._plan(p, self._own)) for n, p in enumerate(places)]
             sent += len(plans)
-            if runs.run(plans):
+            if not runs.run(plans):
                 self.stopped = "The budget ran out"
             elif len(self._uncounted) - lost == len(plans) and len(self._uncounted) >= 2 * _BATCH:
                 self.stopped = "Its forks could not be run"
@@ -210,47 +234,57 @@ class Search:
         if posterior.cause[best] >= _SURE:
             # A step is named only once it has been seen to go right, and the next to go wrong.
             unseen = [best] * (best not in self._went_right)
-            unseen += [best + 1] * (best + 1 not in self._counts)
+            unseen += [best + 1] * (not self._tally(best + 1).counted)
+            if not unseen and sent < _ENOUGH and self._however_the_missing_had_ended()[0] < _SURE:
+                unseen = [best, best + 1]
             return unseen * 2 or [len(self._steps)] * batch * self._may_fall_again(best)
-        if (posterior.drop >= _SURE).sum() > 1 and sent >= _AFTER_SEVERAL:
+        if (posterior.drop >= _SURE).sum() > 1 and sent >= _ENOUGH:
             return []
         return posterior.most_telling(batch)
 
     def _may_fall_again(self, place: int) -> bool:
         """Later forks went right. Those at the end, which ask no model, tell if that is noise."""
-        passed, runs = self._counts.get(len(self._steps), (0, 0))
+        passed, runs = self._tally(len(self._steps)).worst
         is_open = not passed and runs < _FORKS_AT_THE_END and self._posterior.several < _SURE
         return is_open and any(at > place and counts[0] for at, counts in self._tried().items())
 
+    @functools.cached_property
+    def _chances(self) -> tuple[float, float]:
+        """For when the search is over."""
+        self._posterior = self._look() if self.stopped else self._posterior
+        return self._however_the_missing_had_ended()
+
     def _named(self) -> int | None:
-        best = int(self._posterior.cause.argmax())
-        return best if self._posterior.cause[best] >= _NAMED and best in self._went_right else None
+        confidence, best = self._chances[0], int(self._posterior.cause.argmax())
+        return best if confidence >= _NAMED and best in self._went_right else None
 
     def try_fixes(self, runs: Runs[Any], fixes: dict[str, Plan]) -> None:
         place, self._fixes = self._named() or 0, list(fixes)
         for plan in fixes.values():
-            simulator_for(self._setup, self._plan(place, plan)).close()
+            Case(self._setup, self._plan(place, plan)).simulator().close()
         numbers = range(_FORKS_OF_A_FIX)
         runs.run(((name, n), self._plan(place, fixes[name])) for n in numbers for name in fixes)
 
     def cause(self, run: Recording, spent: int) -> Cause:
-        posterior, named = self._posterior, self._named()
+        named, posterior = self._named(), self._posterior
         tried = {self._forks_at[place]: counts for place, counts in sorted(self._tried().items())}
         chances = dict(zip(self._steps, posterior.drop, strict=True))
         evidence = Evidence(
             run,
             None if named is None else self._steps[named],
-            float(posterior.cause.max()),
+            self._chances[0],
             self._steps[int(posterior.cause.argmax())],
             tried,
-            posterior.no_drop,
+            self._chances[1],
             sorted(step for step, chance in chances.items() if chance >= _NAMED),
             posterior.several,
             self.stopped,
-            self._uncounted,
-            {name: self._counts.get(name, (0, 0)) for name in self._fixes},
+            list(self._at_places().values()),
+            next(iter(self._uncounted), None),
+            {name: self._tally(name) for name in self._fixes},
         )
         contrast = None if named is None else self._went_right[named][1]
-        forks = sum(runs for _, runs in self._counts.values()) + len(self._uncounted)
+        forks = sum(tally.worst[1] for tally in self._tallies.values())
         figures = evidence.step, evidence.confidence, in_words(evidence), forks, spent
-        return Cause(*figures, run, contrast, tried, evidence.fixes)
+        fixes = {name: tally.known for name, tally in evidence.fixes.items()}
+        return Cause(*figures, run, contrast, tried, fixes)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
+from agentsim.experiments.tally import Tally
+
 Counts = Sequence[tuple[int, int]]
 _UPPER = 0.975
 
@@ -54,6 +56,32 @@ def difference(before: Counts, after: Counts) -> Estimate:
     below = math.hypot(b.value - b.low, a.high - a.value) + spare
     above = math.hypot(b.high - b.value, a.value - a.low) + spare
     return Estimate(gain, max(-1.0, gain - below), min(1.0, gain + above))
+
+
+def sure_difference(before: Sequence[Tally], after: Sequence[Tally]) -> Estimate:
+    """As `difference`, with an interval that holds however the missing runs had ended."""
+    pairs = zip(before, after, strict=True)
+    known = [(a.known, b.known) for a, b in pairs if a.counted and b.counted]
+    found = difference(*zip(*known, strict=True)) if known else Estimate(math.nan, 1, -1)
+    if not any(tally.missing for tally in (*before, *after)):
+        return found
+    low, high = _lowest_difference(before, after), -_lowest_difference(after, before)
+    return Estimate(found.value, min(low, found.low), max(high, found.high))
+
+
+def _lowest_difference(before: Sequence[Tally], after: Sequence[Tally]) -> float:
+    lowest = difference([a.best for a in before], [b.worst for b in after]).low
+    if (tasks := len(before)) == 1:
+        return lowest
+    # A run that ends well can also lower a t interval, by making the tasks differ more. So take
+    # the least mean with the most spread.
+    pairs = list(zip(before, after, strict=True))
+    least = np.array([np.divide(*b.worst) - np.divide(*a.best) for a, b in pairs])
+    most = np.array([np.divide(*b.best) - np.divide(*a.worst) for a, b in pairs])
+    middle = (least + most).mean() / 2
+    spread = np.maximum((least - middle) ** 2, (most - middle) ** 2).sum() / (tasks - 1)
+    bound = least.mean() - stats.t.ppf(_UPPER, tasks - 1) * math.sqrt(spread / tasks)
+    return max(-1.0, min(lowest, float(bound)))
 
 
 def pass_k(counts: Counts) -> list[float]:

@@ -9,6 +9,7 @@ from pandas.io.formats.style import Styler
 
 from agentsim.errors import describe
 from agentsim.experiments.cases import Result
+from agentsim.experiments.endings import NOT_COUNTED
 from agentsim.log.events import Event
 from agentsim.log.failures import failed
 from agentsim.log.values import as_text
@@ -27,7 +28,7 @@ _OUTCOMES = {
     "capped": ("⇥", "#f0600080"),
     "aborted": ("⊘", "#e5484d90"),
     "crashed": ("✖", "#9a5cf080"),
-    "outage": ("?", "#7f7f7f40"),
+    **dict.fromkeys(NOT_COUNTED, ("?", "#7f7f7f40")),
 }
 _COLUMNS = {
     "outcome": "text",
@@ -129,8 +130,8 @@ def _summary(
 
 def _outcome(row: Row, baseline: Result | None, success: Callable[[Recording], bool] | None) -> str:
     result = row.result
-    if result.ending != "finished":
-        return "crashed" if result.ending == "lost" else result.ending
+    if result.outcome != "finished":
+        return result.outcome
     if _of_kind(result, "repeat_detected"):
         return "looped"
     outputs = _of_kind(result, "function_call_output")

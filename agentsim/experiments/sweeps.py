@@ -10,7 +10,8 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from agentsim.errors import MockError, UsageError
-from agentsim.experiments.cases import Plan, Result, Setup, simulator_for
+from agentsim.experiments.cases import Case, Result
+from agentsim.experiments.plans import DEFAULT, UNSAID, Approve, Plan, Setup
 from agentsim.experiments.running import Runs
 from agentsim.experiments.sweep_table import Row, Sweep, as_sweep
 from agentsim.log.failures import failed
@@ -18,7 +19,7 @@ from agentsim.log.values import shorten
 from agentsim.mocks.ready_made import OneOf
 from agentsim.mocks.table import keyed
 from agentsim.recording import Recording
-from agentsim.repeats.policy import DEFAULT_POLICY, RepeatPolicy
+from agentsim.repeats.policy import RepeatPolicy
 
 Planned = list[tuple[dict[str, str], dict[str, Any]]]
 """Each case's labels and mocks."""
@@ -31,8 +32,9 @@ def sweep(
     *,
     success: Callable[[Recording], bool] | None = None,
     executor: Executor | None = None,
-    repeats: RepeatPolicy | None = DEFAULT_POLICY,
-    allow_real: bool = True,
+    repeats: RepeatPolicy | None = UNSAID,
+    allow_real: bool = UNSAID,
+    approve: Approve = None,
     max_steps: int | None = 1000,
     timeout: float | None = 300,
     progress: bool = True,
@@ -42,7 +44,8 @@ def sweep(
     `mocks` maps a tool to a list of mocks, or to a dict of named ones; `...` is the real tool.
     Without it, the cases are a run with no mock, then each tool with each fault in turn. `agent`
     may be a Sandbox, or a function of no arguments that makes one per case.
-    `success` says which finished runs did their job.
+    `success` says which finished runs did their job. For any other agent, a tool with no mock stops
+    the sweep unless `allow_real` is given. `approve` is as for `trials`.
 
     After the labels, the columns are `outcome`, `calls`, `errors`, `repeats`, the last `reply`,
     the `reason` for a crash or a stop, and the `recording`. The outcomes:
@@ -54,10 +57,9 @@ def sweep(
     - `looped`: Every turn ended, after a repeat was detected.
     - `aborted`: The guard ended a turn.
     - `capped`: The framework's own cap ended a turn.
-    - `unfinished`: It met `max_steps` (1,000 a turn) or `timeout` (300 seconds a case), or a call
-      stayed pending.
-    - `crashed`: The model, the agent or the worker failed.
-    - `outage`: The model's provider was out of reach, or refused.
+    - `unfinished`: It met `max_steps` (1,000 a turn) or `timeout` (300 seconds a case).
+    - `crashed`: The model or the agent raised.
+    - `outage`, `lost`, `unanswered`: Not the agent's doing, as in `trials`.
     - `not called`: The tool with the fault was never called.
 
     Cases run on eight threads, each in a simulator of its own and outside any `mock_tools` block.
@@ -65,21 +67,19 @@ def sweep(
     messages = [messages] if isinstance(messages, str) else messages
     if not isinstance(messages, Sequence) or {type(text) for text in messages} != {str}:
         raise UsageError("messages is a user message, or a list of them.")
-    setup = Setup(agent, repeats, allow_real, max_steps, timeout, None, makes_an_agent(agent))
+    settings = agent, repeats, allow_real, approve, max_steps, timeout
+    setup = Setup(*settings, is_sweep=True, makes_agent=makes_an_agent(agent))
     planned = [({"tool": "(none)", "fault": "none"}, {})] if mocks is None else _grid(mocks)
     # A mistake that every case shares is an error, not a row.
-    simulator_for(setup, Plan(mocks=dict.fromkeys(keyed(mocks or {})))).close()
+    Case(setup, Plan(mocks=dict.fromkeys(keyed(mocks or {})))).simulator().close()
     results: dict[int, Result] = {}
     with tqdm(total=len(planned), unit="case", disable=not progress) as bar:
 
-        def take(index: int, result: Result) -> None:
-            results[index] = result
-            bar.update()
-
         def run_the_rest() -> None:
-            rest = list(enumerate(planned))[len(results) :]
-            Runs(setup, take, executor).run(
-                (i, Plan(messages, None, used)) for i, (_, used) in rest
+            Runs(setup, results.__setitem__, bar.update, executor).run(
+                (i, Plan(messages, mocks=used, labels=_metadata(labels)))
+                for i, (labels, used) in enumerate(planned)
+                if i not in results
             )
 
         run_the_rest()
@@ -89,6 +89,11 @@ def sweep(
             run_the_rest()
     rows = [Row(labels, list(used), results[i]) for i, (labels, used) in enumerate(planned)]
     return as_sweep(rows, results[0] if mocks is None else None, success)
+
+
+def _metadata(labels: dict[str, str]) -> dict[str, Any]:
+    variant = ", ".join(f"{name}={value}" for name, value in labels.items())
+    return {"variant": variant, "task_id": DEFAULT, "trial": 0}
 
 
 def _grid(mocks: Mapping[Any, Any]) -> Planned:

@@ -1,17 +1,21 @@
 """Trials as a DataFrame, and what can be said from them."""
 
+import math
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from agentsim.display import Page
-from agentsim.errors import ExpectationError, UsageError
-from agentsim.experiments.cases import Success, verdict_of
+from agentsim.errors import ExpectationError, UsageError, logger
+from agentsim.experiments.comparison import Comparison, compared, describe_pass_k, pass_k_bounds
 from agentsim.experiments.departures import calls_of, departure
+from agentsim.experiments.endings import NOT_COUNTED
+from agentsim.experiments.judging import Judge, Success, judge_for, yes_or_no
+from agentsim.experiments.plans import DEFAULT, LABELS
+from agentsim.experiments.tally import Tally, describe_missing
 from agentsim.log.events import USER
 from agentsim.log.names import name_of, suggest
 from agentsim.recording import Readable, Recordings, name_of_run, write_page
@@ -25,7 +29,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 __tracebackhide__ = True
-DEFAULT = "default"
 
 _COLUMNS = {
     "variant": "text",
@@ -40,19 +43,7 @@ _COLUMNS = {
     "recording": "object",
 }
 _FULL_REWARD = 1 - 1e-6  # as tau-bench has it
-
-
-@dataclass(frozen=True, repr=False)
-class Comparison:
-    """How much more often the second variant succeeds, with the 95% interval of that."""
-
-    difference: float
-    low: float
-    high: float
-    text: str
-
-    def __repr__(self) -> str:
-        return self.text
+_TAU2_ENDINGS = {"infrastructure_error": "outage", "user_error": "user_failed"}
 
 
 class Trials(pd.DataFrame):
@@ -87,16 +78,9 @@ class Trials(pd.DataFrame):
             own = task(run) if callable(task) else about.get(task or "task_id", DEFAULT)
             if not isinstance(own, str | int | float):
                 raise UsageError(f"A task is named by text or a number, not {own!r:.60}.")
-            reward = _reward(about.get("reward"))
-            if success is None and reward is None:
-                raise UsageError(f"{name} has no reward. Give success=, to say which runs passed.")
-            passed = (
-                verdict_of(success, run) if success else bool(reward and reward >= _FULL_REWARD)
-            )
             place = str(about.get("variant", DEFAULT)), own
-            outcome = about["outcome"] if success is None and "experiment" in about else None
-            outcome = outcome or ("passed" if passed else "failed")
-            rows.append(_row(run, *place, seen[place], passed, outcome))
+            judge = None if success is None else judge_for(success, own)
+            rows.append(_row(run, *place, seen[place], *_verdict(run, name, judge)))
             seen[place] += 1
         return _table(rows)
 
@@ -136,8 +120,8 @@ class Trials(pd.DataFrame):
         from agentsim.experiments.statistics import rate
 
         rows = {}
-        for variant, tasks in self._counts().items():
-            counts = list(tasks.values())
+        for variant, tasks in tallies_of(self).items():
+            counts = [tally.known for tally in tasks.values() if tally.counted]
             totalled = sum(runs for _, runs in counts), sum(passed for passed, _ in counts)
             rows[variant] = (*totalled, *rate(counts))
         names = ["runs", "successes", "rate", "low", "high"]
@@ -147,21 +131,25 @@ class Trials(pd.DataFrame):
         return frame
 
     def pass_k(self) -> pd.DataFrame:
-        """The chance that k trials of a task all succeed: variants down, and k across."""
-        from agentsim.experiments.statistics import pass_k
+        """The chance that k trials of a task all succeed: variants down, and k across.
 
-        chances = {
-            variant: dict(enumerate(pass_k(list(tasks.values())), 1))
-            for variant, tasks in self._counts().items()
-        }
+        A figure that the uncounted runs could change is NaN, and a warning gives its range.
+        """
+        chances = {}
+        for variant, tasks in tallies_of(self).items():
+            bounds = pass_k_bounds(tasks.values())
+            chances[variant] = {k: low if low == high else math.nan for k, (low, high) in bounds}
+            if any(low != high for _, (low, high) in bounds):
+                missing, ranges = describe_missing(tasks.values()), describe_pass_k(bounds)
+                logger.warning("For %r, %s, so only this is known: %s", variant, missing, ranges)
         frame = pd.DataFrame(list(chances.values()), list(chances), dtype=float)
         return frame.rename_axis(index="variant", columns="k")
 
     def compare(self, a: str, b: str) -> Comparison:  # type: ignore[override]
         """Variant `b` against `a`, paired by task where there are several."""
-        before, after = self._counts_of(a), self._counts_of(b)
+        before, after = self._tallies_of(a), self._tallies_of(b)
         if not (tasks := [task for task in before if task in after]):
-            raise UsageError(f"{a!r} and {b!r} have no task with a counted run of both.")
+            raise UsageError(f"{a!r} and {b!r} have no task in common.")
         return compared(a, b, [before[t] for t in tasks], [after[t] for t in tasks])
 
     def paths(self) -> pd.DataFrame:
@@ -209,55 +197,77 @@ class Trials(pd.DataFrame):
         return rates(self.summary())
 
     def expect_rate(self, at_least: float) -> None:
-        """Fail a test if any variant's measured rate is lower."""
+        """Fail a test if any variant's rate is lower, or would be had its uncounted runs failed."""
+        from agentsim.experiments.statistics import rate
+
         if not isinstance(at_least, int | float) or not 0 <= at_least <= 1:
             raise UsageError(f"at_least is a rate from 0 to 1, not {at_least!r:.40}.")
         if self.empty:
             raise ExpectationError("No trial has finished.")
+        tallies = tallies_of(self)
         for variant, row in self.summary().iterrows():
+            tasks = tallies[str(variant)].values()
+            missing = describe_missing(tasks)
             if not row["runs"]:
-                raise ExpectationError(f"No trial of {variant!r} could be counted.")
+                raise ExpectationError(f"No trial of {variant!r} could be counted: {missing}.")
+            if (worst := rate([task.worst for task in tasks]).value) < at_least <= row["rate"]:
+                raise ExpectationError(
+                    f"Expected a rate of at least {at_least:.0%}. {variant!r} has {in_words(row)}, "
+                    f"but {missing}. If those had failed, it would have {worst:.1%}."
+                )
             if row["rate"] < at_least:
+                also = f" {missing}." if missing else ""
                 failures = Trials(self[self["variant"] == variant]).failures
                 (path, times), *_ = Counter(map(path_of, failures)).most_common()
                 example = next(run for run in failures if path_of(run) == path)
                 raise ExpectationError(
                     f"Expected a rate of at least {at_least:.0%}, but {variant!r} has "
-                    f"{in_words(row)}.\nThe commonest failing path, {times} of {len(failures)}: "
-                    f"{path}\n\n{as_lines(example.events, most=40)}"
+                    f"{in_words(row)}.{also}\nThe commonest failing path, {times} of "
+                    f"{len(failures)}: {path}\n\n{as_lines(example.events, most=40)}"
                 )
 
-    def _counts(self) -> dict[str, dict[Any, tuple[int, int]]]:
-        """By variant and task: the successes, and the runs that count."""
-        counts: dict[str, dict[Any, tuple[int, int]]] = {}
-        for variant, task, passed in zip(
-            self["variant"], self["task"], self["success"], strict=True
-        ):
-            tasks = counts.setdefault(variant, {})
-            if not pd.isna(passed):
-                successes, runs = tasks.get(task, (0, 0))
-                tasks[task] = successes + bool(passed), runs + 1
-        return counts
-
-    def _counts_of(self, variant: str) -> dict[Any, tuple[int, int]]:
-        if variant not in (counts := self._counts()):
-            hint = suggest(str(variant), counts, "variants")
+    def _tallies_of(self, variant: str) -> dict[Any, Tally]:
+        if variant not in (tallies := tallies_of(self)):
+            hint = suggest(str(variant), tallies, "variants")
             raise UsageError(f"There is no variant {variant!r}. {hint}")
-        return counts[variant]
+        return tallies[variant]
 
 
-def compared(
-    a: str, b: str, before: Sequence[tuple[int, int]], after: Sequence[tuple[int, int]]
-) -> Comparison:
-    from agentsim.experiments.statistics import difference
+def tallies_of(table: Trials) -> dict[str, dict[Any, Tally]]:
+    """By variant and task."""
+    tallies: dict[str, dict[Any, Tally]] = {}
+    columns = (table[name] for name in ("variant", "task", "success", "outcome"))
+    for variant, task, passed, outcome in zip(*columns, strict=True):
+        tasks, success = tallies.setdefault(variant, {}), None if pd.isna(passed) else bool(passed)
+        tasks[task] = tasks.get(task, Tally()).plus(success, outcome)
+    return tallies
 
-    gain, low, high = difference(before, after)
-    points = f"{gain * 100:+.0f} points, from {low * 100:+.0f} to {high * 100:+.0f}"
-    text = f"{b!r} against {a!r}: {points}. "
-    if low > 0 or high < 0:
-        return Comparison(gain, low, high, f"{text}It is {'better' if low > 0 else 'worse'}.")
-    few = "runs" if len(before) == 1 else "runs or tasks"
-    return Comparison(gain, low, high, f"{text}There are too few {few} to tell them apart.")
+
+def uncounted_outcome(run: Readable) -> str | None:
+    """Return how a loaded run ended, if that says nothing of the agent."""
+    ending = _outcome_in_trials(run) or _TAU2_ENDINGS.get(
+        str(run.metadata.get("termination_reason"))
+    )
+    return ending if ending in NOT_COUNTED else None
+
+
+def _outcome_in_trials(run: Readable) -> str | None:
+    """Another tool's log may have an `outcome` that means something else."""
+    is_a_trial = {*LABELS, "outcome", "reason"} <= run.metadata.keys()
+    return str(run.metadata["outcome"]) if is_a_trial else None
+
+
+def _verdict(run: Readable, name: str, judge: Judge | None) -> tuple[bool | None, str]:
+    """Return the `success` and the `outcome` of a loaded run."""
+    if (outcome := uncounted_outcome(run)) is not None:
+        return None, outcome
+    if judge is not None:
+        passed = yes_or_no("success", judge, run)
+        return passed, "passed" if passed else "failed"
+    if not isinstance(reward := run.metadata.get("reward"), int | float):
+        raise UsageError(f"{name} has no reward. Give success=, to say which runs passed.")
+    passed = reward >= _FULL_REWARD
+    return passed, _outcome_in_trials(run) or ("passed" if passed else "failed")
 
 
 def rates_html(frame: pd.DataFrame) -> str:
@@ -272,10 +282,6 @@ def in_words(row: Any) -> str:
 
 def path_of(run: Readable) -> str:
     return " → ".join(call.tool or "" for call in calls_of(run)) or "(no tool)"
-
-
-def _reward(given: Any) -> float | None:
-    return float(given) if isinstance(given, int | float) else None
 
 
 def as_trials(runs: Sequence[Readable]) -> Trials:

@@ -1,7 +1,9 @@
 """What a search has found, in a few plain sentences that claim no more than that."""
 
+from operator import truediv
 from typing import NamedTuple
 
+from agentsim.experiments.tally import Tally, describe_missing
 from agentsim.log.tree import Tree, describe_call, describe_reply
 from agentsim.log.values import shorten
 from agentsim.recording import Recording
@@ -14,6 +16,7 @@ class Evidence(NamedTuple):
     run: Recording
     step: int | None
     confidence: float
+    """This and `no_drop` are the least that they could be, however missing forks had ended."""
     likeliest: int
     tried: dict[int, Counts]
     """By the step that forks were paused before: the successes, and the runs."""
@@ -21,27 +24,35 @@ class Evidence(NamedTuple):
     drops: list[int]
     several: float
     stopped: str | None
-    uncounted: list[str]
-    fixes: dict[str, Counts]
+    tallies: list[Tally]
+    first_uncounted: str | None
+    """Why the first fork that is not counted ended."""
+    fixes: dict[str, Tally]
 
 
 def in_words(found: Evidence) -> str:
     sentences = _no_step(found) if found.step is None else _the_step(found, found.step)
-    if len(found.drops) > 1:
+    is_whole = found.step is not None or not describe_missing(found.tallies)
+    if is_whole and len(found.drops) > 1:
         steps = ", ".join(map(str, found.drops))
         sentences.append(f"The chance falls in several places: at steps {steps}.")
-    elif found.several >= _LIKELY:
+    elif is_whole and found.several >= _LIKELY:
         sentences.append("The chance falls in several places, not all of which were found.")
-    if found.uncounted:
-        first = shorten(found.uncounted[0], 200)
-        sentences.append(f"Forks that are not counted: {len(found.uncounted)}. The first: {first}")
-    tried = {name: counts for name, counts in found.fixes.items() if counts[1]}
-    if tried:
-        best = max(tried, key=lambda name: tried[name][0] / tried[name][1])
-        sentences.append(f"Of the fixes, {best!r} did best: {_of(tried[best])} went right.")
-    if len(tried) < len(found.fixes):
-        sentences.append("Not every fix could be tried.")
-    return " ".join(sentences)
+    if missing := describe_missing([*found.tallies, *found.fixes.values()]):
+        sentences.append(f"{missing}. The first: {shorten(found.first_uncounted, 200)}")
+    return " ".join([*sentences, *_the_fixes(found.fixes)])
+
+
+def _the_fixes(fixes: dict[str, Tally]) -> list[str]:
+    tried = {name: tally for name, tally in fixes.items() if tally.counted}
+    sentences = ["Not every fix could be tried."] if len(tried) < len(fixes) else []
+    if not tried:
+        return sentences
+    best = max(tried, key=lambda name: truediv(*tried[name].known))
+    rivals = (tally for name, tally in fixes.items() if name != best and tally != Tally())
+    if any(truediv(*rival.best) > truediv(*tried[best].worst) for rival in rivals):
+        return ["The missing runs could change which fix did best.", *sentences]
+    return [f"Of the fixes, {best!r} did best: {_of(tried[best].known)} went right.", *sentences]
 
 
 def _the_step(found: Evidence, step: int) -> list[str]:
@@ -56,20 +67,23 @@ def _the_step(found: Evidence, step: int) -> list[str]:
 
 def _no_step(found: Evidence) -> list[str]:
     passed, runs = total = tuple(sum(c[side] for c in found.tried.values()) for side in (0, 1))
+    missing = sum(len(tally.missing) for tally in found.tallies)
     if found.no_drop < _LIKELY:
         why = f"{found.stopped} before the evidence named a step." if found.stopped else None
+        if why is None and missing:
+            why = "No step can be named that the missing runs could not overturn."
         guess = f"The likeliest is step {found.likeliest}, at only {found.confidence:.0%}."
         return [
             why or "No one step stands out.",
             *[guess] * bool(passed),
             f"{_of(total)} forks went right.",
         ]
-    if passed < 0.1 * runs:
+    if passed + missing < 0.1 * (runs + missing):
         return [
             f"It fails from the start, whatever is drawn: {_of(total)} forks went right.",
             "No step is to blame, so try changes with fixes=.",
         ]
-    if passed > 0.9 * runs:
+    if passed > 0.9 * (runs + missing):
         return [
             f"It does not fail again: {_of(total)} forks went right, even from its end.",
             "What made it fail is not in its calls.",

@@ -6,6 +6,11 @@ from dataclasses import dataclass, field, replace
 
 from agentsim.errors import MockError, UsageError
 from agentsim.log.names import name_of, suggest
+from agentsim.mocks.state import parameters_of
+
+
+class CannotHoldBack(MockError):
+    """`allow_real` is off, but a tool would run where the simulator cannot stop it."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +95,12 @@ class Catalog:
             self.add(self._list_tools())  # The agent may have been given more since.
         return key in self._by_key
 
+    def required_by_signature(self, tool: str) -> list[str] | None:
+        """Return the parameters with no default, or None if no function of that name is known."""
+        functions = [e.function for e in self._by_key.get(tool, ()) if callable(e.function)]
+        parameters = [p for function in functions for p in parameters_of(function)]
+        return [p.name for p in parameters if p.default is p.empty] if functions else None
+
     def selects(self, selector: object, agent: str, owner: object) -> bool:
         """Whether the agent given to `mock_tools` (an instance, a name or a class) is this one."""
         if isinstance(selector, str):
@@ -133,4 +144,4 @@ class Catalog:
 
     def check_all_reachable(self) -> None:
         if gap := self.gap():
-            raise MockError(f"{gap}.")
+            raise CannotHoldBack(f"{gap}.")

@@ -15,7 +15,7 @@ from agentsim.errors import MockError
 
 
 class ReadyMade:
-    def pick(self, use: int) -> tuple[Any, float]:
+    def pick(self, use: int, run_seed: str) -> tuple[Any, float]:
         """The mock for use number `use` (from 0), and the seconds to wait first."""
         raise NotImplementedError
 
@@ -24,7 +24,7 @@ class ReadyMade:
 class _Sequence(ReadyMade):
     results: tuple[Any, ...]
 
-    def pick(self, use: int) -> tuple[Any, float]:
+    def pick(self, use: int, run_seed: str) -> tuple[Any, float]:
         return self.results[min(use, len(self.results) - 1)], 0
 
     def __repr__(self) -> str:
@@ -36,7 +36,7 @@ class _Delayed(ReadyMade):
     result: Any
     seconds: float
 
-    def pick(self, use: int) -> tuple[Any, float]:
+    def pick(self, use: int, run_seed: str) -> tuple[Any, float]:
         return self.result, self.seconds
 
     def __repr__(self) -> str:
@@ -48,10 +48,11 @@ class _Flaky(ReadyMade):
     result: Any
     rate: float
     error: Any
-    seed: int
+    seed: int | None
 
-    def pick(self, use: int) -> tuple[Any, float]:
-        fails = random.Random(f"{self.seed}:{use}").random() < self.rate
+    def pick(self, use: int, run_seed: str) -> tuple[Any, float]:
+        seed = run_seed if self.seed is None else self.seed
+        fails = random.Random(f"{seed}:{use}").random() < self.rate
         return self.error if fails else self.result, 0
 
     def __repr__(self) -> str:
@@ -63,7 +64,7 @@ class _Flaky(ReadyMade):
 class OneOf(ReadyMade):
     options: Mapping[str, Any]
 
-    def pick(self, use: int) -> tuple[Any, float]:
+    def pick(self, use: int, run_seed: str) -> tuple[Any, float]:
         return next(iter(self.options.values())), 0
 
     def __repr__(self) -> str:
@@ -103,9 +104,12 @@ def flaky(
     rate: float = 0.5,
     *,
     error: BaseException | type[BaseException] | None = None,
-    seed: int = 0,
+    seed: int | None = None,
 ) -> ReadyMade:
-    """`error` on a share `rate` of the calls, and else `result`. A seed gives one fixed pattern."""
+    """`error` on a share `rate` of the calls, and else `result`.
+
+    Each trial draws a pattern from its own seed. Elsewhere, or with a `seed`, the pattern is fixed.
+    """
     if not isinstance(rate, int | float) or not 0 <= rate <= 1:
         raise MockError(f"rate must be from 0 to 1, not {rate!r}.")
     if error is None:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from agentsim.engine.changes import Change, name_of_model
 from agentsim.engine.functions import in_thread
 from agentsim.errors import StateError, UsageError
+from agentsim.experiments.tally import Tally, describe_missing
 from agentsim.log.events import USER, Event, starts_turn
 from agentsim.log.names import names_tool
 from agentsim.log.values import as_text, canonical
@@ -71,9 +72,9 @@ class Batch:
     question: object
     """Equal for batches whose rates can be compared."""
     changes: tuple[Change, ...]
-    passed: int = 0
-    counted: int = 0
-    uncounted: list[str] = field(default_factory=list)
+    tally: Tally = field(default_factory=Tally)
+    first_uncounted: str | None = None
+    """Why the first run that is not counted ended."""
     failures: list[Recording] = field(default_factory=list)
     shown: Data = field(default_factory=dict)
 
@@ -151,11 +152,11 @@ class Experiments:
 
     # From here on, in the experiment's thread. Each figure is replaced, and never changed.
 
-    def update(self) -> None:
-        """This and the next are what a search asks of its progress bar."""
+    def _count_a_fork(self) -> None:
         self._progress(forks=(self._running or {})["forks"] + 1)
 
     def set_postfix_str(self, text: str) -> None:
+        """A search asks this of its progress bar."""
         self._progress(note=f"likeliest so far is {text}")
 
     def _progress(self, **figures: object) -> None:
@@ -163,22 +164,21 @@ class Experiments:
         self._changed()
 
     def _prepare(self, check: Check, allow_real: bool) -> tuple[Any, Any]:
-        from agentsim.experiments.trials import AS_IT_IS, setup_for
+        from agentsim.experiments.plans import UNSAID, Setup, with_start
 
         success = scope_of(self._cell).success if check.kind == "code" else check
         if success is None:
             raise UsageError("This cell was given no success=. Choose what counts as one.")
         if check.kind != "code" and not check.text.strip():
             raise UsageError("Say which tool, or which words, make a run a success.")
-        is_safe = allow_real or core_of(self._cell).session.subject.is_sandboxed
-        return setup_for(
-            self._cell, AS_IT_IS, is_safe and self._cell.allow_real, 1000, 300, success
-        )
+        # The box is only a permission: it overrules no simulator that has real tools off.
+        given = True if allow_real and self._cell.allow_real else UNSAID
+        return with_start(Setup(self._cell, allow_real=given, success=success))
 
     def _runs(self, setup: Any, take: Callable[[Any, Any], None], budget: int) -> Any:
         from agentsim.experiments.running import Runs
 
-        runs: Runs[Any] = Runs(setup, take, None, None, budget)
+        runs: Runs[Any] = Runs(setup, take, self._count_a_fork, budget=budget)
         self._stop = runs.stop
         if self._is_stopped:
             runs.stop()
@@ -187,8 +187,7 @@ class Experiments:
     def _trials(
         self, check: Check, n: int, budget: int, allow_real: bool, at: int | None, place: int
     ) -> None:
-        from agentsim.experiments.endings import NOT_COUNTED
-        from agentsim.experiments.search import refuse_if_stuck
+        from agentsim.experiments.plans import DEFAULT
 
         setup, plan = self._prepare(check, allow_real)
         if at is not None:
@@ -205,24 +204,24 @@ class Experiments:
         )
 
         def take(_: int, result: Any) -> None:
-            refuse_if_stuck(result)
-            if result.ending in NOT_COUNTED:
-                batch.uncounted.append(result.reason or result.ending)
-            else:
-                batch.counted, batch.passed = batch.counted + 1, batch.passed + bool(result.success)
-                if not result.success and len(batch.failures) < _MOST_FAILURES:
-                    result.recording.metadata["reason"] = result.reason
-                    batch.failures.append(result.recording)
+            batch.tally = batch.tally.plus(result.success, result.outcome)
+            if result.success is None:
+                batch.first_uncounted = batch.first_uncounted or result.reason
+            elif not result.success and len(batch.failures) < _MOST_FAILURES:
+                result.recording.metadata["reason"] = result.reason
+                batch.failures.append(result.recording)
             self._show(batch)
-            self.update()
+            self._changed()
 
+        labels = {"variant": batch.label, "task_id": DEFAULT, **plan.labels}
+        plans = ((k, dataclasses.replace(plan, labels=labels | {"trial": k})) for k in range(n))
         runs, ending = self._runs(setup, take, budget), None
         self._show(batch)
         self._batches = [*self._batches, batch][-_MOST_BATCHES:]
         try:
-            ending = "The budget ran out." if runs.run((k, plan) for k in range(n)) else None
+            ending = None if runs.run(plans) else "The budget ran out."
         except KeyboardInterrupt:
-            ending = "Stopped. Quick runs end first, so the rate may lean their way."
+            ending = "Stopped."
         except Exception:
             self._batches = self._batches[:-1]
             raise
@@ -232,22 +231,23 @@ class Experiments:
         from agentsim.experiments.statistics import rate
 
         shown: Data = {name: getattr(batch, name) for name in ("label", "at", "wanted")}
-        shown |= {"passed": batch.passed, "counted": batch.counted}
+        shown |= {"passed": batch.tally.passed, "counted": batch.tally.counted}
         shown["failures"] = [_ending(run) for run in batch.failures]
-        if batch.counted:
-            shown["rate"], shown["low"], shown["high"] = rate([(batch.passed, batch.counted)])
-        if batch.uncounted:
-            shown["uncounted"] = f"{len(batch.uncounted)} not counted: {batch.uncounted[0]:.200}"
+        if batch.tally.counted:
+            shown["rate"], shown["low"], shown["high"] = rate([batch.tally.known])
+        if missing := describe_missing([batch.tally]):
+            shown["uncounted"] = f"{missing}: {preview(batch.first_uncounted or '', 200)}"
         batch.shown = shown | (more or {})
 
     def _against(self, batch: Batch) -> str | None:
-        from agentsim.experiments.trial_table import compared
+        from agentsim.experiments.comparison import compared
 
-        first = next((b for b in self._batches if b.question == batch.question and b.counted), None)
-        if first is None or first is batch or not batch.counted:
+        alike = (each for each in self._batches if each.question == batch.question)
+        first = next((each for each in alike if each.tally.counted), None)
+        if first is None or first is batch or not batch.tally.counted:
             return None
-        before, after = ([(each.passed, each.counted)] for each in (first, batch))
-        return compared(f"Trials {first.number}", f"Trials {batch.number}", before, after).text
+        names = f"Trials {first.number}", f"Trials {batch.number}"
+        return compared(*names, [first.tally], [batch.tally]).text
 
     def _search(self, check: Check, budget: int, allow_real: bool) -> int | None:
         from agentsim.experiments.search import Search

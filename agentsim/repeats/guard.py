@@ -1,8 +1,10 @@
 """The guard's own rule: the same call, several times in a row."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from agentsim.log.events import Event
+from agentsim.log.requests import Request
 from agentsim.log.values import canonical
 
 CONSECUTIVE = "consecutive"
@@ -20,6 +22,16 @@ def call_key(tool: str, arguments: Any, ignore: Sequence[str]) -> tuple[str, str
         value = arguments[name]
         key += f"{name!r}={repr(value) if type(value) in _SCALARS else canonical(value)},"
     return tool, key
+
+
+def required_by_schema(requests: Mapping[int, Request], call: Event) -> list[str] | None:
+    """Return the arguments that the model was told the tool requires, or None if not known."""
+    request = requests.get(call.model_step or 0)
+    for tool in request.tools if request else ():
+        if tool.name == call.tool and isinstance(tool.parameters, dict):
+            required = tool.parameters.get("required")
+            return required if isinstance(required, list) else []
+    return None
 
 
 class Streak:

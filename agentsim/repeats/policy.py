@@ -9,14 +9,21 @@ from agentsim.log.names import name_of
 from agentsim.repeats.rules import Cycle, NoProgress, Rule, SameError
 
 
+class UnlessRequired(str):
+    """The name of an argument that a policy passes over only if the tool does not require it."""
+
+
 @dataclass(frozen=True)
 class RepeatPolicy:
     """Call number `threshold` and the next ones are warned; `soft_warnings` later, the turn ends.
 
-    `ignore` names top-level arguments that do not count. `tools` maps a tool's name to its own
-    policy, or to None to exempt it. With `enforce=False` repeats are reported and none is blocked.
-    `rules` look for other loops; those of a tool's own policy are not used. With
-    `allow_progress`, a call whose result differs from the same call's last one is no repeat.
+    `ignore` names top-level arguments that do not count. Left unsaid, it is `message`, unless the
+    tool requires that.
+
+    `tools` maps a tool's name to its own policy, or to None to exempt it. With `enforce=False`
+    repeats are reported and none is blocked. `rules` look for other loops; those of a tool's own
+    policy are not used. With `allow_progress`, a call whose result differs from the same call's
+    last one is no repeat.
 
     A name in `tools` that nearly matches a tool's logs a warning, if all of the agent's tools are
     known beforehand. Fields in `ignore` do count if nothing else would be left.
@@ -24,7 +31,7 @@ class RepeatPolicy:
 
     threshold: int = 3
     soft_warnings: int = 4
-    ignore: Sequence[str] = ("message",)
+    ignore: Sequence[str] = (UnlessRequired("message"),)
     enforce: bool = True
     tools: "Mapping[Any, RepeatPolicy | None]" = field(default_factory=dict, hash=False)
     rules: Sequence[Rule] = (Cycle(), SameError(), NoProgress())
@@ -54,7 +61,13 @@ class RepeatPolicy:
         return self.threshold + self.soft_warnings
 
 
+class AbortsOnly(RepeatPolicy):
+    """A policy whose warnings are only reported, so that the model never hears of them."""
+
+
 DEFAULT_POLICY = RepeatPolicy()
+REPORTING_POLICY = AbortsOnly(soft_warnings=25 - DEFAULT_POLICY.threshold)
+"""For experiments on an agent that has no guard in production. It only ends a hopeless loop."""
 
 
 def policy_for(policy: RepeatPolicy, tool: str) -> RepeatPolicy | None:

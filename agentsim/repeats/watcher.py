@@ -9,19 +9,22 @@ from agentsim.errors import UsageError, describe
 from agentsim.log.asides import Aside
 from agentsim.log.events import USER, Event, Level, origin, starts_turn
 from agentsim.log.requests import Log, Request, asides_of, requests_of
-from agentsim.repeats.guard import CONSECUTIVE, Streak, call_key
+from agentsim.repeats.guard import CONSECUTIVE, Streak, call_key, required_by_schema
 from agentsim.repeats.history import History
-from agentsim.repeats.policy import RepeatPolicy, policy_for
+from agentsim.repeats.policy import AbortsOnly, RepeatPolicy, UnlessRequired, policy_for
 from agentsim.repeats.rules import Finding, Rule, SameError, SeenCall
 
 Placed = TypeVar("Placed", Request, Aside)
+Requires = Callable[[Event, str], bool]
+"""Says whether the tool of a `function_call` requires the argument of that name."""
 
 
 class Watcher:
     """One per run. Its policy may be replaced at any time; None turns detection off."""
 
-    def __init__(self, policy: RepeatPolicy | None) -> None:
+    def __init__(self, policy: RepeatPolicy | None, requires: Requires) -> None:
         self.follow(policy)
+        self._requires = requires
         # By the step of the enclosing tool call, then by agent and scope.
         self._histories: dict[int | None, dict[tuple[str, object], History]] = defaultdict(
             lambda: defaultdict(History)
@@ -55,18 +58,29 @@ class Watcher:
         """Whether a detection made on a `function_call` keeps that call from running."""
         if self.policy is None or not self.policy.enforce or detection.repeat_level == "notice":
             return False
+        if isinstance(self.policy, AbortsOnly):
+            return detection.repeat_level == "abort"
         policy = policy_for(self.policy, detection.tool or "")
         return policy is not None and policy.enforce
+
+    def _ignored(self, call: Event, policy: RepeatPolicy) -> list[str]:
+        given = call.arguments if isinstance(call.arguments, dict) else ()
+        return [
+            str(name)
+            for name in policy.ignore
+            if not (name in given and type(name) is UnlessRequired and self._requires(call, name))
+        ]
 
     def _on_call(self, event: Event, history: History, policy: RepeatPolicy) -> Sequence[Event]:
         tool = event.tool or ""
         own = policy_for(policy, tool)
-        key = call_key(tool, event.arguments, (own or policy).ignore)
+        ignored = self._ignored(event, own or policy)
+        key = call_key(tool, event.arguments, ignored)
         streak = history.streak
         if own is None or streak is None or streak.key != key:
             streak = history.streak = Streak(key, event.step, event.arguments)
         else:
-            streak.extend(event.arguments, own.ignore)
+            streak.extend(event.arguments, ignored)
         call = history.add_call(event, key, streak.count)
         if own is None:
             return ()
@@ -174,7 +188,11 @@ def _detection(
 
 def marked(events: Sequence[Event], policy: RepeatPolicy | None) -> Log:
     """`events` with the detections that `policy` makes, in place of any that they had."""
-    watcher, log, rows = Watcher(policy), list[Event](), []
+
+    def requires(call: Event, name: str) -> bool:
+        return name in (required_by_schema(requests_of(events), call) or ())
+
+    watcher, log, rows = Watcher(policy, requires), list[Event](), []
     for event in events:
         rows.append(len(log))
         if event.kind != "repeat_detected":

@@ -31,6 +31,7 @@ from agentsim.mocks.table import MockTable
 from agentsim.repeats.policy import RepeatPolicy
 from agentsim.simulator.cell_scopes import CellScopes
 from agentsim.simulator.commands import Aim, Back, Close, Command, Edit, Fork, Reset, Rewind
+from agentsim.simulator.decisions import Decisions
 from agentsim.simulator.heading import Goal, Heading
 from agentsim.simulator.redefined import Redefined
 from agentsim.simulator.resuming import fitted
@@ -76,6 +77,8 @@ class Core:
         self.cells = CellScopes(lambda: MockTable(catalog, listeners))
         self.session = Session(subject, self.settings, replay, _or_fresh(seed))
         self.branches: tuple[LeftRun, ...] = ()
+        self.decisions = Decisions()
+        """Those of the runs that this one was forked or rewound from."""
         self._journal: Journal | None = None
         self._unchanged_at: int | None = None
         """The log's length after a plain rewind: until it grows, a branch has all of this run."""
@@ -123,6 +126,7 @@ class Core:
         elif agent is None:  # Another of the same, whose tools have other owners.
             twin.settings.catalog.add(replace(e, owner=None) for e in settings.catalog.entries)
         twin.settings.mocks.copy_from(settings.mocks)
+        twin.decisions = self.decisions
         return twin
 
     def _subject_for(self, agent: object) -> Subject:
@@ -164,6 +168,7 @@ class Core:
                 parent.snapshot() if isinstance(parent, Session) else parent
             )
             snapshot = fitted(snapshot, self.adapter) if command.fits else snapshot
+            self.decisions = self.decisions.with_those_in(snapshot.events)
             past, later = destination.route(snapshot)
             await self.session.catch_up(past, caller, later)
         except BaseException:
@@ -293,6 +298,7 @@ class Core:
         if subject is not None:
             _follow(self.settings.catalog, subject.adapter)
         await old.close(replaced=True)
+        self.decisions = self.decisions.with_those_in(old.gate.book.events)
         if leaves_branch and len(old.gate.book.events) not in (0, self._unchanged_at):
             self.branches += (LeftRun(old.snapshot(), self.metadata),)
         self._unchanged_at = None if is_new else len(new.gate.book.events)

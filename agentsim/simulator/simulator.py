@@ -180,12 +180,17 @@ def resumed(
     journal: Path | None = None,
     user: SimulatedUser | None = None,
     seed: object = None,
+    prepare: Callable[[Core], None] = lambda core: None,
 ) -> S:
-    """A new simulator that has gone through `past`, or with none, only has the changes of `to`."""
+    """A new simulator that has gone through `past`, or with none, only has the changes of `to`.
+
+    `prepare` is called before any of the agent's code runs.
+    """
     check_policy(repeats)
     subject, loop = subject_of(agent), make_runner(runner)
     about = capture(metadata or {}) | {"agent": subject.adapter.name}
     sim = kind.__new__(kind)
-    sim._adopt(Core(subject, loop, repeats, allow_real, about, None, agent, user, seed), journal)  # noqa: SLF001
+    prepare(core := Core(subject, loop, repeats, allow_real, about, None, agent, user, seed))
+    sim._adopt(core, journal)  # noqa: SLF001
     sim._send(Fork(past or snapshot_of(Recording(())), to, fits=True), Caller())  # noqa: SLF001
     return sim

@@ -1,20 +1,28 @@
-"""A program's `input()` and what it prints. Other code's go where they did."""
+"""A program's `input()`, and what it or any run of an experiment prints.
+
+Other code's go where they did.
+"""
 
 import builtins
+import contextlib
 import sys
+import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol
 
 from wrapt import ObjectProxy
 
 from agentsim.engine.branch import locate
+from agentsim.engine.gate import Gate
+from agentsim.engine.runners import running_loop
+from agentsim.log.asides import Aside
+
+_replacing = threading.Lock()
 
 
 class Console(Protocol):
     def read(self, prompt: str) -> str: ...
-
-    def write(self, text: str) -> bool:
-        """Returns whether it is to be shown too."""
 
 
 def _console() -> Console | None:
@@ -33,16 +41,39 @@ class _Input:
 
 class _Output(ObjectProxy):  # type: ignore[type-arg]
     def write(self, text: str) -> Any:
-        console = _console()
-        if console is None or not isinstance(text, str) or console.write(text):
+        if (found := locate()) is None or not isinstance(text, str):
             return self.__wrapped__.write(text)
-        return len(text)
+        branch, gate = found[0], found[0].gate
+        is_in_experiment = gate.settings.experiment is not None
+        if not is_in_experiment and _console() is None:
+            return self.__wrapped__.write(text)
+        call = found[1] or branch.parent
+        log = partial(_log, gate, text, branch.agent, call.step if call else None)
+        if running_loop() is gate.loop:  # The run may be over before the loop's next turn.
+            log()
+        else:
+            with contextlib.suppress(RuntimeError):  # The loop has closed.
+                gate.loop.call_soon_threadsafe(log)
+        is_shown = not (is_in_experiment or gate.closed or gate.past)
+        return self.__wrapped__.write(text) if is_shown else len(text)
+
+
+def _log(gate: Gate, text: str, agent: str, inside: int | None) -> None:
+    if text and not gate.closed:
+        step = inside or gate.book.last_step + 1
+        gate.book.write_aside(Aside("print", text, agent, step, inside is not None))
+        gate.settings.listeners()
+
+
+def listen_to_output() -> None:
+    with _replacing:
+        if type(sys.stdout) is not _Output and sys.stdout is not None:
+            sys.stdout = _Output(sys.stdout)
 
 
 def listen() -> None:
     """Before each stretch of a program, as a kernel or a test may have put others in place."""
-    if type(sys.stdout) is not _Output and sys.stdout is not None:
-        sys.stdout = _Output(sys.stdout)
+    listen_to_output()
     if isinstance(builtins.input, _Input):
         return
     builtins.input = _Input(builtins.input)

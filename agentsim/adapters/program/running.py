@@ -25,7 +25,6 @@ from agentsim.engine.adapter import Stateful
 from agentsim.engine.branch import Branch, branch_of, locate
 from agentsim.engine.invocation import Invocation, position
 from agentsim.errors import StateError
-from agentsim.log.asides import Aside
 
 Outcome = tuple[Any, BaseException | None]
 
@@ -149,21 +148,6 @@ class Running(Stateful):
         self._reading = asyncio.get_running_loop().create_future()
         self._end(None, None)
         return await self._reading
-
-    def write(self, text: str) -> bool:
-        gate, found = self._branch.gate, locate()
-        if gate.closed or found is None:
-            return False
-        call = found[1] or found[0].parent
-        host_of(gate).bridge.soon(self._log, text, found[0].agent, call and call.step)
-        return gate.past is None
-
-    def _log(self, text: str, agent: str, inside: int | None) -> None:
-        gate = self._branch.gate
-        if text and not gate.closed:
-            step = inside or gate.book.last_step + 1
-            gate.book.write_aside(Aside("print", text, agent, step, inside is not None))
-            gate.settings.listeners()
 
 
 class _Job:

@@ -18,14 +18,14 @@ from agentsim.engine.functions import in_kept_thread
 from agentsim.engine.handlers import stack
 from agentsim.engine.outages import reports_outage
 from agentsim.engine.state import Asking, Call
-from agentsim.errors import MockError, ModelError, StateError
+from agentsim.errors import ModelError, StateError
 from agentsim.formats.wires.responses import Responses
 from agentsim.formats.wires.wire import Data, Sent, Wire
 from agentsim.log.chat import Chat, ToolSpec
 from agentsim.log.messages import Messages
 from agentsim.log.replies import Reply, ToolCall
 from agentsim.log.values import capture, shorten
-from agentsim.mocks.catalog import ToolEntry, UnlistedTool
+from agentsim.mocks.catalog import CannotHoldBack, ToolEntry, UnlistedTool
 
 _UNLISTED = "the program answers it itself. To hold it, list it: adapt(function, tools=[...])"
 
@@ -180,7 +180,7 @@ class Exchange:
             return
         for call in reply.calls:
             if call.name not in self._host.held:
-                refusal = MockError(
+                refusal = CannotHoldBack(
                     f"allow_real=False cannot hold back {call.name!r}, so the program was not "
                     f"given the reply that asks for it: {_UNLISTED}."
                 )

@@ -1,0 +1,298 @@
+"""What an agent, a mock or a function is made of, as digests that are the same in every process.
+
+Each part has a name that a person can follow, such as `agent.instructions`. The user's own code is
+followed to the globals, files and environment variables that it names. A library's code is known
+by its name, and its objects by their attributes.
+"""
+
+import contextlib
+import dataclasses
+import datetime
+import decimal
+import enum
+import functools
+import hashlib
+import inspect
+import json
+import os
+import re
+import sys
+import sysconfig
+import types
+from collections import Counter, deque
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePath
+from typing import Any
+
+from agentsim.adapters.frameworks import given_to_adapt
+from agentsim.adapters.program.tools import unswapped
+from agentsim.log.requests import is_secret
+from agentsim.recording import Readable
+
+Parts = dict[str, str]
+Inner = Iterator[tuple[str, Any]]
+
+_VALUES = (
+    *(str, bytes, int, float, complex, type(None), type(...), enum.Enum, PurePath, range),
+    *(datetime.date, datetime.timedelta, decimal.Decimal, re.Pattern),
+)
+_COLLECTIONS = (dict, list, tuple, set, frozenset, deque, types.MappingProxyType)
+# Their objects hold connections and counters, and decide nothing of what the agent does.
+_PLUMBING = sys.stdlib_module_names - {"types", "collections", "argparse", "string"} | {
+    *("httpx", "httpx2", "httpcore", "aiohttp", "anyio", "requests", "urllib3", "opentelemetry"),
+    *("pydantic_core", "IPython", "ipykernel", "ipywidgets", "_pytest", "tqdm"),
+}
+_MOST_NAMED_ITEMS = 100  # A longer collection is one part.
+_MOST_VISITS = 3  # A function may be reached by several names, but also from itself.
+_DEEPEST_IN_A_LIBRARY = 12
+_LARGEST_FILE_READ = 20_000_000
+
+
+def fingerprint(roots: Mapping[str, Any]) -> Parts:
+    """Return a digest for each part of each of `roots`."""
+    return _Walk(roots).parts
+
+
+def digest(data: Any) -> str:
+    text = data if isinstance(data, bytes) else ascii(data).encode()
+    return hashlib.sha256(text).hexdigest()[:10]
+
+
+class _Walk:
+    """Breadth first, so that an object is named by the shortest way to it."""
+
+    def __init__(self, roots: Mapping[str, Any]) -> None:
+        self.parts: Parts = {}
+        self._visits = Counter[int]()
+        self._alive: list[object] = []  # An id is an object's own only while that object lives.
+        left = deque((name, thing, 0) for name, thing in roots.items())
+        while left:
+            name, thing, depth = left.popleft()
+            if name in self.parts or (isinstance(thing, str) and is_secret(_last_word(name))):
+                continue
+            self.parts[name] = digest(self._summary(name, thing))
+            self._visits[id(thing)] += 1
+            self._alive.append(thing)
+            most = _MOST_VISITS if inspect.isroutine(thing) else 1
+            depth = 0 if _is_own(thing) else depth + 1
+            if self._visits[id(thing)] <= most and depth <= _DEEPEST_IN_A_LIBRARY:
+                left.extend((inner, value, depth) for inner, value in _inside(name, thing))
+
+    def _summary(self, name: str, thing: Any) -> Any:
+        """Return what stands for `thing` itself, apart from what is inside it."""
+        if isinstance(thing, _VALUES):
+            self._add_what_it_names(thing)
+            return repr(thing)
+        if isinstance(thing, types.FunctionType) and _is_own(thing):
+            code = unswapped(thing).__code__
+            for constant in _constants_of(code):
+                self._add_what_it_names(constant)
+            return _code_of(code), str(thing.__doc__), _annotations_of(thing)
+        if isinstance(thing, _COLLECTIONS):
+            return _summary_of_collection(thing)
+        if isinstance(thing, type | types.ModuleType) or inspect.isroutine(thing):
+            return getattr(thing, "__name__", None)
+        if _package_of(thing) in ("numpy", "pandas") and not isinstance(thing, Readable):
+            return thing.to_csv() if hasattr(thing, "to_csv") else getattr(thing, "tolist", str)()
+        return type(thing).__name__
+
+    def _add_what_it_names(self, value: object) -> None:
+        if not isinstance(value, str | PurePath) or not 0 < len(text := str(value)) < 260:
+            return
+        if text.isupper() and text.isidentifier() and not is_secret(text):
+            self.parts[f"the environment variable {text}"] = digest(os.environ.get(text))
+        with contextlib.suppress(OSError, ValueError):
+            if (path := Path(text)).suffix and path.is_file():
+                status = path.stat()
+                is_small = status.st_size <= _LARGEST_FILE_READ
+                content = path.read_bytes() if is_small else (status.st_size, status.st_mtime)
+                self.parts[f"the file {text}"] = digest(content)
+
+
+def _summary_of_collection(items: Any) -> Any:
+    if (text := _as_json(items)) is not None:
+        return text
+    if isinstance(items, set | frozenset):
+        return sorted(digest(fingerprint({"": item})) for item in list(items))
+    named = list(_items_of("", items))
+    return fingerprint(dict(named)) if len(named) > _MOST_NAMED_ITEMS else [n for n, _ in named]
+
+
+def _as_json(items: Any) -> str | None:
+    """Return a long collection of plain data as text, which is quicker than a walk."""
+    if len(items) <= _MOST_NAMED_ITEMS:
+        return None
+    try:
+        return json.dumps(items)
+    except (TypeError, ValueError, RuntimeError):
+        return None
+
+
+def _items_of(name: str, items: Any) -> Inner:
+    pairs = list(items.items()) if isinstance(items, Mapping) else list(enumerate(list(items)))
+    for index, (key, value) in enumerate(pairs):
+        yield f"{name}[{key!r}]" if isinstance(key, _VALUES) else f"{name}[{index}]", value
+
+
+def _inside(name: str, thing: Any) -> Inner:
+    if isinstance(thing, (*_VALUES, set, frozenset, types.ModuleType, Readable)):
+        return
+    if isinstance(thing, _COLLECTIONS):
+        if len(thing) <= _MOST_NAMED_ITEMS:
+            yield from _items_of(name, thing)
+    elif isinstance(thing, types.FunctionType):
+        yield from _inside_function(name, thing)
+    elif isinstance(thing, type):
+        yield from _inside_class(thing)
+    elif isinstance(thing, types.MethodType):
+        yield from ((f"{name}.__func__", thing.__func__), (f"{name}.__self__", thing.__self__))
+    elif isinstance(thing, functools.partial):
+        yield from ((f"{name}.{p}", getattr(thing, p)) for p in ("func", "args", "keywords"))
+    elif isinstance(thing, property):
+        yield f"{name}.fget", thing.fget
+    elif (given := given_to_adapt(thing) if _package_of(thing) == "agentsim" else None) is not None:
+        yield from ((f"{name}.given", given[0]), (f"{name}.options", given[1]))
+    else:
+        yield from _inside_object(name, thing)
+
+
+def _inside_function(name: str, function: types.FunctionType) -> Inner:
+    original = unswapped(function)
+    for variable, cell in zip(
+        original.__code__.co_freevars, original.__closure__ or (), strict=True
+    ):
+        with contextlib.suppress(ValueError):  # The cell is empty.
+            yield f"{name}.{variable}", cell.cell_contents
+    if (wrapped := vars(function).get("__wrapped__")) is not None:
+        yield f"{name}.__wrapped__", wrapped
+    if not _is_own(function):
+        return
+    yield f"{name}.defaults", [*(function.__defaults__ or ()), function.__kwdefaults__]
+    names = _names_in(original.__code__)
+    # A module may be imported inside the function, and so be none of its globals.
+    scopes = [function.__globals__, *(vars(m) for m in map(sys.modules.get, names) if _is_own(m))]
+    for scope in scopes:
+        for used in filter(scope.__contains__, names):
+            value = scope[used]
+            yield _global_name(scope.get("__name__"), used), value
+            is_module = isinstance(value, types.ModuleType) and _is_own(value)
+            if is_module and all(vars(value) is not known for known in scopes):
+                scopes.append(vars(value))
+    for kind in _classes_in(function.__annotations__):
+        yield _global_name(kind.__module__, kind.__qualname__), kind
+
+
+def _inside_class(kind: type) -> Inner:
+    for base in filter(_is_own, kind.__mro__):
+        name = _global_name(base.__module__, base.__qualname__)
+        yield f"{name}.fields", _annotations_of(base)
+        yield f"{name}.__doc__", None if dataclasses.is_dataclass(base) else base.__doc__
+        for attribute, value in list(vars(base).items()):
+            value = value.__func__ if isinstance(value, staticmethod | classmethod) else value
+            is_special = attribute.startswith(("__", "_abc"))
+            if not is_special or (inspect.isfunction(value) and _is_own(value)):
+                yield f"{name}.{attribute}", value
+
+
+def _inside_object(name: str, thing: Any) -> Inner:
+    attributes = _attributes_of(thing)
+    if "__wrapped__" in attributes:
+        yield f"{name}.__wrapped__", attributes["__wrapped__"]
+    if is_own := _is_own(thing):
+        yield _global_name(type(thing).__module__, type(thing).__qualname__), type(thing)
+    if isinstance(thing, BaseException):
+        yield f"{name}.args", thing.args
+    elif _package_of(thing) in _PLUMBING and not is_own:
+        return
+    elif "_base_url" in attributes and _package_of(thing) != "agentsim":  # an SDK's client
+        yield f"{name}.server", str(attributes["_base_url"])
+    else:
+        for attribute, value in attributes.items():
+            # A library's private attribute that is None is most often a cache, not yet filled.
+            if is_own or value is not None or not attribute.startswith("_"):
+                yield f"{name}.{attribute}", value
+
+
+def _attributes_of(thing: Any) -> dict[str, Any]:
+    """Read as they are stored, so that no property runs."""
+    found: dict[str, Any] = {}
+    with contextlib.suppress(AttributeError, TypeError):
+        found |= object.__getattribute__(thing, "__dict__")
+    for base in type(thing).__mro__:
+        for name, slot in vars(base).items():
+            if isinstance(slot, types.MemberDescriptorType) and not name.startswith("__"):
+                with contextlib.suppress(AttributeError):
+                    found[name] = slot.__get__(thing)
+    return found
+
+
+# Code
+
+
+def _code_of(code: types.CodeType) -> Any:
+    """Return what it does, whatever its file and its lines are."""
+
+    def plain(constant: Any) -> Any:
+        if isinstance(constant, types.CodeType):
+            return _code_of(constant)
+        return sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant
+
+    constants = list(map(plain, code.co_consts))
+    return code.co_name, code.co_code, code.co_names, code.co_varnames, constants
+
+
+def _constants_of(code: types.CodeType) -> Iterator[Any]:
+    for constant in code.co_consts:
+        yield constant
+        if isinstance(constant, types.CodeType):
+            yield from _constants_of(constant)
+
+
+def _names_in(code: types.CodeType) -> list[str]:
+    inner = (c for c in _constants_of(code) if isinstance(c, types.CodeType))
+    return list(dict.fromkeys(name for each in (code, *inner) for name in each.co_names))
+
+
+def _annotations_of(thing: Any) -> str:
+    return re.sub(r"0x[0-9a-fA-F]+", "", str(inspect.get_annotations(thing)))
+
+
+def _classes_in(annotations: Mapping[str, Any]) -> list[type]:
+    return [kind for kind in annotations.values() if isinstance(kind, type) and _is_own(kind)]
+
+
+# Names and owners
+
+
+def _global_name(module: object, name: str) -> str:
+    return name if module == "__main__" else f"{module}.{name}"
+
+
+def _last_word(name: str) -> str:
+    return re.split(r"[.\[]", name)[-1].strip("']")
+
+
+def _module_of(thing: Any) -> str:
+    if isinstance(thing, types.ModuleType):
+        return thing.__name__
+    if isinstance(thing, types.FunctionType):  # A decorator may have copied `__module__`.
+        return str(thing.__globals__.get("__name__"))
+    return str((thing if isinstance(thing, type) else type(thing)).__module__)
+
+
+def _package_of(thing: Any) -> str:
+    return _module_of(thing).partition(".")[0]
+
+
+def _is_own(thing: Any) -> bool:
+    """Return whether it is the user's own code, or an object of a class of theirs."""
+    if _package_of(thing) == "agentsim" or _package_of(thing) in sys.stdlib_module_names:
+        return False
+    file = getattr(sys.modules.get(_module_of(thing)), "__file__", None)
+    return _package_of(thing) == "__main__" or not _is_installed(str(file))
+
+
+@functools.cache
+def _is_installed(file: str) -> bool:
+    folders = {"site-packages", "dist-packages"}
+    return bool(folders & set(Path(file).parts)) or file.startswith(sysconfig.get_path("stdlib"))

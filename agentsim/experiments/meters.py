@@ -1,0 +1,77 @@
+"""The count of an experiment's model calls, which all of its runs share."""
+
+import contextlib
+import math
+import sqlite3
+import threading
+from pathlib import Path
+
+
+class Meter:
+    """For runs in this process."""
+
+    def __init__(self, limit: float = math.inf) -> None:
+        self._limit, self._spent, self._lock = limit, 0, threading.Lock()
+
+    @property
+    def spent(self) -> int:
+        return self._spent
+
+    @property
+    def is_within_reach(self) -> bool:
+        return True
+
+    def spend(self) -> bool:
+        """Count one call, or return False if none is left."""
+        with self._lock:
+            is_allowed = self._spent < self._limit
+            self._spent += is_allowed
+        return is_allowed
+
+    def add(self, calls: int) -> None:
+        """Count calls that have been made already."""
+        with self._lock:
+            self._spent += calls
+
+    def stop(self) -> None:
+        self._limit = 0
+
+
+class FileMeter(Meter):
+    """For runs in other processes. A worker on another machine cannot reach it."""
+
+    def __init__(self, path: Path, limit: float) -> None:
+        self._path = path
+        path.touch()
+        self._execute("CREATE TABLE meter AS SELECT 0 AS spent, ? AS most", limit)
+
+    @property
+    def spent(self) -> int:
+        return self._execute("SELECT spent FROM meter")
+
+    @property
+    def is_within_reach(self) -> bool:
+        return self._path.exists()
+
+    def spend(self) -> bool:
+        try:
+            return bool(self._execute("UPDATE meter SET spent = spent + 1 WHERE spent < most"))
+        except sqlite3.OperationalError:
+            if self.is_within_reach:
+                raise
+            return False  # The experiment is over, and has removed the file.
+
+    def add(self, calls: int) -> None:
+        self._execute("UPDATE meter SET spent = spent + ?", calls)
+
+    def stop(self) -> None:
+        self._execute("UPDATE meter SET most = 0")
+
+    def _execute(self, statement: str, *values: float) -> int:
+        """Return the number that it selects, or else how many rows it has changed."""
+        address = f"{self._path.as_uri()}?mode=rw"
+        connection = sqlite3.connect(address, timeout=60, isolation_level=None, uri=True)
+        with contextlib.closing(connection):
+            connection.execute("PRAGMA synchronous = OFF")
+            cursor = connection.execute(statement, values)
+            return int(row[0]) if (row := cursor.fetchone()) else cursor.rowcount

@@ -1,0 +1,138 @@
+"""What the runs of an experiment are to be, from the arguments that the user gave."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from agentsim.engine.calls import PendingCall
+from agentsim.engine.past import Snapshot
+from agentsim.engine.users import SimulatedUser
+from agentsim.errors import UsageError
+from agentsim.experiments.judging import Success
+from agentsim.log.names import suggest
+from agentsim.mocks.table import keyed
+from agentsim.recording import Readable, Recording
+from agentsim.repeats.policy import DEFAULT_POLICY, RepeatPolicy, check_policy
+from agentsim.simulator.controls import Controls, cell_mocks_of, core_of
+from agentsim.simulator.decisions import Decisions
+
+Approve = bool | Callable[[PendingCall], bool] | None
+Place = tuple[str, Any]
+"""A variant and a task."""
+
+DEFAULT = "default"
+UNSAID: Any = ...
+LABELS = ("variant", "task_id", "trial")
+_CHANGES = ("instructions", "model", "agent", "arguments", "message", "mocks")
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What the runs of one experiment share. With `past`, each is a fork of that."""
+
+    agent: object
+    repeats: RepeatPolicy | None = UNSAID
+    allow_real: bool = UNSAID
+    approve: Approve = None
+    max_steps: int | None = 1000
+    timeout: float | None = 300
+    success: Success | None = None
+    past: Snapshot | None = None
+    decisions: Decisions = field(default_factory=Decisions)
+    is_sweep: bool = False
+    makes_agent: bool = False
+
+    def __post_init__(self) -> None:
+        if self.repeats is not UNSAID:
+            check_policy(self.repeats)
+        if self.allow_real is None:
+            object.__setattr__(self, "allow_real", UNSAID)
+        if not (isinstance(self.approve, bool | None) or callable(self.approve)):
+            raise UsageError(
+                f"approve is True, False or a function of the call, not {self.approve!r:.60}."
+            )
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What one run has of its own. `changes` are those of `fork`."""
+
+    messages: Sequence[str] = ()
+    user: SimulatedUser | None = None
+    mocks: Mapping[Any, Any] = field(default_factory=dict)
+    changes: Mapping[str, Any] = field(default_factory=dict)
+    seed: str | None = None
+    labels: Mapping[str, Any] = field(default_factory=dict)
+    """For the run's metadata."""
+    earlier: Recording | None = None
+    """An attempt at this same run that was cut off. Its model's replies are used again."""
+
+
+def labels_of(run: Readable) -> dict[str, Any]:
+    return {name: run.metadata[name] for name in LABELS if name in run.metadata}
+
+
+def with_start(setup: Setup, other_agent: object = None) -> tuple[Setup, Plan]:
+    """If the setup's agent is a simulator, make each run a fork of it.
+
+    Its settings, mocks and user then hold, unless others were given.
+    """
+    if not isinstance(start := setup.agent, Controls):
+        if isinstance(start, Readable):
+            raise UsageError(
+                "For trials from a recording, give Simulator.resume(recording, agent)."
+            )
+        return setup, Plan()
+    core, cell = core_of(start), cell_mocks_of(start)
+    if (agent := core.agent if other_agent is None else other_agent) is None:
+        raise UsageError("A replay with no agent cannot be tried. Use Simulator.resume.")
+
+    async def look() -> Snapshot:
+        await core.heading.arrival()
+        return core.session.snapshot()
+
+    past = core.runner.block(look())
+    changes: dict[str, Any] = {"decisions": core.decisions.with_those_in(past.events)}
+    if setup.repeats is UNSAID and start.repeats is not DEFAULT_POLICY:
+        changes["repeats"] = start.repeats
+    if setup.allow_real is UNSAID and not start.allow_real:
+        changes["allow_real"] = False
+    mocks = {**core.settings.mocks.on, **(cell.on if cell else {})}
+    own = Plan(user=core.settings.user, mocks=mocks, labels=labels_of(start))
+    return dataclasses.replace(setup, agent=agent, past=past, **changes), own
+
+
+def plans_for(user: Any, variants: Any, own: Plan, mocks: Any) -> dict[Place, Plan]:
+    tasks = user if isinstance(user, Mapping) else {own.labels.get("task_id", DEFAULT): user}
+    variants = {DEFAULT: {}} if variants is None else variants
+    if not tasks or not all(type(task) in (str, int) for task in tasks):
+        raise UsageError("A dict of tasks has at least one, each named by text or a number.")
+    if not isinstance(variants, Mapping) or not variants:
+        raise UsageError(
+            'variants is a dict such as {"today": {}, "fixed": {"instructions": ...}}.'
+        )
+    plans = {}
+    for name, changes in variants.items():
+        if not isinstance(changes, Mapping):
+            raise UsageError(f"The variant {name!r} must be a dict of changes.")
+        for unknown in changes.keys() - set(_CHANGES):
+            hint = suggest(str(unknown), _CHANGES, "changes")
+            raise UsageError(f"The variant {name!r} cannot change {unknown!r}. {hint}")
+        used = {**own.mocks, **mocks, **keyed(changes.get("mocks") or {})}
+        forked = {key: value for key, value in changes.items() if key != "mocks"}
+        for task, given in tasks.items():
+            messages, player = _speaker(given)
+            labels = {"variant": str(name), "task_id": task}
+            player = player if given else own.user
+            plans[str(name), task] = Plan(messages, player, used, forked, labels=labels)
+    return plans
+
+
+def _speaker(given: Any) -> tuple[Sequence[str], SimulatedUser | None]:
+    if given is None or isinstance(given, SimulatedUser):
+        return (), given
+    messages = [given] if isinstance(given, str) else given
+    if not isinstance(messages, Sequence) or {type(text) for text in messages} != {str}:
+        raise UsageError("user is a message, a list of them, a SimulatedUser, or a dict of those.")
+    return tuple(messages), None
