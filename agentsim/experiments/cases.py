@@ -235,9 +235,9 @@ class Case:
     def _refuse_unasked_real(self, ending: Ending) -> None:
         if ending.needs_real and self.refuses_real_tools:
             raise BadExperiment(
-                "A real tool would run again and again, so the experiment was stopped before it "
-                f"did. {ending.reason} Mock the tool, or give a Sandbox, which makes a new world "
-                "for each run, or say allow_real=True."
+                f"{ending.reason} So that no real tool runs again and again, the experiment was "
+                "stopped. Mock the tool, or give a Sandbox, which makes a new world for each run, "
+                "or say allow_real=True."
             )
 
 

@@ -101,10 +101,12 @@ def _not_the_agents_doing(sim: Simulator) -> Ending | None:
 
 def _held_call(gate: Gate) -> Ending | None:
     for call in gate.open_calls("pending"):
-        if isinstance(why := respond(gate, call, Caller()), str):
-            if call.tool is None:
-                needs_real = not gate.settings.allow_real and bool(gate.settings.catalog.gap())
-            else:
-                needs_real = not call.needs_approval and call.target.run is not None
-            return Ending("unanswered", held(call, why), needs_real)
+        if not isinstance(why := respond(gate, call, Caller()), str):
+            continue
+        if call.tool is None and not gate.settings.allow_real and gate.settings.catalog.gap():
+            return Ending("unanswered", f"{why}.", needs_real=True)
+        if call.tool is not None and not call.needs_approval:
+            reason = f"The tool {call.tool!r} (step {call.step}) has no mock."
+            return Ending("unanswered", reason, needs_real=call.target.run is not None)
+        return Ending("unanswered", held(call, why))
     return None

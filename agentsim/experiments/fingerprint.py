@@ -1,8 +1,8 @@
 """What an agent, a mock or a function is made of, as digests that are the same in every process.
 
 Each part has a name that a person can follow, such as `agent.instructions`. The user's own code is
-followed to the globals, files and environment variables that it names. A library's code is known
-by its name, and its objects by their attributes.
+followed to the globals, files and environment variables that it names. A library's objects are
+known by their attributes, and its code by the modules that the user's code uses directly.
 """
 
 import contextlib
@@ -36,96 +36,112 @@ _VALUES = (
     *(str, bytes, int, float, complex, type(None), type(...), enum.Enum, PurePath, range),
     *(datetime.date, datetime.timedelta, decimal.Decimal, re.Pattern),
 )
-_COLLECTIONS = (dict, list, tuple, set, frozenset, deque, types.MappingProxyType)
+_COLLECTIONS = (dict, list, tuple, deque, types.MappingProxyType)
 # Their objects hold connections and counters, and decide nothing of what the agent does.
 _PLUMBING = sys.stdlib_module_names - {"types", "collections", "argparse", "string"} | {
     *("httpx", "httpx2", "httpcore", "aiohttp", "anyio", "requests", "urllib3", "opentelemetry"),
     *("pydantic_core", "IPython", "ipykernel", "ipywidgets", "_pytest", "tqdm"),
 }
-_MOST_NAMED_ITEMS = 100  # A longer collection is one part.
+_UUID = re.compile("[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
+# A collection past either size is one part.
+_MOST_NAMED_ITEMS, _MOST_NAMED_TEXT = 100, 2000
 _MOST_VISITS = 3  # A function may be reached by several names, but also from itself.
 _DEEPEST_IN_A_LIBRARY = 12
+_LONGEST_NAME = 1000
 _LARGEST_FILE_READ = 20_000_000
 
 
 def fingerprint(roots: Mapping[str, Any]) -> Parts:
     """Return a digest for each part of each of `roots`."""
-    return _Walk(roots).parts
+    return _Walk().parts_of(roots)
 
 
-def digest(data: Any) -> str:
+def _digest(data: Any) -> str:
     text = data if isinstance(data, bytes) else ascii(data).encode()
     return hashlib.sha256(text).hexdigest()[:10]
 
 
 class _Walk:
-    """Breadth first, so that an object is named by the shortest way to it."""
-
-    def __init__(self, roots: Mapping[str, Any]) -> None:
-        self.parts: Parts = {}
+    def __init__(self) -> None:
         self._visits = Counter[int]()
         self._alive: list[object] = []  # An id is an object's own only while that object lives.
+
+    def parts_of(self, roots: Mapping[str, Any]) -> Parts:
+        """Breadth first, so that an object is named by the shortest way to it."""
+        parts: Parts = {}
         left = deque((name, thing, 0) for name, thing in roots.items())
         while left:
             name, thing, depth = left.popleft()
-            if name in self.parts or (isinstance(thing, str) and is_secret(_last_word(name))):
+            if name in parts or (isinstance(thing, str) and is_secret(_last_word(name))):
                 continue
-            self.parts[name] = digest(self._summary(name, thing))
             self._visits[id(thing)] += 1
             self._alive.append(thing)
-            most = _MOST_VISITS if inspect.isroutine(thing) else 1
+            is_new = self._visits[id(thing)] <= (_MOST_VISITS if inspect.isroutine(thing) else 1)
+            if (whole := self._as_one_part(thing, is_new)) is not None:
+                parts[name] = _digest(whole)
+                continue
+            parts[name] = _digest(_summary(thing))
             depth = 0 if _is_own(thing) else depth + 1
-            if self._visits[id(thing)] <= most and depth <= _DEEPEST_IN_A_LIBRARY:
+            parts |= _what_it_reads(thing, is_used_directly=depth == 1)
+            if is_new and depth <= _DEEPEST_IN_A_LIBRARY and len(name) < _LONGEST_NAME:
                 left.extend((inner, value, depth) for inner, value in _inside(name, thing))
+        return parts
 
-    def _summary(self, name: str, thing: Any) -> Any:
-        """Return what stands for `thing` itself, apart from what is inside it."""
-        if isinstance(thing, _VALUES):
-            self._add_what_it_names(thing)
-            return repr(thing)
-        if isinstance(thing, types.FunctionType) and _is_own(thing):
-            code = unswapped(thing).__code__
-            for constant in _constants_of(code):
-                self._add_what_it_names(constant)
-            return _code_of(code), str(thing.__doc__), _annotations_of(thing)
-        if isinstance(thing, _COLLECTIONS):
-            return _summary_of_collection(thing)
-        if isinstance(thing, type | types.ModuleType) or inspect.isroutine(thing):
-            return getattr(thing, "__name__", None)
-        if _package_of(thing) in ("numpy", "pandas") and not isinstance(thing, Readable):
-            return thing.to_csv() if hasattr(thing, "to_csv") else getattr(thing, "tolist", str)()
-        return type(thing).__name__
+    def _as_one_part(self, thing: Any, is_new: bool) -> Any:
+        """Return what stands for all of a set or a large collection, and None for any other."""
+        if isinstance(thing, set | frozenset):
+            return sorted(
+                repr(i) if isinstance(i, _VALUES) else repr(_summary(i)) for i in list(thing)
+            )
+        if not isinstance(thing, _COLLECTIONS):
+            return None
+        with contextlib.suppress(TypeError, ValueError, RuntimeError):  # It is not plain data.
+            if len(text := json.dumps(thing)) > _MOST_NAMED_TEXT:
+                return text
+        if len(thing) <= _MOST_NAMED_ITEMS:
+            return None
+        return self.parts_of(dict(_items_of("", thing))) if is_new else len(thing)
 
-    def _add_what_it_names(self, value: object) -> None:
-        if not isinstance(value, str | PurePath) or not 0 < len(text := str(value)) < 260:
-            return
+
+def _summary(thing: Any) -> Any:
+    """Return what stands for `thing` itself, apart from what is inside it."""
+    if isinstance(thing, _VALUES):
+        return repr(thing)
+    if isinstance(thing, types.FunctionType) and _is_own(thing):
+        return _code_of(unswapped(thing).__code__), str(thing.__doc__), _annotations_of(thing)
+    if isinstance(thing, _COLLECTIONS):
+        return [name for name, _ in _items_of("", thing)]
+    if isinstance(thing, type | types.ModuleType) or inspect.isroutine(thing):
+        return getattr(thing, "__name__", None)
+    if _package_of(thing) in ("numpy", "pandas"):
+        return thing.to_csv() if hasattr(thing, "to_csv") else getattr(thing, "tolist", str)()
+    return type(thing).__name__
+
+
+def _what_it_reads(thing: Any, is_used_directly: bool) -> Parts:
+    """Return the files and environment variables that a value or a function names."""
+    parts, values = {}, [thing]
+    if isinstance(thing, types.FunctionType) and _is_own(thing):
+        values = list(_constants_of(unswapped(thing).__code__))
+    elif is_used_directly and _package_of(thing) not in ("agentsim", *sys.stdlib_module_names):
+        # The user's own package may be installed like any library.
+        file = getattr(sys.modules.get(_module_of(thing)), "__file__", None)
+        parts[f"the module {_module_of(thing)}"] = file and _digest_of_file(file)
+    for text in (str(value) for value in values if isinstance(value, str | PurePath)):
         if text.isupper() and text.isidentifier() and not is_secret(text):
-            self.parts[f"the environment variable {text}"] = digest(os.environ.get(text))
-        with contextlib.suppress(OSError, ValueError):
-            if (path := Path(text)).suffix and path.is_file():
-                status = path.stat()
-                is_small = status.st_size <= _LARGEST_FILE_READ
-                content = path.read_bytes() if is_small else (status.st_size, status.st_mtime)
-                self.parts[f"the file {text}"] = digest(content)
+            parts[f"the environment variable {text}"] = _digest(os.environ.get(text))
+        if re.fullmatch(r".{1,250}\.\w+", text):
+            parts[f"the file {text}"] = _digest_of_file(text)
+    return {name: digest for name, digest in parts.items() if digest}
 
 
-def _summary_of_collection(items: Any) -> Any:
-    if (text := _as_json(items)) is not None:
-        return text
-    if isinstance(items, set | frozenset):
-        return sorted(digest(fingerprint({"": item})) for item in list(items))
-    named = list(_items_of("", items))
-    return fingerprint(dict(named)) if len(named) > _MOST_NAMED_ITEMS else [n for n, _ in named]
-
-
-def _as_json(items: Any) -> str | None:
-    """Return a long collection of plain data as text, which is quicker than a walk."""
-    if len(items) <= _MOST_NAMED_ITEMS:
-        return None
-    try:
-        return json.dumps(items)
-    except (TypeError, ValueError, RuntimeError):
-        return None
+def _digest_of_file(name: str) -> str | None:
+    with contextlib.suppress(OSError, ValueError):
+        if (path := Path(name)).is_file():
+            status = path.stat()
+            is_small = status.st_size <= _LARGEST_FILE_READ
+            return _digest(path.read_bytes() if is_small else (status.st_size, status.st_mtime))
+    return None
 
 
 def _items_of(name: str, items: Any) -> Inner:
@@ -135,11 +151,10 @@ def _items_of(name: str, items: Any) -> Inner:
 
 
 def _inside(name: str, thing: Any) -> Inner:
-    if isinstance(thing, (*_VALUES, set, frozenset, types.ModuleType, Readable)):
+    if isinstance(thing, (*_VALUES, types.ModuleType, Readable)):
         return
     if isinstance(thing, _COLLECTIONS):
-        if len(thing) <= _MOST_NAMED_ITEMS:
-            yield from _items_of(name, thing)
+        yield from _items_of(name, thing)
     elif isinstance(thing, types.FunctionType):
         yield from _inside_function(name, thing)
     elif isinstance(thing, type):
@@ -208,9 +223,15 @@ def _inside_object(name: str, thing: Any) -> Inner:
         yield f"{name}.server", str(attributes["_base_url"])
     else:
         for attribute, value in attributes.items():
-            # A library's private attribute that is None is most often a cache, not yet filled.
-            if is_own or value is not None or not attribute.startswith("_"):
+            if is_own or not _is_incidental(attribute, value):
                 yield f"{name}.{attribute}", value
+
+
+def _is_incidental(attribute: str, value: Any) -> bool:
+    """Return whether a library's attribute is a cache that is not yet filled, or a random id."""
+    if value is None:
+        return attribute.startswith("_")
+    return isinstance(value, str) and _UUID.search(value) is not None and attribute.endswith("id")
 
 
 def _attributes_of(thing: Any) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import importlib
 
 import pytest
 
-from agentsim import Simulator, StateError, call
+from agentsim import Simulator, StateError, UsageError, call, trials
 from agentsim.simulator.commands import Back
 from tests.adapters.kit import KITS, Script
 from tests.adapters.shop import FIND, errors, outputs, replayed, results
@@ -149,3 +149,26 @@ def test_a_tool_whose_own_code_asks(make, tmp_path):
         with sim.fork() as fork, replayed(sim, agent, tmp_path) as replay:
             assert [run.result for run in (sim, fork, replay)] == ["Paid."] * 3
     assert ran == ["paid"]
+
+
+def test_trials_take_their_approvals_from_approve_or_from_their_parent(guarded, shop):
+    def tried(start, *message, **options):
+        shop.ran.clear()
+        table = trials(start, *message, n=2, allow_real=True, progress=False, **options)
+        return set(table.outcome), len(shop.ran)
+
+    agent = guarded(Script(FIND, "Done."))
+    assert tried(agent, "Go.") == ({"unanswered"}, 0)
+    assert tried(agent, "Go.", approve=True) == ({"passed"}, 2)
+    assert tried(agent, "Go.", approve=False) == ({"passed"}, 0)
+    assert tried(agent, "Go.", approve=lambda call: call.arguments == FIND.arguments)[1] == 2
+    with pytest.raises(UsageError, match="approve= must return True or False"):
+        tried(agent, "Go.", approve=lambda call: "yes")
+    for decide, ran in ((Simulator.approve, 2), (Simulator.reject, 0)):
+        with Simulator(agent) as sim:
+            sim.run("Go.")
+            decide(sim)
+            sim.run()
+            with sim.fork(at=1) as fork, fork.fork() as further:
+                assert tried(further) == ({"passed"}, ran)
+            assert tried(sim.rewind(at=1)) == ({"passed"}, ran)

@@ -210,8 +210,8 @@ def test_what_cannot_be_searched_gets_a_clear_error():
             find_cause(sim, lambda run: 1 / 0, **QUIET)
         with pytest.raises(UsageError, match="Give agent="):
             find_cause(Recording(sim.events), is_clean, **QUIET)
-        with pytest.raises(UsageError, match="Real tools run in every fork"):
-            find_cause(sim, is_clean)
+        with pytest.raises(UsageError, match=r"'work'.* has no mock.*allow_real=True"):
+            find_cause(sim, lambda run: False, progress=False)
 
 
 def played(*replies, **metadata):

@@ -96,7 +96,7 @@ def test_each_ending_has_its_outcome_and_an_outage_is_not_counted(caplog):
 
     tasks = {name: name for name in ("fine", "outage", "crash", "loop", "wander")}
     tasks["chatty"] = SimulatedUser(lambda chat: "More.", "Chat.", max_turns=2)
-    results = trials(Agent(model, tools=[counted()[0]]), tasks, n=1, max_steps=30)
+    results = trials(Agent(model, tools=[counted()[0]]), tasks, n=1, max_steps=30, allow_real=True)
     assert list(results.outcome) == [
         "passed",
         "outage",
@@ -118,9 +118,11 @@ def test_the_budget_is_never_overspent(budget, caplog):
         asked.append(1)
         return "done" if chat.random.random() < 0.5 else call("lookup", n=chat.position)
 
-    results = trials(Agent(model, tools=[counted()[0]]), "go", n=100, budget=budget)
-    assert budget - 8 <= len(asked) <= budget
-    assert set(results.outcome) <= {"passed"}
+    results = trials(
+        Agent(model, tools=[counted()[0]]), "go", n=100, budget=budget, allow_real=True
+    )
+    assert len(asked) == budget
+    assert set(results.outcome) <= {"passed", "over_budget"}
     assert "budget ran out" in caplog.text
 
 

@@ -174,7 +174,7 @@ def test_a_world_that_comes_out_otherwise_is_warned_of(simulate):
 def customer(seen, **options):
     def model(chat):
         seen.append(list(chat.messages))
-        return ["Hello.", "More.", "Bye. ###STOP###"][chat.position]
+        return ["Hello.", "More.", "###STOP###"][chat.position]
 
     return SimulatedUser(model, "Get help.", **options)
 
@@ -194,7 +194,7 @@ def test_a_simulated_user_plays_the_whole_conversation(simulate, tmp_path):
     sim = simulate(helpful(), user=customer(seen))
     assert [(pending.step, pending.agent) for pending in sim.pending] == [(1, "user")]
     sim.run()
-    texts = ["Hello.", "First.", "More.", "Second.", "Bye. ###STOP###"]
+    texts = ["Hello.", "First.", "More.", "Second.", "###STOP###"]
     assert (sim.status, said(sim)) == ("idle", list(zip([1, 1, 2, 2, 3], texts, strict=True)))
     assert [(m["role"], m["content"]) for m in seen[-1][2:]] == list(
         zip(["assistant", "user"] * 2, texts, strict=False)

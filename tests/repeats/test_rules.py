@@ -184,7 +184,7 @@ def test_bad_settings(make):
 
 
 def test_memory_stays_bounded_with_many_sub_agents():
-    watcher = Watcher(RepeatPolicy())
+    watcher = Watcher(RepeatPolicy(), requires=lambda call, name: False)
 
     def delegate(steps):
         for step in steps:

@@ -52,7 +52,7 @@ def by_case(results):
 
 
 def test_every_single_tool_fault(capsys):
-    results = sweep(AGENT, "Where is it?")
+    results = sweep(AGENT, "Where is it?", allow_real=True)
     assert isinstance(results, pd.DataFrame)
     assert by_case(results) == FAULTS
     assert results.reason[3] == "KeyError: 'parcel'"
@@ -70,7 +70,7 @@ def test_a_grid_is_every_combination_with_each_case_on_its_own():
         "track": {"<b>once": sequence(1, "in transit"), "twice": recovers},
     }
     with mock_tools(AGENT, {track: "from outside"}):
-        results = sweep(AGENT, ["one", "two"], grid, progress=False, repeats=None)
+        results = sweep(AGENT, ["one", "two"], grid, progress=False, repeats=None, allow_real=True)
     assert list(zip(results.find, results.track, results.calls, strict=True)) == [
         ("real", "<b>once", 5),
         ("real", "twice", 6),
@@ -115,7 +115,7 @@ def test_a_mistake_that_every_case_shares_is_an_error():
 
 
 def assert_ran_elsewhere(executor):
-    results = sweep(AGENT, "Where is it?", executor=executor, progress=False)
+    results = sweep(AGENT, "Where is it?", executor=executor, progress=False, allow_real=True)
     assert by_case(results) == FAULTS
     assert values(results.recording[0])[0]["process"] != os.getpid()
 
@@ -123,8 +123,10 @@ def assert_ran_elsewhere(executor):
 def test_a_process_pool():
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         assert_ran_elsewhere(pool)
-        unsendable = sweep(AGENT, "go", {track: [lambda: 1, ...]}, executor=pool, progress=False)
-    assert unsendable.outcome.tolist() == ["crashed", "finished"]
+        unsendable = sweep(
+            AGENT, "go", {track: [lambda: 1, ...]}, executor=pool, progress=False, allow_real=True
+        )
+    assert unsendable.outcome.tolist() == ["lost", "finished"]
 
 
 def test_a_local_dask_cluster():
