@@ -211,11 +211,11 @@ def on_a_real_model(url: str, runs: int) -> None:
     agent = Agent(
         OpenAIModel("smol", base_url=url, tool_calls="json", options=options), tools=[find_order]
     )
-    quiet: Any = {"progress": False, "concurrency": 2, "max_steps": 8}
+    quiet: Any = {"progress": False, "concurrency": 2, "max_steps": 8, "allow_real": True}
     results = trials(agent, "Where is order A17?", n=EVERY_STEP, success=right, **quiet)
     print(results.outcome.value_counts(), flush=True)
     for bad in results.failures[:runs]:
-        print(found := find_cause(bad, right, agent=agent, allow_real=True, **quiet))
+        print(found := find_cause(bad, right, agent=agent, **quiet))
         rates = {}
         for step in range(1, bad.events[-1].step + 1):
             with Simulator.resume(bad, agent, at=step) as sim:

@@ -36,7 +36,8 @@ def microseconds_per_call(policy: RepeatPolicy, workload: Workload, calls: int) 
         events.append(Event(kind="function_call_output", output=output, **call))
     times = []
     for _ in range(CALLS_TIMED // calls):
-        observe, start = Watcher(policy).observe, time.process_time()
+        observe = Watcher(policy, requires=lambda call, name: False).observe
+        start = time.process_time()
         for event in events:
             observe(event)
         times.append(time.process_time() - start)

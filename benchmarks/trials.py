@@ -17,7 +17,7 @@ def scripted() -> Agent:
 
 
 def many(agent: Agent, n: int, **options: Any) -> Any:
-    results = trials(agent, "Go.", n=n, progress=False, **options)
+    results = trials(agent, "Go.", n=n, allow_real=True, progress=False, **options)
     assert results.success.sum() == n
     return results
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from agentsim.log.events import Event, Level, origin
 from agentsim.log.failures import failed
-from agentsim.repeats.guard import CONSECUTIVE, call_key
+from agentsim.log.requests import requests_of
+from agentsim.repeats.guard import CONSECUTIVE, call_key, required_by_schema
 from agentsim.repeats.policy import DEFAULT_POLICY
 from agentsim.repeats.rules import Cycle, Finding, NoProgress
 
@@ -75,7 +76,9 @@ def wasted_steps(events: Iterable[Event], loops: Sequence[Finding]) -> set[int]:
         for call in (calls[step] for step in loop.steps if step in calls):
             key = None
             if loop.rule in (Cycle.name, NoProgress.name):
-                key = call_key(call.tool or "", call.arguments, DEFAULT_POLICY.ignore)
+                required = required_by_schema(requests_of(events), call) or ()
+                ignore = [name for name in DEFAULT_POLICY.ignore if name not in required]
+                key = call_key(call.tool or "", call.arguments, ignore)
             if key in tried:
                 wasted.add(call.step)
             tried.add(key)

@@ -1,6 +1,7 @@
 """A folder for each release, which never changes: its surface, and its manual's programs.
 
-Its files are beside the tests of time travel and of the adapters, as `version_1`.
+What it stored is in its `stored` folder, or for 8b70ed7 beside the tests of time travel and of the
+adapters, as `version_1`.
 """
 
 import json
@@ -51,7 +52,9 @@ def test_a_released_surface_is_still_there(path):
         assert set(flags) <= set(now["flags"][command])
 
 
-@pytest.mark.parametrize("path", sorted(HERE.glob("*/*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted(HERE.glob("*/*.py")), ids=lambda p: f"{p.parent.name}-{p.stem}"
+)
 def test_a_released_program_still_runs(path, tmp_path):
     text = path.read_text(encoding="utf-8")
     (script := tmp_path / "program.py").write_text(text, encoding="utf-8")
