@@ -237,7 +237,7 @@ class Case:
             raise BadExperiment(
                 f"{ending.reason} So that no real tool runs again and again, the experiment was "
                 "stopped. Mock the tool, or give a Sandbox, which makes a new world for each run, "
-                "or say allow_real=True."
+                f"or {self._setup.how_to_allow_real}."
             )
 
 

@@ -42,6 +42,7 @@ class Setup:
     decisions: Decisions = field(default_factory=Decisions)
     is_sweep: bool = False
     makes_agent: bool = False
+    how_to_allow_real: str = "say allow_real=True"
 
     def __post_init__(self) -> None:
         if self.repeats is not UNSAID:

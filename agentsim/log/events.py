@@ -54,7 +54,7 @@ class Event:
     - `parent` (integer): The step of the tool call that it is inside.
     - `model_step` (integer): On a model's message and calls: the step of the model call that gave
       them. A simulated user's message has one too, and `data` of `{"stop": true}` if it ends the
-      conversation.
+      conversation, with `"heard": true` if the agent answers it first.
     - `tool` (text): The tool's name.
     - `call_id` (text): The id that the model knows the call by. Pair a call and its output by
       `step`.

@@ -173,7 +173,10 @@ class Experiments:
             raise UsageError("Say which tool, or which words, make a run a success.")
         # The box is only a permission: it overrules no simulator that has real tools off.
         given = True if allow_real and self._cell.allow_real else UNSAID
-        return with_start(Setup(self._cell, allow_real=given, success=success))
+        cure = 'tick "Real tools may run"'
+        return with_start(
+            Setup(self._cell, allow_real=given, success=success, how_to_allow_real=cure)
+        )
 
     def _runs(self, setup: Any, take: Callable[[Any, Any], None], budget: int) -> Any:
         from agentsim.experiments.running import Runs

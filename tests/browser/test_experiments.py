@@ -21,7 +21,7 @@ def test_success_from_the_form_and_real_tools_only_when_they_are_allowed(show):
     spending = user.panel.get_by_role("note", name="Spending")
     expect(spending).to_contain_text(re.compile("60 forks from step 1.*about 120 model calls"))
     user.press("Start")
-    expect(user.alert).to_contain_text("A fork cannot play on by itself")
+    expect(user.alert).to_contain_text(re.compile("'find_order'.* has no mock.*tick \"Real tools"))
     user.press("Trials")
     user.field("Forks").fill("60")
     user.field("Real tools may run, in every fork").check()
@@ -50,14 +50,15 @@ def test_the_rate_grows_as_trials_end_and_stop_ends_them(show, tab):
 import itertools
 asked = itertools.count()
 async def model(chat):
-    if next(asked) >= 3: await asyncio.Event().wait()
+    if next(asked) >= 1: await asyncio.Event().wait()
     return "fine"
 sim = Simulator(Sandbox(lambda: (Agent(model), None)))
 sim.say("go")
 sim.cell(success=lambda run: True)""")
     user.experiment("Trials", forks=50)
-    expect(user.group("Trials 1")).to_contain_text(re.compile("3 of 3: 100%.*3 of 50 have ended"))
+    expect(user.group("Trials 1")).to_contain_text(re.compile("1 of 1: 100%.*1 of 50 have ended"))
     user.press("Stop")
     expect(user.group("Trials 1")).to_contain_text("Stopped.")
+    spent = re.search(r"It took (\d+) model call", user.group("Trials 1").inner_text())[1]
     expect(user.button("Trials")).to_be_enabled()
-    expect(tab.run_cell(2, "print(next(asked) <= 11, sim.status)")).to_have_text("True paused")
+    expect(tab.run_cell(2, "print(next(asked), sim.status)")).to_have_text(f"{spent} paused")
