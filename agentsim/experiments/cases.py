@@ -6,7 +6,7 @@ import contextvars
 import dataclasses
 import math
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ from agentsim.adapters.own import OwnAdapter
 from agentsim.adapters.program.console import listen_to_output
 from agentsim.engine.calls import Decision, PendingCall
 from agentsim.engine.runners import loop_thread
-from agentsim.errors import describe
+from agentsim.errors import UsageError, describe
 from agentsim.experiments.earlier import EarlierReplies
 from agentsim.experiments.endings import (
     NEEDS_REAL,
@@ -35,6 +35,7 @@ from agentsim.log.replies import Reply
 from agentsim.log.requests import Request
 from agentsim.log.values import capture
 from agentsim.mocks.catalog import ToolEntry
+from agentsim.mocks.scopes import Caller
 from agentsim.recording import Recording, finished
 from agentsim.repeats.policy import DEFAULT_POLICY, REPORTING_POLICY
 from agentsim.simulator.controls import core_of
@@ -104,17 +105,26 @@ class Case:
 
     def simulator(self) -> Simulator:
         """Return the run's simulator, before its first live call."""
-        try:
+        with self._refusing_unasked_real():
             sim = self._new_simulator()
-        except NEEDS_REAL as error:
-            self._refuse_unasked_real(ending_of_error(error))
-            raise
         try:
             sim.mocks.update(self._plan.mocks)
         except BaseException:
             sim.close()
             raise
         return sim
+
+    def check(self) -> None:
+        """Raise a mistake that every run of this plan would share, so that it is not a row."""
+        with self.simulator() as sim, self._refusing_unasked_real():
+            core = core_of(sim)
+            turns = core.session.turns
+            if not (self._plan.messages or turns.in_progress or turns.awaits_start):
+                raise UsageError(
+                    "There is nothing to try: no call is pending. Give a user's message."
+                )
+            if core.settings.catalog.entries or turns.in_progress:  # Else its tools are not known.
+                core.runner.block(core.session.check_mocks(Caller()))
 
     # What the simulator asks of its experiment
 
@@ -231,6 +241,14 @@ class Case:
             return True
         judge = judge_for(success, sim.metadata.get("task_id", DEFAULT))
         return yes_or_no("success", judge, sim)
+
+    @contextlib.contextmanager
+    def _refusing_unasked_real(self) -> Iterator[None]:
+        try:
+            yield
+        except NEEDS_REAL as error:
+            self._refuse_unasked_real(ending_of_error(error))
+            raise
 
     def _refuse_unasked_real(self, ending: Ending) -> None:
         if ending.needs_real and self.refuses_real_tools:

@@ -18,11 +18,9 @@ from agentsim.experiments.judging import Success, check_judges
 from agentsim.experiments.plans import LABELS, UNSAID, Approve, Plan, Setup, plans_for, with_start
 from agentsim.experiments.running import Runs
 from agentsim.experiments.trial_table import Trials, as_trials
-from agentsim.mocks.scopes import Caller
 from agentsim.mocks.table import keyed
 from agentsim.recording import Recording
 from agentsim.repeats.policy import RepeatPolicy
-from agentsim.simulator.controls import core_of
 
 
 def trials(
@@ -63,7 +61,7 @@ def trials(
     if success is not None:
         check_judges(success, (task for _, task in plans))
     for plan in {variant: plan for (variant, _), plan in reversed(plans.items())}.values():
-        _check(setup, plan)
+        Case(setup, plan).check()
     kept = None if journal is None else TrialJournal(journal, setup, plans, seed)
     # Trial by trial, so that when the budget ends, each variant and task has had about as many.
     keys = [(*place, trial) for trial in range(n) for place in plans]
@@ -102,17 +100,6 @@ def trials(
     _report_the_uncounted(list(table.values()))
     places = {place: index for index, place in enumerate(plans)}
     return as_trials([table[key] for key in sorted(table, key=lambda k: (places[k[:2]], k[2]))])
-
-
-def _check(setup: Setup, plan: Plan) -> None:
-    """A mistake that every trial of a variant shares is an error, not a row."""
-    with Case(setup, plan).simulator() as sim:
-        core = core_of(sim)
-        turns = core.session.turns
-        if not (plan.messages or turns.in_progress or turns.awaits_start):
-            raise UsageError("There is nothing to try: no call is pending. Give a user's message.")
-        if core.settings.catalog.entries or turns.in_progress:  # Else it has yet to show its tools.
-            core.runner.block(core.session.check_mocks(Caller()))
 
 
 def _to_do(key: Key, plan: Plan, seed: object, earlier: Recording | None) -> Plan | Result:
