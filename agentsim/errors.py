@@ -4,7 +4,17 @@ import logging
 import traceback
 from types import TracebackType
 
+from agentsim.secrets import hide
+
+
+def _hide_in(record: logging.LogRecord) -> bool:
+    if (line := hide(record.getMessage())) != record.getMessage():
+        record.msg, record.args = line, ()
+    return True
+
+
 logger = logging.getLogger("agentsim")
+logger.addFilter(_hide_in)
 
 # What runs the user's code, and so comes before it in a traceback.
 _RUNNERS = {
@@ -26,6 +36,11 @@ class AgentSimError(Exception):
     `UsageError` and `FormatError` are also a `ValueError`, `StateError` a `RuntimeError`, and
     `ExpectationError` an `AssertionError`.
     """
+
+    def __init__(self, *args: object) -> None:
+        # These two are for the agent, which gets the originals. Any other ends in a traceback.
+        is_for_the_agent = isinstance(self, ToolError | ModelError)
+        super().__init__(*(args if is_for_the_agent else map(hide, args)))
 
 
 class UsageError(AgentSimError, ValueError):
@@ -117,4 +132,4 @@ def format_traceback(error: BaseException) -> str:
     text = traceback.format_exception(
         type(error), error, frames or error.__traceback__, limit=None if frames else -1
     )
-    return "".join(text)
+    return str(hide("".join(text)))

@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, overload
 from agentsim import display
 from agentsim.errors import UsageError
 from agentsim.formats import native
-from agentsim.formats.files import write_atomically
+from agentsim.formats.saving import save_file
 from agentsim.log.chat import Chat
 from agentsim.log.events import Event
 from agentsim.log.requests import Log, asides_of, requests_of
+from agentsim.log.rewriting import learn_from, rewritten, secrets_in
 from agentsim.log.values import capture
 from agentsim.repeats.findings import findings
 from agentsim.repeats.rules import Finding
+from agentsim.secrets import hide, remember
 from agentsim.views import summary
 from agentsim.views.diff import By, diff, side_by_side
 from agentsim.views.expect import Cursor, Expect
@@ -151,7 +153,7 @@ class Readable:
 
     def save(self, path: str | os.PathLike[str], *, branches: bool = False) -> None:
         """Write the run as JSON Lines, atomically. With `branches`, those are kept too."""
-        write_atomically(path, native.lines(as_stored(self, branches)))
+        save_file(path, native.lines(as_stored(self, branches)))
 
     def to_html(self, path: str | os.PathLike[str]) -> None:
         """Write the panel, read-only, as one file that needs no kernel and no network."""
@@ -162,7 +164,7 @@ class Readable:
 
 
 def write_page(path: str | os.PathLike[str], page: display.Page) -> None:
-    write_atomically(path, [display.as_html(page).encode()])
+    save_file(path, [display.as_html(page).encode()])
 
 
 def as_stored(run: Readable, branches: bool) -> native.Run:
@@ -211,7 +213,15 @@ class Recording(Readable):
         return self._world
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_world": None}  # It may be a database, and a run has to travel.
+        """The world stays, as it may be a database.
+
+        Another process is told which of the run's values are secrets, to hide them as this would.
+        """
+        return vars(self) | {"_world": None, "secrets": secrets_in(self._events, self._metadata)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        remember(*state.pop("secrets", ()))
+        vars(self).update(state)
 
     def __repr__(self) -> str:
         return f"<Recording: {summary.in_a_line(self._events, self._metadata)}>"
@@ -224,6 +234,16 @@ class Recording(Readable):
 def check_success(success: object) -> None:
     if not callable(success):
         raise UsageError(f"success is a function from a run to a bool, not {success!r:.60}.")
+
+
+def hidden_copies(runs: Sequence[Readable]) -> list[Recording]:
+    """Copies to export. A secret that one of the runs names is hidden in them all."""
+    for run in runs:
+        learn_from(run.events, run.metadata)
+    return [
+        Recording(rewritten(run.events, hide), hide(run.metadata), name=hide(name_of_run(run)))
+        for run in runs
+    ]
 
 
 def finished(run: Readable) -> Recording:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from agentsim.engine.gate import Gate
 from agentsim.engine.responders import RerunRefused, respond
+from agentsim.engine.revealing import SecretMissing
 from agentsim.engine.script import has_ended
 from agentsim.engine.state import Call, Plan
 from agentsim.log.tree import ToolNode
@@ -49,7 +50,7 @@ class Releaser:
             return
         try:
             plan = respond(self._gate, call, self._caller)
-        except RerunRefused as refusal:
+        except (RerunRefused, SecretMissing) as refusal:
             self._gate.fail(refusal)
             return
         if isinstance(plan, str):

@@ -31,6 +31,8 @@ class Unlogged:
     """Tool calls that the agent's loop answered itself, or passed over."""
     reopened: dict[int, bool] = field(default_factory=dict)
     """Model calls that are pending again, as no handler took their failure."""
+    hidden: dict[int, bool] = field(default_factory=dict)
+    """Steps from a file that have a placeholder for a secret. Elsewhere such text is just text."""
 
     def copy(self, steps: set[int] | None = None) -> "Unlogged":
         if steps is None:

@@ -14,6 +14,7 @@ from agentsim.log.events import Event
 from agentsim.log.requests import Comparer, Request
 from agentsim.log.tree import ModelNode, ToolNode, Turn, describe_call, describe_reply, nodes_in
 from agentsim.log.values import canonical, shorten
+from agentsim.secrets import filled, has_placeholder
 
 Queue = deque[ModelNode]
 
@@ -37,12 +38,16 @@ class _Unmatched:
         """By agent, then by lane and strand."""
         self.by_size: dict[tuple[str, int], dict[ModelNode, Queue]] = {}
         self.tools: dict[tuple[str | None, str], deque[ToolNode]] = {}
+        self.with_placeholders: dict[str | None, deque[ToolNode]] = {}
+        """By tool: calls from a file whose arguments had a secret."""
         self.notes: list[Event] = []
         self.strands: dict[tuple[str, str], str] = {}
         """The logged strand that each agent's strand of today has followed so far."""
         for item in items_of(place):
             if isinstance(item, Event):
                 self.notes.append(item)
+            elif isinstance(item, ToolNode) and has_placeholder(item.request.arguments):
+                self.with_placeholders.setdefault(item.request.tool, deque()).append(item)
             elif isinstance(item, ToolNode):
                 key = (item.request.tool, canonical(item.request.arguments))
                 self.tools.setdefault(key, deque()).append(item)
@@ -193,10 +198,19 @@ class Playback:
 
     def take_tool(self, place: Place, name: str, arguments: Any) -> ToolNode | None:
         """A call that no model asked for."""
-        if not (waiting := self._in(place).tools.get((name, canonical(arguments)))):
-            return None
-        self.taken.add(waiting[0].step)
-        return waiting.popleft()
+        here, text = self._in(place), canonical(arguments)
+        waiting = here.tools.get((name, text))
+        node = waiting[0] if waiting else None
+        for other in (hidden := here.with_placeholders.get(name, deque())):
+            if node is not None and node.step < other.step:
+                break
+            if canonical(filled(other.request.arguments, arguments)) == text:
+                node, waiting = other, hidden
+                break
+        if node is not None and waiting:
+            waiting.remove(node)
+            self.taken.add(node.step)
+        return node
 
     def take_note(self, place: Place, note: Event) -> Event | None:
         notes = self._in(place).notes

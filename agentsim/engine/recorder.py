@@ -19,6 +19,7 @@ from agentsim.log.replies import Reply, ToolCall
 from agentsim.log.requests import Request
 from agentsim.log.tree import ModelNode, ToolNode, nodes_in, reply_of
 from agentsim.log.values import capture, parse_arguments
+from agentsim.secrets import learn_fields
 
 _NOT_HELD = "Not held: the program answered this call itself. To hold it, list it in tools=."
 _GRAVITY = {"notice": 0, "warn": 1, "abort": 2, None: 0}
@@ -168,6 +169,7 @@ def _describe(draft: Any, reply: Reply, duration: float | None) -> None:
 
 def announce(gate: Gate, call: Call, request: Event) -> list[Event]:
     """The events to log for a tool call that has been asked for: `request`, and its repeats."""
+    learn_fields(call.arguments)  # An error may repeat one of them.
     detections, past = detect(gate, request, call.scope), call.past
     if isinstance(past, ToolNode) and gate.past is not None and gate.past.gives(past):
         detections = past.detections  # The policy may have changed since.
@@ -210,6 +212,7 @@ def log_output(
     *,
     not_held: bool = False,
 ) -> None:
+    learn_fields([result.output, state])
     unlogged = gate.book.unlogged
     if result.value is not result.output:
         unlogged.values[call.step] = _own_copy(result.value)

@@ -53,6 +53,8 @@ class ReplayOptions:
     real_tools: bool = False
     renamed: tuple[str, str] | None = None
     """The live agent's name, and the name that the recording has for it."""
+    hidden: frozenset[int] = frozenset()
+    """The steps that have a placeholder for a secret."""
 
 
 class Replay(Playback):

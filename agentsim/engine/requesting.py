@@ -14,6 +14,7 @@ from agentsim.log.copier import Copier
 from agentsim.log.messages import Messages
 from agentsim.log.requests import without_secrets
 from agentsim.log.values import canonical, capture
+from agentsim.secrets import learn_fields
 
 
 class ByHand:
@@ -46,6 +47,7 @@ class Keeper:
             self.tools = tuple(
                 ToolSpec(t.name, t.description, capture(t.parameters)) for t in tools
             )
+            learn_fields([t.parameters for t in self.tools])  # A default may be a key.
         return messages, are_new
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from agentsim.engine.calls import Decision
 from agentsim.engine.gate import Gate
+from agentsim.engine.revealing import check_request, missing, reveal_outcome
 from agentsim.engine.script import has_ended
 from agentsim.engine.state import Call, Plan
 from agentsim.errors import MockError, StateError, ToolError
@@ -16,6 +17,7 @@ from agentsim.log.events import Event, origin
 from agentsim.log.tree import ToolNode
 from agentsim.log.values import capture, shorten
 from agentsim.mocks.scopes import Caller, Found
+from agentsim.secrets import has_placeholder
 
 Response = Plan | str | None
 Responder = Callable[[Gate, Call, Caller], Response]
@@ -40,8 +42,25 @@ def respond(gate: Gate, call: Call, caller: Caller) -> Plan | str:
         responders = FOR_A_MODEL if call.tool is None else FOR_A_TOOL
     for responder in responders:
         if (response := responder(gate, call, caller)) is not None:
+            if gate.past is not None or gate.replay is not None:
+                _reveal_secrets(gate, call, response)
             return response
     raise AssertionError("The last responder always responds.")
+
+
+def _reveal_secrets(gate: Gate, call: Call, response: Plan | str) -> None:
+    """A recording that is only retold reaches nobody, unless a live model is then asked."""
+    if isinstance(response, str):
+        return
+    past, replay, node = gate.past, gate.replay, response.node
+    if past is not None and node is not None and node is call.past:
+        if past.unlogged.hidden:
+            reveal_outcome(past.script, node, past.unlogged.hidden)
+    elif replay is not None and replay.options.has_agent:
+        if node is not None and replay.options.hidden:
+            reveal_outcome(replay.script, node, replay.options.hidden)
+    elif replay is not None and response.source == "real" and call.request is not None:
+        check_request(call.request)
 
 
 def _the_past(gate: Gate, call: Call, caller: Caller) -> Response:
@@ -114,6 +133,8 @@ def _a_logged_decision(gate: Gate, call: Call, caller: Caller) -> Response:
     made = node.approval if isinstance(node, ToolNode) else None
     if made is None or (gate.past is not None and not gate.past.had(made)):
         return None
+    if has_placeholder(made.text) and (gate.replay is None or gate.replay.options.has_agent):
+        raise missing("The reason for the rejection", made.step)
     return Plan("replay", caller.context, Decision(bool(made.output), made.text or ""))
 
 

@@ -25,13 +25,15 @@ def items_of(place: Place) -> list[Item]:
 class Script:
     """The tree of a log, in which a call owns its failed attempts, and one with no reply is too.
 
-    It never changes, so a replay and its forks share one.
+    A replay and its forks share one. It never changes, except that a secret may be put back.
     """
 
     def __init__(self, events: Sequence[Event]) -> None:
         self.requests = requests_of(events)
         self.tree = tree = Tree(events)
         self.rows = {id(event): row for row, event in enumerate(events)}
+        self._replaced: list[Event] = []
+        """They have to live for their ids in `rows` to stay their own."""
         self.failures: dict[int, list[Event]] = {}
         for row, event in enumerate(events):
             if event.kind == "error" and self._is_a_calls_own(event, row):
@@ -82,6 +84,10 @@ class Script:
 
     def row_of(self, event: Event) -> int:
         return self.rows[id(event)]
+
+    def put_in_place_of(self, old: Event, new: Event) -> None:
+        self._replaced.append(old)
+        self.rows[id(new)] = self.row_of(old)
 
     def asked_at(self, node: Node) -> int:
         """The row at which a call was asked for, or with no request, the latest that it can be."""

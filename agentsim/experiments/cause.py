@@ -14,7 +14,7 @@ from agentsim.errors import FormatError
 from agentsim.experiments.statistics import rate
 from agentsim.experiments.trial_table import rates_html
 from agentsim.formats import native
-from agentsim.formats.files import write_atomically
+from agentsim.formats.saving import save_file
 from agentsim.loading import load_all
 from agentsim.recording import Recording, write_page
 from agentsim.views.styled import NO_MATHS
@@ -72,7 +72,7 @@ class Cause:
         about |= {"tried": self._tried, "fixes": self._fixes}
         runs = [native.Run(run.events, run.metadata) for run in filter(None, [self.contrast])]
         runs.append(native.Run(self._failed.events, self._failed.metadata | {"cause": about}))
-        write_atomically(path, (line for run in runs for line in native.lines(run)))
+        save_file(path, (line for run in runs for line in native.lines(run)), runs=2)
 
     def to_html(self, path: str | os.PathLike[str]) -> None:
         """One file with the finding, above the failed run in a read-only panel."""

@@ -51,6 +51,21 @@ def write_atomically(path: str | os.PathLike[str], chunks: Iterable[bytes]) -> N
 
 
 @contextlib.contextmanager
+def locked(path: Path) -> Iterator[BinaryIO]:
+    """The file, open to read and append, while other such writers wait."""
+    if path.exists() and not path.is_file():
+        raise FormatError(f"Cannot write {path}: it is not a regular file.")
+    while True:
+        with path.open("a+b", buffering=0) as file:
+            with contextlib.suppress(OSError):  # Some file systems have no locks.
+                _lock(file, wait=True)
+            # Whoever had the lock may have replaced the file.
+            if path.exists() and os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                yield file
+                return
+
+
+@contextlib.contextmanager
 def _draft_in(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
     """A new file, locked for as long as its writer lives."""
     while True:

@@ -1,19 +1,24 @@
 """A file that a run is appended to as it happens."""
 
+import contextlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, BinaryIO
 
 from agentsim.errors import FormatError
 from agentsim.formats import native
-from agentsim.formats.files import resolve, write_atomically
+from agentsim.formats.files import locked, resolve, write_atomically
 from agentsim.log.asides import Aside
 from agentsim.log.events import Event
 from agentsim.log.requests import Request
+from agentsim.secrets.known import KNOWN
+
+# The searches for a secret that became known late may read the file this many times over.
+_SEARCHES = 8
 
 
 class Journal:
-    """Only ever adds to its file: an earlier run in it, or a branch left by a rewind, stays."""
+    """Other runs in its file stay, also those that another simulator or process is writing."""
 
     def __init__(self, path: str | os.PathLike[str], metadata: Mapping[str, Any]) -> None:
         self._path, self._metadata = resolve(path), metadata
@@ -21,65 +26,121 @@ class Journal:
         self._requests: Mapping[int, Request] = {}
         self._asides: Sequence[Aside] = ()
         self._writer = native.Writer(self._requests, self._asides)
-        self._written = 0
-        self._unwritten = bytearray()
-        self._left_as: tuple[int, int] | None = None
-        """The file's inode and size after our last write, if it ended with our run."""
+        self._id, self._written, self._unwritten = native.new_id(), 0, b""
+        self._header: tuple[int, bytes] | None = None
+        """Where this run's header is in the file, and how it reads."""
+        self._inode = self._end = 0
+        """Of the file, after our last write."""
+        self._first: int | None = None
+        """Where the first of our runs begins."""
+        self._secrets = self._searched = 0
         try:
-            if self._path.is_file() and self._path.stat().st_size:
-                with self._path.open("rb") as file:
-                    self._check_ours(file)
-            else:
-                header = native.header_line(metadata)
-                write_atomically(self._path, [header])
-                self._left_as = (self._path.stat().st_ino, len(header))
+            with locked(self._path) as file:
+                if os.fstat(file.fileno()).st_size:
+                    self._check_ours()
+                else:
+                    self._append(file)
         except OSError as error:
-            raise FormatError(f"Cannot read {self._path}: {error.strerror}.") from error
+            raise FormatError(f"Cannot write {self._path}: {error.strerror}.") from error
 
     def follow(
-        self, log: Sequence[Event], requests: Mapping[int, Request], asides: Sequence[Aside]
+        self,
+        log: Sequence[Event],
+        requests: Mapping[int, Request],
+        asides: Sequence[Aside],
+        replaces: bool = False,
     ) -> None:
-        """From now on, `catch_up` writes this live log, as a run of its own."""
+        """From now on, `catch_up` writes this live log: as a new run, or in place of the last."""
         if self._written:
-            self._left_as = None
+            self._header, self._id = None, self._id if replaces else native.new_id()
         self._log, self._requests, self._written = log, requests, 0
         self._asides, self._writer = asides, native.Writer(requests, asides)
 
     def catch_up(self) -> None:
         """Write what the log has gained. What cannot be written now is written next time."""
         try:
-            with self._path.open("a+b", buffering=0) as file:
-                status = os.fstat(file.fileno())
-                size = status.st_size
-                if (status.st_ino, size) != self._left_as:
-                    self._start_run(file, size)
-                self._unwritten += b"".join(self._writer.lines(self._log[self._written :]))
-                self._written = len(self._log)
-                while self._unwritten:
-                    self._left_as = (status.st_ino, size)
-                    count = file.write(bytes(self._unwritten))
-                    del self._unwritten[:count]
-                    size += count
-                self._left_as = (status.st_ino, size)
+            with locked(self._path) as file:
+                self._append(file)
+                if self._searched <= _SEARCHES * (self._end - (self._first or 0)):
+                    self._hide_late_secrets()
         except OSError as error:
             raise FormatError(
                 f"Cannot append to {self._path}: {error.strerror or error}. "
                 "The run is whole in memory, and the next step tries again."
             ) from error
 
-    def _start_run(self, file: BinaryIO, size: int) -> None:
-        """The file ends with another run, or has been replaced, so ours starts from the top."""
-        torn = False
-        if size:
-            with self._path.open("rb") as buffered:
-                self._check_ours(buffered)
-            file.seek(-1, os.SEEK_END)
-            torn = file.read(1) != b"\n"
-        self._unwritten = bytearray(b"\n" * torn + native.header_line(self._metadata))
-        self._writer, self._written = native.Writer(self._requests, self._asides), 0
+    def close(self) -> None:
+        if self._secrets != len(KNOWN) and self._path.is_file():
+            with contextlib.suppress(OSError), locked(self._path):
+                self._hide_late_secrets()
 
-    def _check_ours(self, file: BinaryIO) -> None:
-        first = file.readline(20_000_000).decode("utf-8", "replace")
+    def _append(self, file: BinaryIO) -> None:
+        """All of the new lines or none, so that another writer never follows half of one."""
+        status = os.fstat(file.fileno())
+        size, header = status.st_size, self._header
+        opening = b""
+        if header is None or not self._holds_our_run(file, status, header):
+            if size:
+                self._check_ours()
+            self._first = self._first if header is None else 0
+            self._writer = native.Writer(self._requests, self._asides)
+            self._header, self._written, self._unwritten = None, 0, b""
+            opening = native.header_line(self._metadata, journal=self._id)
+        elif size != self._end:
+            opening = native.continuation_line(self._id)
+        if self._first is None:
+            self._secrets = len(KNOWN)
+        self._unwritten += b"".join(self._writer.lines(self._log[self._written :]))
+        self._written = len(self._log)
+        is_torn = bool(opening and size) and _read(file, size - 1, 1) != b"\n"
+        data = memoryview(b"\n" * is_torn + opening + self._unwritten)
+        end = size + len(data)
+        try:
+            while data:
+                data = data[file.write(data) :]
+        except OSError:
+            file.truncate(size)
+            raise
+        self._header = self._header or (size + is_torn, opening)
+        self._first = size if self._first is None else self._first
+        self._inode, self._end, self._unwritten = status.st_ino, end, b""
+
+    def _holds_our_run(
+        self, file: BinaryIO, status: os.stat_result, header: tuple[int, bytes]
+    ) -> bool:
+        """A file that was deleted and made again may well have the same inode."""
+        if status.st_ino != self._inode or status.st_size < self._end:
+            return False
+        return status.st_size == self._end or _read(file, header[0], len(header[1])) == header[1]
+
+    def _hide_late_secrets(self) -> None:
+        """A key may be in the instructions, say, before a request shows that it is one."""
+        if self._first is None or self._secrets == (known := len(KNOWN)):
+            return
+        with self._path.open("rb") as file:
+            file.seek(self._first)
+            found = any(KNOWN.spans_in(line.decode(errors="replace")) for line in file)
+            self._searched += file.tell() - self._first
+        if found:
+            self._searched += self._end
+            write_atomically(self._path, self._hidden_lines())
+            self._inode = self._first = 0  # Its lines have moved, so the run is written again.
+        self._secrets = known
+
+    def _hidden_lines(self) -> Iterator[bytes]:
+        with self._path.open("rb") as file:
+            for line in file:
+                has_secret = KNOWN.spans_in(line.decode(errors="replace"))
+                yield native.hidden_line(line) if has_secret else line
+
+    def _check_ours(self) -> None:
+        with self._path.open("rb") as file:
+            first = file.readline(20_000_000).decode("utf-8", "replace")
         if not native.recognises(first):
             raise FormatError(f"{self._path} is not an agentsim file, so it was left alone.")
         native.read_text(first, str(self._path))  # refuses a newer version
+
+
+def _read(file: BinaryIO, start: int, size: int) -> bytes:
+    file.seek(start)
+    return file.read(size)

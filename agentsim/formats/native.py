@@ -7,6 +7,12 @@ A file may hold several runs, each with a header of its own.
 first four fields are required. Any other is left out when it is null, or for `depth` 0, or for a
 boolean false. Version 1 has no requests, no branches, and none of the fields after `data`.
 
+In a journal, a header has an id in `journal`, and its run takes the place of an earlier one with
+that id. With `"continues": true` and no metadata, the lines after it carry on that run instead, so
+that several can be written at once. Runs are read in the order of their last lines.
+
+A secret is written as a placeholder: see `agentsim.secrets`.
+
 A line whose `kind` is `print` or `update` stands among the events, but is none of them. It has an
 `agent`, a `value` (the text, or what a graph's `node` wrote to the state), and the `step` of the
 next call, or with `inside`, of the tool call that printed it.
@@ -17,6 +23,7 @@ Requests are described in `request_lines`.
 import dataclasses
 import functools
 import json
+import uuid
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -24,10 +31,12 @@ from typing import Any, NamedTuple
 from agentsim.errors import FormatError, TranscriptWarning
 from agentsim.formats import request_lines
 from agentsim.formats.request_lines import RequestReader, RequestWriter
-from agentsim.log.asides import Aside
+from agentsim.log.asides import Aside, with_secrets_whole
 from agentsim.log.events import Event
 from agentsim.log.requests import Log, Request, asides_of, requests_of
-from agentsim.log.values import MAX_DEPTH, capture, is_deeper_than
+from agentsim.log.rewriting import learn_from
+from agentsim.log.values import MAX_DEPTH, capture, is_deeper_than, parse_or_text
+from agentsim.secrets import hide
 
 FORMAT = "agentsim"
 VERSION = 2
@@ -36,6 +45,7 @@ MAX_AGENT_DEPTH = 100
 _DEFAULTS = {field.name: field.default for field in dataclasses.fields(Event)}
 _ASIDE_FIELDS = ("kind", "step", "agent", "inside", "node", "value")
 _HEADER_START = f'{{"format": "{FORMAT}"'
+_OWN_WORDS = {"format", "journal", "kind"}
 _LARGEST = {"time": 2.5e11}  # the year 9892; any other number must fit a float exactly
 
 
@@ -45,18 +55,32 @@ class Run(NamedTuple):
     branches: Sequence["Run"] = ()
 
 
-def lines(run: Run) -> Iterator[bytes]:
-    """A run, and then its branches."""
+def lines(run: Run, in_journal: bool = False) -> Iterator[bytes]:
+    """A run, and then its branches. `in_journal` marks the file as one not to save over."""
     for part in (run, *run.branches):
-        yield header_line(part.metadata, is_branch=part is not run)
+        learn_from(part.events, part.metadata)
+    for part in (run, *run.branches):
+        journal = new_id() if in_journal and part is run else None
+        yield header_line(part.metadata, part is not run, journal)
         writer = Writer(requests_of(part.events), asides_of(part.events))
         yield from writer.lines(part.events)
         yield from writer.unanswered()
 
 
-def header_line(metadata: Mapping[str, Any], is_branch: bool = False) -> bytes:
+def new_id() -> str:
+    return uuid.uuid4().hex[:16]
+
+
+def header_line(
+    metadata: Mapping[str, Any], is_branch: bool = False, journal: str | None = None
+) -> bytes:
     header = {"format": FORMAT, "version": VERSION, "metadata": capture(metadata)}
-    return _line(header | {"branch": True} if is_branch else header)
+    marks = {"branch": is_branch, "journal": journal}
+    return _line(header | {name: mark for name, mark in marks.items() if mark})
+
+
+def continuation_line(journal: str) -> bytes:
+    return _line({"format": FORMAT, "version": VERSION, "journal": journal, "continues": True})
 
 
 class Writer:
@@ -88,10 +112,12 @@ class Writer:
         yield from map(self._request_line, sorted(self._requests.keys() - self._written))
 
     def _aside_lines(self) -> Iterator[bytes]:
-        asides = self._asides
+        asides, due = self._asides, []
         while (at := self._asides_written) < len(asides) and asides[at].row <= self._rows:
             self._asides_written += 1
-            yield _line({name: getattr(asides[at], name) for name in _ASIDE_FIELDS})
+            due.append(asides[at])
+        for aside in with_secrets_whole(due):
+            yield _line({name: getattr(aside, name) for name in _ASIDE_FIELDS})
 
     def _request_line(self, step: int) -> bytes:
         self._written.add(step)
@@ -99,8 +125,23 @@ class Writer:
 
 
 def _line(data: dict[str, Any]) -> bytes:
+    """Every line of every file is made here. The format's own words are never taken for secrets."""
+    content = [name for name in data if name not in _OWN_WORDS]
+    data = data | dict(zip(content, hide([data[name] for name in content]), strict=True))
     # A lone surrogate has no UTF-8, and its backslash form is its JSON escape.
     return json.dumps(data, ensure_ascii=False).encode("utf-8", "backslashreplace") + b"\n"
+
+
+def hidden_line(line: bytes) -> bytes:
+    """A line that was written earlier, less the secrets that are known by now."""
+    if isinstance(data := parse_or_text(text := line.decode(errors="replace")), dict):
+        return _line(data)
+    return str(hide(text)).encode()  # It was cut short.
+
+
+def header_in(line: bytes) -> dict[str, Any] | None:
+    data = parse_or_text(line.decode(errors="replace")) if b'"format"' in line[:1000] else None
+    return data if is_header(data) else None
 
 
 def is_header(data: object) -> bool:
@@ -134,41 +175,53 @@ def read_text(text: str, name: str) -> list[Run]:
 
 def read_records(records: Iterable[tuple[int, Any]], name: str) -> list[Run]:
     """The runs in parsed lines, each given with its line number."""
-    parts: list[_Part] = []
+    runs: dict[object, list[_Part]] = {}
+    """Each with its branches, by its id or else its first line."""
+    part: _Part | None = None
     for number, record in records:
         try:
             if is_header(record):
-                is_branch = bool(parts) and record.get("branch") is True
-                parts.append(_Part(_read_header(record), is_branch))
-            elif not parts:
+                part = _part_after(record, number, runs)
+            elif part is None:
                 raise FormatError("the header is missing")
             else:
-                parts[-1].read(record)
+                part.read(record)
                 if _is_cut(record):
                     message = f"what is nested deeper than {MAX_DEPTH} levels was left out."
                     warnings.warn(f"{name}, line {number}: {message}", TranscriptWarning, 2)
         except FormatError as error:
             raise FormatError(f"{name}, line {number}: {error}.") from None
-    runs: list[Run] = []
-    branches: list[Run] = []
-    for part in parts:
-        log = Log(part.events, part.requests.requests, part.asides)
-        if part.is_branch:
-            branches.append(Run(log, part.metadata))
-        else:
-            runs.append(Run(log, part.metadata, branches := []))
-    return runs
+    return [first.run([branch.run() for branch in left]) for first, *left in runs.values()]
+
+
+def _part_after(header: dict[str, Any], number: int, runs: dict[object, list["_Part"]]) -> "_Part":
+    part, journal = _Part(_read_header(header)), header.get("journal")
+    if runs and header.get("branch") is True:
+        runs[next(reversed(runs))].append(part)
+        return part
+    key = journal if isinstance(journal, str) else number
+    earlier = runs.pop(key, None)
+    if header.get("continues") is not True:
+        runs[key] = [part]
+    elif earlier is None:
+        raise FormatError("it continues a run that the file does not have")
+    else:
+        runs[key] = earlier
+    return runs[key][0]
 
 
 class _Part:
     """What follows one header."""
 
-    def __init__(self, metadata: dict[str, Any], is_branch: bool) -> None:
-        self.metadata, self.is_branch = metadata, is_branch
+    def __init__(self, metadata: dict[str, Any]) -> None:
+        self.metadata = metadata
         self.events: list[Event] = []
         self.requests = RequestReader()
         self.asides: list[Aside] = []
         self._depths: dict[int, int] = {}
+
+    def run(self, branches: Sequence[Run] = ()) -> Run:
+        return Run(Log(self.events, self.requests.requests, self.asides), self.metadata, branches)
 
     def read(self, record: object) -> None:
         if isinstance(record, dict) and record.get("kind") == request_lines.KIND:

@@ -4,6 +4,7 @@ import json
 from typing import Any, NamedTuple
 
 from agentsim.log.values import canonical, parse_or_text
+from agentsim.secrets import filled, has_placeholder
 
 _MISSING = "(nothing)"
 
@@ -20,7 +21,7 @@ def drift(was: Any, now: Any) -> Drift | None:
     if was is now or canonical(was) == canonical(now):
         return None
     was, now = (parse_or_text(value) if isinstance(value, str) else value for value in (was, now))
-    return _first_difference(was, now, "")
+    return _first_difference(filled(was, now) if has_placeholder(was) else was, now, "")
 
 
 def _first_difference(was: Any, now: Any, path: str) -> Drift | None:

@@ -6,6 +6,7 @@ from typing import Any
 from agentsim.errors import describe
 from agentsim.log.requests import is_secret, without_secrets
 from agentsim.log.values import NotPlainError, capture, copy_plain
+from agentsim.secrets import learn_fields
 
 _VALIDATION = "pydantic_core._pydantic_core:ValidationError"
 
@@ -16,6 +17,7 @@ def as_data(error: BaseException) -> dict[str, Any]:
     if data["type"] == _VALIDATION:  # It keeps all that it knows out of Python's sight.
         known: Any = error
         return data | {"args": [known.title, capture(known.errors(include_url=False))]}
+    learn_fields({k: v for k, v in vars(error).items() if isinstance(v, str)})
     data["args"] = [_plain(argument) for argument in error.args]
     fields = {k: None if is_secret(k) else _plain(v) for k, v in vars(error).items()}
     return data | {"fields": fields} if fields else data

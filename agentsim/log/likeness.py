@@ -6,8 +6,9 @@ from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Any
 
-from agentsim.log.requests import Request
+from agentsim.log.requests import Request, tools_as_data
 from agentsim.log.values import as_text, shorten
+from agentsim.secrets import filled, hide
 
 _LEAD_IN = 30
 _COMPARED = 2000
@@ -16,17 +17,15 @@ _COMPARED = 2000
 def differences(new: Request, old: Request) -> dict[str, tuple[Any, Any]]:
     """The parts that differ, each as it was and as it is. Of the messages, the first that does."""
     ours, theirs = (r.messages[bool(r.messages.instructions) :] for r in (new, old))
-    unlike = (pair for pair in zip_longest(theirs, ours) if pair[0] != pair[1])
+    unlike = (pair for pair in zip_longest(theirs, ours) if filled(*pair) != pair[1])
     parts = {
         "instructions": (old.messages.instructions, new.messages.instructions),
         "messages": next(unlike, (None, None)),
-        "tools": tuple(
-            [[t.name, t.description, t.parameters] for t in r.tools] for r in (old, new)
-        ),
+        "tools": (tools_as_data(old), tools_as_data(new)),
         "model": (old.model, new.model),
         "settings": (old.settings, new.settings),
     }
-    return {part: (was, now) for part, (was, now) in parts.items() if was != now}
+    return {part: (was, now) for part, (was, now) in parts.items() if filled(was, now) != now}
 
 
 def describe_nearest(new: Request, logged: Iterable[Request]) -> str:
@@ -50,7 +49,7 @@ def unlike_texts(new: Request, old: Request) -> dict[str, tuple[str, str]]:
     """Each from just before where the two part."""
     texts = {}
     for part, pair in differences(new, old).items():
-        was, now = map(as_text, pair)
+        was, now = map(as_text, hide([filled(*pair), pair[1]]))
         start = max(0, len(os.path.commonprefix([was, now])) - _LEAD_IN)  # noqa: RUF071
         lead = "…" if start else ""
         texts[part] = lead + was[start : start + _COMPARED], lead + now[start : start + _COMPARED]

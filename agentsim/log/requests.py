@@ -8,8 +8,9 @@ from typing import Any, Self, final
 from agentsim.log.asides import Aside
 from agentsim.log.chat import Chat, ToolSpec, ToolSpecs
 from agentsim.log.events import Event
-from agentsim.log.messages import Messages, count_alike
+from agentsim.log.messages import Messages, as_message, read_alike
 from agentsim.log.values import capture
+from agentsim.secrets import filled, has_placeholder, learn_fields
 
 _SECRET = re.compile(
     r"header|cookie|secret|passw|credential|authoriz|client|(^|[_-])(auth|url|query|proxy)$"
@@ -92,11 +93,12 @@ class Comparer:
         self._last: dict[object, tuple[Messages, Messages, int]] = {}
 
     def same(self, new: Request, old: Request) -> bool:
+        """`old` may be from a file, where any secret fits a placeholder."""
         return (
-            new.messages.instructions == old.messages.instructions
+            _agree(new.messages.instructions, old.messages.instructions)
             and new.model == old.model
-            and new.settings == old.settings
-            and new.tools == old.tools
+            and _agree(new.settings, old.settings)
+            and (new.tools == old.tools or _agree(tools_as_data(new), tools_as_data(old)))
             and self.same_conversation(new, old)
         )
 
@@ -107,9 +109,20 @@ class Comparer:
         key = (new.parent, new.agent, new.lane, new.strand, old.strand)
         if (last := self._last.get(key)) is not None:
             alike = min(last[2], ours.shared_with(last[0]), theirs.shared_with(last[1]))
-        alike += count_alike(ours.entries(alike), theirs.entries(alike))
+        for one, other in zip(ours.entries(alike), theirs.entries(alike), strict=True):
+            if not (read_alike(one, other) or _agree(as_message(one), as_message(other))):
+                break
+            alike += 1
         self._last[key] = (ours, theirs, alike)
         return alike == ours.size
+
+
+def _agree(new: Any, old: Any) -> bool:
+    return bool(new == old or (has_placeholder(old) and filled(old, new) == new))
+
+
+def tools_as_data(request: Request) -> list[list[Any]]:
+    return [[tool.name, tool.description, tool.parameters] for tool in request.tools]
 
 
 def is_secret(name: str) -> bool:
@@ -117,13 +130,18 @@ def is_secret(name: str) -> bool:
 
 
 def without_secrets(data: Any) -> Any:
-    """JSON data, less the fields that could hold a key or a header. A schema stays whole."""
+    """Settings, less the fields that could hold a key or a header. A schema stays whole."""
+    learn_fields(data)  # A server may repeat what is left out here.
+    return _without(data)
+
+
+def _without(data: Any) -> Any:
     if isinstance(data, list):
-        return [without_secrets(item) for item in data]
+        return [_without(item) for item in data]
     if not isinstance(data, dict):
         return data
     return {
-        name: value if name in _SCHEMA_PARTS else without_secrets(value)
+        name: value if name in _SCHEMA_PARTS else _without(value)
         for name, value in data.items()
         if not is_secret(name)
     }

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from agentsim.log.tables import is_a, unpacked
+from agentsim.secrets import hide, hide_start
 
 MAX_DEPTH = 200
 _MAX_INT_BITS = 14_000  # Python refuses to write much longer integers as decimals.
@@ -227,9 +228,9 @@ def parse_arguments(arguments: Any) -> Any:
 
 
 def shorten(data: Any, limit: int = 80) -> str:
-    """JSON data on one line of at most `limit` characters, safe to print in a terminal."""
-    text = as_text(data)
-    line = text[: limit + 1]
+    """JSON data on one line of at most `limit` characters, safe to print, with no secret."""
+    line = hide_start(data, limit + 1) if isinstance(data, str) else as_text(hide(data))
+    line = line[: limit + 1]
     if not line.isprintable():
         line = "".join(c if _is_harmless(c) else ascii(c)[1:-1] for c in line)
     return line if len(line) <= limit else line[: limit - 1] + "…"

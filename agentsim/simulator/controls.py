@@ -20,6 +20,7 @@ from agentsim.mocks.scopes import Caller
 from agentsim.mocks.table import Mocks, MockTable
 from agentsim.recording import Readable, Recording
 from agentsim.repeats.policy import RepeatPolicy, check_policy
+from agentsim.secrets import hide
 from agentsim.simulator.commands import Close, Command, Edit, Fork, Reset, Rewind
 from agentsim.simulator.core import Core
 from agentsim.simulator.front_end import post_mortem
@@ -81,8 +82,8 @@ class Controls(Readable):
         if (error := session.error) is None:
             return session.hold_up
         if tools := ", ".join(map(repr, session.rerun_by_a_retry)):
-            return f"{explain(error)} (To try again runs {tools} again, from the start.)"
-        return explain(error)
+            return f"{hide(explain(error))} (To try again runs {tools} again, from the start.)"
+        return str(hide(explain(error)))
 
     @property
     def error(self) -> BaseException | None:

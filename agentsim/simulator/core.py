@@ -92,7 +92,7 @@ class Core:
         self._journal = Journal(path, self.metadata)
         self._attach(self._journal)
 
-    def _attach(self, journal: Journal) -> None:
+    def _attach(self, journal: Journal, replaces: bool = False) -> None:
         gate = self.session.gate
 
         def append() -> None:
@@ -101,7 +101,7 @@ class Core:
             except Exception as error:  # The command raises it: a framework might swallow it.
                 gate.fail(error)
 
-        journal.follow(gate.book.events, gate.book.requests, gate.book.asides)
+        journal.follow(gate.book.events, gate.book.requests, gate.book.asides, replaces)
         gate.book.on_write = append
 
     def twin(self, agent: object = None, seed: object = None, keeps_replay: bool = True) -> "Core":
@@ -293,13 +293,14 @@ class Core:
         if subject is not None:
             _follow(self.settings.catalog, subject.adapter)
         await old.close(replaced=True)
-        if leaves_branch and len(old.gate.book.events) not in (0, self._unchanged_at):
+        leaves_branch &= len(old.gate.book.events) not in (0, self._unchanged_at)
+        if leaves_branch:
             self.branches += (LeftRun(old.snapshot(), self.metadata),)
         self._unchanged_at = None if is_new else len(new.gate.book.events)
         new.gate.changed()
         if self._journal is not None:
             old.gate.book.on_write = None
-            self._attach(self._journal)
+            self._attach(self._journal, replaces=not leaves_branch)
             self._journal.catch_up()
 
     async def _close(self) -> None:
@@ -310,6 +311,8 @@ class Core:
                 await self.session.close()
             finally:
                 await self.settings.resources.release_all()
+                if self._journal is not None:
+                    self._journal.close()
 
     def close_soon(self) -> Job[None] | None:
         """For a simulator that was dropped, or is still open at exit."""

@@ -1,15 +1,19 @@
 """Who asks for the calls in a replay: the user's agent, or the recording itself."""
 
+from dataclasses import replace
+
 from agentsim.adapters.own import OwnAdapter
 from agentsim.adapters.program.adapter import ProgramAdapter
 from agentsim.adapters.recorded import RecordedAdapter, main_agent
 from agentsim.agents.agent import Agent, Model
 from agentsim.engine.adapter import starts_itself
 from agentsim.engine.replay import ReplayOptions
+from agentsim.engine.revealing import check_turns, revealed_log
 from agentsim.engine.script import Script
 from agentsim.engine.session import Subject
 from agentsim.errors import UsageError
 from agentsim.recording import Readable, events_of
+from agentsim.secrets import reveal
 from agentsim.simulator.sandbox import subject_of
 from agentsim.views.requests import instructions_of
 
@@ -17,14 +21,19 @@ from agentsim.views.requests import instructions_of
 def plan_replay(
     recording: Readable, agent: object = None, model: Model | None = None, real_tools: bool = False
 ) -> tuple[Subject, ReplayOptions]:
-    script = Script(events_of(recording))
+    events, hidden = events_of(recording), dict[int, bool]()
+    if agent is not None or model is not None:
+        events, hidden = revealed_log(events)
+    script = Script(events)
     if model is not None and not callable(model):
         raise UsageError(f"A model is a callable from chat to a reply, not {model!r:.80}.")
     if agent is not None:
-        return _with_agent(script, agent, model, real_tools)
+        check_turns(script.tree.turns, hidden)
+        subject, options = _with_agent(script, agent, model, real_tools)
+        return subject, replace(options, hidden=frozenset(hidden))
     if real_tools:
         raise UsageError("real_tools=True needs agent=, whose tools are to run.")
-    adapter = RecordedAdapter(script, model, instructions_of(recording.metadata))
+    adapter = RecordedAdapter(script, model, reveal(instructions_of(recording.metadata)))
     return Subject(adapter), ReplayOptions(script, live=model is not None)
 
 

@@ -6,11 +6,12 @@ from agentsim.adapters.program.adapter import ProgramAdapter
 from agentsim.adapters.recorded import main_agent
 from agentsim.engine.adapter import Adapter, starts_itself
 from agentsim.engine.past import Snapshot, Unlogged
+from agentsim.engine.revealing import revealed_log
 from agentsim.engine.script import Script
 from agentsim.errors import UsageError
 from agentsim.log.events import USER
 from agentsim.log.requests import Log, asides_of, requests_of
-from agentsim.log.tree import Tree
+from agentsim.log.tree import Tree, Turn
 from agentsim.recording import Readable, events_of
 
 
@@ -24,8 +25,8 @@ def snapshot_of(recording: Readable) -> Snapshot:
 
 def fitted(snapshot: Snapshot, adapter: Adapter) -> Snapshot:
     """Under the agent's own name, and less what came before it was first spoken to."""
-    events, requests = snapshot.events, requests_of(snapshot.events)
-    tree = Tree(events)
+    events, hidden = revealed_log(snapshot.events)
+    requests, tree = requests_of(events), Tree(events)
     needs_message = not starts_itself(adapter)
     if tree.models and needs_message and not any(turn.message for turn in tree.turns):
         raise UsageError("The recording has no user message to give the agent.")
@@ -47,4 +48,13 @@ def fitted(snapshot: Snapshot, adapter: Adapter) -> Snapshot:
         },
         asides_of(events),
     )
-    return dataclasses.replace(snapshot, events=log, skips_opening=needs_message)
+    # A replay's later messages are not in its log yet.
+    upcoming = [turn.message for turn in snapshot.upcoming if turn.message]
+    later, lacking = revealed_log(upcoming)
+    return dataclasses.replace(
+        snapshot,
+        events=log,
+        unlogged=dataclasses.replace(snapshot.unlogged, hidden=hidden | lacking),
+        upcoming=tuple(map(Turn, later)),
+        skips_opening=needs_message,
+    )

@@ -37,9 +37,9 @@ class Simulator(Controls):
     With `journal`, each event is appended to that file as it happens. `user` plays the user's
     part. One `seed` gives one run, for models that draw from `chat.random`.
 
-    A journal is only added to: each rewind, and each later simulator, starts another run in it. If
-    another writer has touched the file, the run is written again from its start. If the disk is
-    full, the step raises, the log stays whole in memory, and the next step writes what is missing.
+    A journal keeps every run: each branch that a rewind leaves, and those of other simulators,
+    which may write to it at the same time. If the disk is full, the step raises, the log stays
+    whole in memory, and the next step writes what is missing.
 
     The nested runner patches asyncio the first time it has to re-enter a running loop: with
     nest-asyncio on Python up to 3.13 outside ipykernel 7, and otherwise with its fork

@@ -8,6 +8,7 @@ from typing import Any
 
 from agentsim.engine.changes import Change, changes_from
 from agentsim.engine.past import Past, Snapshot, before_step
+from agentsim.engine.revealing import check_turns
 from agentsim.engine.script import Script
 from agentsim.errors import UsageError
 from agentsim.log.events import starts_turn
@@ -95,10 +96,12 @@ class Destination:
         past.changes = [*snapshot.changes, *self._changes(past, at)]
         if snapshot.skips_opening:
             past.turns = [turn for turn in past.turns if turn.message is not None]
-        if not self.later_messages and at < snapshot.next_step:
-            return past, []
-        later = [Turn(e) for e in snapshot.events if starts_turn(e) and not past.had(e)]
-        return past, [*later, *snapshot.upcoming]
+        later: list[Turn] = []
+        if self.later_messages or at >= snapshot.next_step:
+            later = [Turn(e) for e in snapshot.events if starts_turn(e) and not past.had(e)]
+            later += snapshot.upcoming
+        check_turns([*past.turns, *later], snapshot.unlogged.hidden)
+        return past, later
 
     def _changes(self, past: Past, at: int) -> list[Change]:
         if not self.changes:

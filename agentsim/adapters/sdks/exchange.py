@@ -26,6 +26,7 @@ from agentsim.log.messages import Messages
 from agentsim.log.replies import Reply, ToolCall
 from agentsim.log.values import capture, shorten
 from agentsim.mocks.catalog import ToolEntry, UnlistedTool
+from agentsim.secrets import learn_fields
 
 _UNLISTED = "the program answers it itself. To hold it, list it: adapt(function, tools=[...])"
 
@@ -152,6 +153,7 @@ class Exchange:
     def _chat(self, side: Branch, talk: Talk, sent: Sent) -> Chat:
         if sent.tools != talk.declared:
             talk.declared = capture(sent.tools)
+            learn_fields(talk.declared)  # A hosted tool has its server's credentials.
             tools = list(self._wire.tools(talk.declared))
             talk.specs = tuple(tool for tool in tools if isinstance(tool, ToolSpec))
             self._gate.settings.catalog.add(self._entries(side.agent, tools))

@@ -21,6 +21,7 @@ from agentsim.engine.branch import locate
 from agentsim.engine.state import Call
 from agentsim.formats.wires import wire_at
 from agentsim.formats.wires.wire import Data
+from agentsim.secrets import learn_request
 
 _HELD = "Each request for a reply is held, with its retries."
 _RETRY = "The panel shows the retries."
@@ -91,6 +92,7 @@ def _with(sent: Any, body: Data) -> Any:
 
 
 def _exchange(sent: Any, stream: bool) -> Exchange | None:
+    learn_request(sent.url, sent.headers)
     if not isinstance(sent.data, dict) or (wire := wire_at(sent.url)) is None:
         return None
     return (place := find_place()) and Exchange(place, wire, sent.url, sent.data, stream)

@@ -17,6 +17,7 @@ from agentsim.errors import ModelError
 from agentsim.formats.wires import wire_at
 from agentsim.formats.wires.wire import Data, event_in
 from agentsim.log.values import parse_or_text, shorten
+from agentsim.secrets import learn_request
 
 _HELD = "A request in a provider's format is held, whoever sends it."
 _OF_THE_BYTES = ("content-encoding", "content-length", "transfer-encoding")
@@ -38,12 +39,13 @@ def patches(module: ModuleType) -> list[Patch]:
 
 
 def send(http: Any, _: object, original: Any, client: Any, request: Any, **options: Any) -> Any:
+    learn_request(request.url, request.headers)
     if (exchange := _exchange(http, request)) is None:
-        return original(client, request, **options)
+        return _noting(original(client, request, **options))
 
     def ask(body: Data, show: Show) -> Answer:
         sent = original(client, _with(http, request, body), **options | {"stream": True})
-        with contextlib.closing(sent) as response:
+        with contextlib.closing(_noting(sent)) as response:
             if not _is_a_stream(response):
                 return _whole(response, response.read())
             events = [event for line in response.iter_lines() if (event := _event(line, show))]
@@ -59,15 +61,16 @@ def send(http: Any, _: object, original: Any, client: Any, request: Any, **optio
 async def asend(
     http: Any, _: object, original: Any, client: Any, request: Any, **options: Any
 ) -> Any:
+    learn_request(request.url, request.headers)
     if (exchange := _exchange(http, request)) is None:
-        return await original(client, request, **options)
+        return _noting(await original(client, request, **options))
 
     async def ask(body: Data, show: Show) -> Answer:
         asked = _with(http, request, body)
         if exchange.bridge.is_away:
             asked.headers["Connection"] = "close"
         sent = await original(client, asked, **options | {"stream": True})
-        async with contextlib.aclosing(sent) as response:
+        async with contextlib.aclosing(_noting(sent)) as response:
             if not _is_a_stream(response):
                 return _whole(response, await response.aread())
             lines = response.aiter_lines()
@@ -79,6 +82,12 @@ async def asend(
     except Refused as refusal:
         return http.Response(refusal.status, text=refusal.text, request=request)
     return response_for(http, request, answer)
+
+
+def _noting(response: Any) -> Any:
+    """The client's `auth` adds its credentials only as it sends."""
+    learn_request(response.request.url, response.request.headers)
+    return response
 
 
 def response_for(http: Any, request: Any, answer: Answer) -> Any:

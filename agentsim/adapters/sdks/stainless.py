@@ -24,6 +24,7 @@ from agentsim.engine.branch import locate
 from agentsim.formats.wires import wire_at
 from agentsim.formats.wires.wire import Data
 from agentsim.log.values import parse_or_text
+from agentsim.secrets import learn_request, remember
 
 _HELD = "Each request for a reply is held, with its retries."
 _RETRY = "The panel shows the retries."
@@ -98,6 +99,9 @@ class _Request:
             return None
         if (wire := wire_at(options.url)) is None or (place := find_place()) is None:
             return None
+        # A call that is answered from a log never reaches the HTTP client, which notes these too.
+        remember(getattr(client, "api_key", None), getattr(client, "auth_token", None))
+        learn_request(client.base_url, {**client._custom_headers, **(options.headers or {})})
         made = cls(original, client, cast_to, options, how)
         made.exchange = Exchange(place, wire, options.url, made.body, made.streams)
         return made

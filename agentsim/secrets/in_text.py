@@ -1,0 +1,89 @@
+"""Finding named secrets inside text: in JSON or a repr, in a URL, a header or an assignment."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from agentsim.secrets.names import SHORTEST, Kind, kind_of, secret_in
+
+_HINTS = ("key", "token", "secret", "pass", "pwd", "auth", "credential", "cookie", "connection")
+_END_OF_NAME = re.compile(
+    r"(?:key|token|secret|password|passwd|passphrase|pwd|auth|authorization|credential|cookie"
+    r"""|string)(?P<quote>\\{0,7}["'])?[ \t]{0,3}[:=][ \t]{0,3}(?P<opens>\\{0,7}["'])?""",
+    re.IGNORECASE,
+)
+_NAME_BACKWARDS = re.compile(r"[\w-]+")
+_BARE = re.compile(r"""(?i:bearer |basic )?[^\s"'`&#,;<>()\[\]{}\\]{1,4096}+(?![(\[])""")
+_QUOTED = {q: re.compile(rf"(?:\\.|[^\\\n{q}]){{1,8192}}+(?={q})") for q in "\"'"}
+_LONGEST_QUOTED = 8192
+_BEARER = re.compile(r"Bearer ([\w.~+/=-]{11,}[\w=])")
+_USERINFO = re.compile(r"""://([^\s/:@"']{0,256}+)(?::([^\s/"]{1,256}))?@""")
+_IDENTIFIER = re.compile(r"[a-z_][a-z0-9_.]*|[A-Z][A-Z0-9]*(_[A-Z0-9]+)+")
+_SHORTEST_IN_A_QUERY = 16  # `?key=` may also name a ticket or a row.
+
+
+class Found(NamedTuple):
+    start: int
+    end: int
+    quote: str = ""
+    """What a placeholder needs round it, where it stands for a number in JSON."""
+
+
+def named_secrets(text: str) -> list[Found]:
+    """In order. They may overlap."""
+    found: list[Found] = []
+    if "=" in text or ":" in text:
+        lower = text.lower()
+        if any(hint in lower for hint in _HINTS):
+            found += filter(None, (_value_after(name) for name in _END_OF_NAME.finditer(text)))
+        if "@" in text:
+            found += _in_userinfo(text)
+    if "Bearer " in text:
+        found += (Found(*m.span(1)) for m in _BEARER.finditer(text) if _is_random(m[1]))
+    return sorted(found)
+
+
+def _value_after(match: re.Match[str]) -> Found | None:
+    text, start = match.string, match.end()
+    before = text[max(0, match.start() - 64) : match.start()]
+    prefix = word[0][::-1] if (word := _NAME_BACKWARDS.match(before[::-1])) else ""
+    name = prefix + match[0].rstrip("\\\"':= \t")
+    in_query = before.removesuffix(prefix).endswith(("?", "&", "&amp;")) and "=" in match[0]
+    kind = kind_of(name)
+    if kind is None and not (in_query and name == "key"):
+        return None
+    value = _value_at(text, start, match["opens"])
+    if (secret := secret_in(value, kind or Kind.AMBIGUOUS)) is None:
+        return None
+    start += value.rindex(secret)
+    found = Found(start, start + len(secret))
+    if kind is None:
+        return found if len(secret) >= _SHORTEST_IN_A_QUERY else None
+    if in_query or (match["quote"] and match["opens"]):
+        return found
+    if match["quote"]:
+        return found._replace(quote=match["quote"]) if secret.isdigit() else None
+    # Prose and source code have such names too, as in `password: required` or `token=self.token`.
+    return found if _is_random(secret) else None
+
+
+def _value_at(text: str, start: int, opens: str | None) -> str:
+    if opens is None:
+        return bare[0].rstrip(".:") if (bare := _BARE.match(text, start)) else ""
+    if opens in _QUOTED:
+        return quoted[0] if (quoted := _QUOTED[opens].match(text, start)) else ""
+    end = text.find(opens, start, start + _LONGEST_QUOTED)  # JSON text inside JSON text
+    return text[start:end] if end > 0 else ""
+
+
+def _in_userinfo(text: str) -> Iterator[Found]:
+    for match in _USERINFO.finditer(text):
+        if match[2] and secret_in(match[2], Kind.PASSWORD):
+            yield Found(*match.span(2))
+        elif not match[2] and _is_random(match[1]):
+            yield Found(*match.span(1))
+
+
+def _is_random(value: str) -> bool:
+    digits = sum(map(str.isdigit, value))
+    return len(value) >= SHORTEST and digits >= (3 if _IDENTIFIER.fullmatch(value) else 1)
