@@ -9,7 +9,7 @@ from typing import NamedTuple
 from agentsim.cli.terminal import complain
 from agentsim.errors import FormatError, TranscriptWarning
 from agentsim.loading import DamagedFileWarning, load_all
-from agentsim.recording import Recording, name_of_run
+from agentsim.recording import Recording, hidden_copies, name_of_run
 from agentsim.repeats.policy import DEFAULT_POLICY, RepeatPolicy
 from agentsim.repeats.watcher import marked
 
@@ -69,7 +69,7 @@ def read_runs(paths: Sequence[str], options: argparse.Namespace | None = None) -
             # Options that were asked for apply to our own files too, in place of their marks.
             events = run.events if policy is None else marked(run.events, policy)
             runs.append(Recording(events, run.metadata, name=name_of_run(run)))
-    return Loaded(runs, is_whole)
+    return Loaded(hidden_copies(runs), is_whole)
 
 
 def _policy(options: argparse.Namespace) -> RepeatPolicy | None:

@@ -2,6 +2,7 @@
 
 import argparse
 import codecs
+import math
 import os
 import sys
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from agentsim.cli.reading import PATH_HELP, add_policy_arguments, read_runs
 from agentsim.cli.terminal import EXIT_ERROR, finding_line
 from agentsim.errors import UsageError
 from agentsim.formats import native
-from agentsim.formats.files import write_atomically
+from agentsim.formats.saving import save_file
 from agentsim.recording import Recording, as_stored
 from agentsim.views.report import Reported, report
 from agentsim.views.rows import as_lines
@@ -99,4 +100,4 @@ def _write(text: str, kind: str, output: Path | None) -> None:
         sys.stdout.buffer.write(data)
     else:
         # Without the mark, Excel reads UTF-8 as a local code page.
-        write_atomically(output, [codecs.BOM_UTF8 if kind == "csv" else b"", data])
+        save_file(output, [codecs.BOM_UTF8 if kind == "csv" else b"", data], runs=math.inf)

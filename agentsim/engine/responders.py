@@ -60,7 +60,7 @@ def _reveal_secrets(gate: Gate, call: Call, response: Plan | str) -> None:
         if node is not None and replay.options.hidden:
             reveal_outcome(replay.script, node, replay.options.hidden)
     elif replay is not None and response.source == "real" and call.request is not None:
-        check_request(call.request)
+        check_request(call.request, replay.options.hidden)
 
 
 def _the_past(gate: Gate, call: Call, caller: Caller) -> Response:

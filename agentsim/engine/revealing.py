@@ -3,13 +3,13 @@
 It is done for each call as it comes, because the program's own request may be what shows its key.
 """
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 
 from agentsim.engine.script import Node, Script
 from agentsim.errors import StateError
 from agentsim.log.events import Event, origin
-from agentsim.log.requests import Log, Request, tools_as_data
-from agentsim.log.rewriting import rewritten, rewritten_event
+from agentsim.log.requests import Log, Request, asides_of, requests_of, tools_as_data
+from agentsim.log.rewriting import rewritten_event
 from agentsim.log.tree import ModelNode, ToolNode, Turn, nodes_in
 from agentsim.secrets import has_placeholder, reveal
 
@@ -36,9 +36,13 @@ def lacks_a_secret(event: Event) -> bool:
 
 def revealed_log(events: Sequence[Event]) -> tuple[Log, dict[int, bool]]:
     """The log with the secrets back that are known already, and the steps that still lack one."""
-    log = rewritten(events, reveal)
-    steps = {event.step for event in log if lacks_a_secret(event)}
-    return log, dict.fromkeys(steps, True)
+    log, hidden = list(events), {}
+    for row, event in enumerate(events):
+        if lacks_a_secret(event):
+            log[row] = rewritten_event(event, reveal)
+            if lacks_a_secret(log[row]):
+                hidden[event.step] = True
+    return Log(log, requests_of(events), asides_of(events)), hidden
 
 
 def check_turns(turns: Iterable[Turn], hidden: Container[int]) -> None:
@@ -47,8 +51,10 @@ def check_turns(turns: Iterable[Turn], hidden: Container[int]) -> None:
             raise missing("The user's message", message.step)
 
 
-def check_request(request: Request) -> None:
-    if has_placeholder([*request.messages, *tools_as_data(request)]):
+def check_request(request: Request, hidden: Collection[int]) -> None:
+    """For one that was put together from the recording, and not by an agent."""
+    messages = list(request.messages) if hidden else request.messages.instructions
+    if has_placeholder([messages, tools_as_data(request)]):
         raise missing("The request", request.step)
 
 

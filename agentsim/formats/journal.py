@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, BinaryIO
 
@@ -62,7 +63,7 @@ class Journal:
             with locked(self._path) as file:
                 self._append(file)
                 if self._searched <= _SEARCHES * (self._end - (self._first or 0)):
-                    self._hide_late_secrets()
+                    self._hide_late_secrets(file)
         except OSError as error:
             raise FormatError(
                 f"Cannot append to {self._path}: {error.strerror or error}. "
@@ -71,8 +72,8 @@ class Journal:
 
     def close(self) -> None:
         if self._secrets != len(KNOWN) and self._path.is_file():
-            with contextlib.suppress(OSError), locked(self._path):
-                self._hide_late_secrets()
+            with contextlib.suppress(OSError), locked(self._path) as file:
+                self._hide_late_secrets(file)
 
     def _append(self, file: BinaryIO) -> None:
         """All of the new lines or none, so that another writer never follows half of one."""
@@ -113,7 +114,7 @@ class Journal:
             return False
         return status.st_size == self._end or _read(file, header[0], len(header[1])) == header[1]
 
-    def _hide_late_secrets(self) -> None:
+    def _hide_late_secrets(self, held: BinaryIO) -> None:
         """A key may be in the instructions, say, before a request shows that it is one."""
         if self._first is None or self._secrets == (known := len(KNOWN)):
             return
@@ -123,6 +124,8 @@ class Journal:
             self._searched += file.tell() - self._first
         if found:
             self._searched += self._end
+            if sys.platform == "win32":  # which cannot replace an open file
+                held.close()
             write_atomically(self._path, self._hidden_lines())
             self._inode = self._first = 0  # Its lines have moved, so the run is written again.
         self._secrets = known

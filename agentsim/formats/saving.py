@@ -11,7 +11,7 @@ from agentsim.formats import native
 from agentsim.formats.files import resolve, write_atomically
 
 
-def save_file(path: str | os.PathLike[str], chunks: Iterable[bytes], runs: int = 1) -> None:
+def save_file(path: str | os.PathLike[str], chunks: Iterable[bytes], runs: float = 1) -> None:
     """As `write_atomically`. It refuses a journal, and a file with more runs than `runs`."""
     held = 0
     for header in _headers(resolve(path)):

@@ -11,6 +11,7 @@ from agentsim.notebook.paging import timeline_row
 from agentsim.notebook.patches import Data
 from agentsim.notebook.trees import preview
 from agentsim.recording import Recording
+from agentsim.secrets import hide
 from agentsim.views.diff import align
 from agentsim.views.rows import row_of
 
@@ -121,7 +122,7 @@ def _sides(ours: Event | None, theirs: Event | None) -> Data:
     if one is None or other is None:
         return {"left": one and timeline_row(one), "right": other and timeline_row(other)}
     left, right = timeline_row(one), timeline_row(other)
-    a, b = as_text(one.value), as_text(other.value)
+    a, b = map(as_text, hide([one.value, other.value]))
     alike = bisect_left(range(min(len(a), len(b))), True, key=lambda n: a[: n + 1] != b[: n + 1])
     if a != b and alike > 2 * _LEAD_IN:
         for row, text in ((left, a), (right, b)):

@@ -6,6 +6,7 @@ from typing import Any
 from agentsim.engine.gate import Gate
 from agentsim.engine.past import Past
 from agentsim.engine.responders import respond
+from agentsim.engine.revealing import SecretMissing
 from agentsim.engine.state import Call
 from agentsim.log.chat import ToolSpec
 from agentsim.log.events import Event
@@ -14,6 +15,7 @@ from agentsim.notebook.patches import Data
 from agentsim.notebook.trees import clip, preview
 from agentsim.repeats.guard import CONSECUTIVE
 from agentsim.repeats.policy import RepeatPolicy, policy_for
+from agentsim.secrets import hide_stream
 
 MOST_CARDS = 20
 _STREAM_TAIL = 2000
@@ -31,14 +33,17 @@ def card(gate: Gate, call: Call, caller: Caller) -> Data:
     if (watch := call.watch) is not None:  # The page counts on from here by itself.
         described |= {"seconds": int(watch.elapsed), "retries": call.retries}
     if streamed := call.streamed:
-        cut = len(streamed) > _STREAM_TAIL
-        described["streamed"] = "…" + streamed[-_STREAM_TAIL:] if cut else streamed
+        cut = "…" if len(streamed) > _STREAM_TAIL else ""
+        described["streamed"] = cut + hide_stream(streamed, _STREAM_TAIL)
     return described
 
 
 def _outlook(gate: Gate, call: Call, caller: Caller) -> tuple[str, str]:
     """Who would answer the call if this panel released it now, as a style and in words."""
-    planned = respond(gate, call, caller)
+    try:
+        planned = respond(gate, call, caller)
+    except SecretMissing:
+        return "error", "✖ a secret is hidden"
     if isinstance(planned, str):
         if call.needs_approval:
             return "hand", "needs approval"

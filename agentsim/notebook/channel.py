@@ -21,6 +21,7 @@ from agentsim.notebook.panel_state import PanelState
 from agentsim.notebook.patches import Data, changes
 from agentsim.notebook.transfers import Download
 from agentsim.notebook.trees import clip
+from agentsim.secrets import hide_values
 from agentsim.simulator.cell import Cell
 from agentsim.simulator.controls import core_of
 
@@ -56,8 +57,9 @@ class Channel:
         self._on_loop(self._send_patch)
 
     def whole(self) -> str:
+        """A notebook saves this. It may have been drawn before one of its secrets was known."""
         version, screen = self._shown
-        return _encode({"version": version, "screen": screen})
+        return _encode({"version": version, "screen": hide_values(screen)})
 
     def receive(self, content: object, buffers: Sequence[Any] | None = None) -> None:
         """Start on a message from the browser, and return at once."""
@@ -78,7 +80,7 @@ class Channel:
         try:
             if message["do"] == "catch_up":
                 if message["with"].get("version") != self._shown[0]:
-                    reply |= {"version": self._shown[0], "screen": self._shown[1]}
+                    reply |= {"version": self._shown[0], "screen": hide_values(self._shown[1])}
             else:
                 result = await commands.perform(self._state, message["do"], message["with"], data)
                 if isinstance(result, Download):
@@ -120,7 +122,7 @@ class Channel:
         if not (patch := changes(old, new)):
             return {}
         self._shown = (version + 1, new)
-        return {"version": version + 1, "patch": patch}
+        return {"version": version + 1, "patch": hide_values(patch)}
 
     def _post(self, message: Data, buffers: Sequence[bytes] = ()) -> None:
         if (send := self._send) is not None:

@@ -16,6 +16,7 @@ from agentsim.notebook.requests import about_request, earlier_requests, message_
 from agentsim.notebook.trees import Budget, clip
 from agentsim.repeats.findings import findings
 from agentsim.repeats.policy import RepeatPolicy
+from agentsim.secrets import hide
 from agentsim.views.rows import aside_row, row_of
 
 CHARACTERS = {False: 20_000, True: 400_000}
@@ -131,7 +132,7 @@ def program_details(asides: Sequence[Aside], state: Data, result: object) -> Dat
     printed = "".join(aside.value for aside in asides[-_PRINTS:] if aside.kind == "print")
     updates = [aside for aside in asides if aside.kind == "update"]
     return {
-        "printed": printed[-CHARACTERS[False] :],
+        "printed": hide(printed)[-CHARACTERS[False] :],
         "result": None if result is None else Budget(CHARACTERS[False]).node(result),
         "state": Budget(CHARACTERS[False]).node(state) if state else None,
         "updates": [timeline_row(aside_row(aside)) for aside in updates[-_MESSAGES[False] :]],

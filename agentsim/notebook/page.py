@@ -19,7 +19,8 @@ from agentsim.notebook.paging import bubble_at, in_conversation, shows_of, texts
 from agentsim.notebook.patches import Data
 from agentsim.notebook.requests import about_request, alike_messages, earlier_requests, message_line
 from agentsim.notebook.trees import Budget, clip
-from agentsim.recording import Readable
+from agentsim.recording import Readable, hidden_copies
+from agentsim.secrets import hide
 from agentsim.views.requests import instructions_of
 from agentsim.views.summary import in_a_line
 
@@ -52,7 +53,7 @@ class _Pool:
 
 
 def as_html(page: Page) -> str:
-    pool, runs = _Pool(), list[Data]()
+    pool, runs, page = _Pool(), list[Data](), _without_secrets(page)
     for name, run, branches in page.runs:
         first = len(runs)
         own: Data = _run(name, run, pool) | {"branches": {}, "comparisons": {}}
@@ -78,6 +79,17 @@ def as_html(page: Page) -> str:
 <script type="application/json" id="run">{assets.as_literal(data)}</script>
 <script type="module">{assets.reader_script()}</script></body></html>
 """
+
+
+def _without_secrets(page: Page) -> Page:
+    shown = (each for _, run, branches in page.runs for each in (run, *(b for _, b in branches)))
+    copies = iter(hidden_copies(list(shown)))
+    runs = [
+        (name, next(copies), [(hide(label), next(copies)) for label, _ in branches])
+        for name, _, branches in page.runs
+    ]
+    title, lines, tables = hide([page.title, page.lines, page.tables])
+    return page._replace(title=title, runs=runs, lines=lines, tables=tables)
 
 
 def _text(text: str) -> str:

@@ -14,6 +14,7 @@ from agentsim.log.values import as_text
 from agentsim.notebook.patches import Data
 from agentsim.notebook.trees import clip, preview
 from agentsim.notebook.typed_text import as_json
+from agentsim.secrets.known import KNOWN
 from agentsim.views.rows import Row, accepts_answer, row_of
 
 Show = Literal["all", "messages", "tools", "mocked", "errors", "repeats"]
@@ -70,6 +71,7 @@ class Pager:
     ) -> None:
         self._size, self._draw = size, draw
         self._events: list[Event] = []
+        self._secrets = 0
         self.restrict(keep)
 
     def restrict(self, keep: Callable[[Event], bool], around: int | None = None) -> None:
@@ -104,7 +106,9 @@ class Pager:
         if self._around is not None:
             self.reveal(self._around)
             self._around = None
-        start, drawn = self._first_shown(), self._drawn
+        # A row may have been cut in the middle of what has since turned out to be a secret.
+        drawn = self._drawn if self._secrets == len(KNOWN) else {}
+        start, self._secrets = self._first_shown(), len(KNOWN)
         rows = self._kept[start : start + self._size]
         self._drawn = {str(row): drawn.get(str(row)) or self._draw(book, row) for row in rows}
         return {"rows": self._drawn, "earlier": start, "later": len(self._kept) - start - len(rows)}

@@ -8,6 +8,7 @@ from agentsim.errors import ToolError
 from agentsim.log.values import NotPlainError, copy_plain
 from agentsim.notebook.typed_text import ERRORS
 from agentsim.repeats.policy import DEFAULT_POLICY, RepeatPolicy
+from agentsim.secrets import hide
 from agentsim.simulator.cell import Cell, mocks_of
 
 _WIDTH = 88
@@ -40,9 +41,9 @@ def _literal(mock: Any, imports: set[str]) -> str | None:
     if type(mock) in ERRORS.values() and all(type(argument) is str for argument in mock.args):
         if type(mock) is ToolError:
             imports.add("from agentsim import ToolError")
-        return f"{type(mock).__name__}({', '.join(map(repr, mock.args))})"
+        return f"{type(mock).__name__}({', '.join(map(repr, hide(mock.args)))})"
     try:
-        data = copy_plain(mock)
+        data = hide(copy_plain(mock))
     except NotPlainError:
         return None
     return repr(data) if isinstance(data, str) else pformat(data, width=_WIDTH, sort_dicts=False)

@@ -18,6 +18,7 @@ from agentsim.notebook.patches import Data
 from agentsim.notebook.toggles import tool_rows
 from agentsim.notebook.trees import clip
 from agentsim.repeats.policy import DEFAULT_POLICY, RepeatPolicy
+from agentsim.secrets import hide
 from agentsim.simulator.cell import Cell, mocks_of
 from agentsim.simulator.controls import core_of
 from agentsim.simulator.heading import Goal
@@ -193,7 +194,8 @@ class RunView:
         ahead = self.branches.ahead
         again = ahead.messages[gate.book.turn : gate.book.turn + 1] if ahead else []
         offered = dict.fromkeys([*again, *self._prompts])
-        return [text for text in offered if 0 < len(text) <= _LONGEST_PROMPT]
+        # A click sends the text as it is shown, so one with a secret cannot be offered.
+        return [t for t in offered if 0 < len(t) <= _LONGEST_PROMPT and hide(t) == t]
 
     def _tool_rows(self, gate: Gate) -> Data:
         # Each of these is replaced when it changes, so a step need not look at any mock.

@@ -12,6 +12,7 @@ from agentsim.loading import load_all
 from agentsim.log.events import Event
 from agentsim.recording import Readable
 from agentsim.repeats.policy import RepeatPolicy
+from agentsim.secrets import hide
 
 LARGEST_UPLOAD = 100_000_000
 
@@ -66,4 +67,4 @@ def run_file(agent: str, events: Sequence[Event], metadata: dict[str, Any]) -> D
 
 
 def text_file(name: str, text: str) -> Download:
-    return Download(name, text.encode("utf-8", "backslashreplace"))
+    return Download(name, hide(text).encode("utf-8", "backslashreplace"))

@@ -1,4 +1,4 @@
-"""JSON data cut to a size that a page can hold.
+"""JSON data cut to a size that a page can hold, with its secrets hidden before the cut.
 
 A node is `{"text", "type"}` or `{"items": [[key, node], ...], "type", "size"}`, with `more` for the
 characters or items that were left out. Numbers go as text, as JavaScript would round long ones.
@@ -10,12 +10,14 @@ from typing import Any
 
 from agentsim.log.values import shorten
 from agentsim.notebook.patches import Data
+from agentsim.secrets import hide, hide_start
 
 _NODE_COST = 20
 _DEEPEST = 30
 
 
 def clip(text: str, limit: int) -> str:
+    text = hide_start(text, limit + 1)
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
@@ -27,14 +29,16 @@ def preview(data: Any, limit: int) -> str:
 def _start_of(data: Any, limit: int, nodes_left: list[int]) -> Any:
     nodes_left[0] -= 1
     if isinstance(data, str):
-        return data[: limit + 1]
+        return hide_start(data, limit + 1)
     if nodes_left[0] < 0:
         return None  # Each node so far took a character, so this one is beyond the limit.
     if isinstance(data, list):
         return [_start_of(item, limit, nodes_left) for item in data[: nodes_left[0] + 1]]
     if isinstance(data, dict):
         items = islice(data.items(), nodes_left[0] + 1)
-        return {key[: limit + 1]: _start_of(item, limit, nodes_left) for key, item in items}
+        return {
+            hide_start(key, limit + 1): _start_of(item, limit, nodes_left) for key, item in items
+        }
     return data
 
 
@@ -46,6 +50,9 @@ class Budget:
         self.exceeded = False
 
     def node(self, data: Any, depth: int = 0) -> Data:
+        return self._node(hide(data), depth)
+
+    def _node(self, data: Any, depth: int) -> Data:
         self._left -= _NODE_COST
         if isinstance(data, str):
             # Half at most, so that one long text leaves room for what follows it.
@@ -60,7 +67,7 @@ class Budget:
                 break
             label = clip(str(key), 200)
             self._left -= len(label)
-            items.append([label, self.node(item, depth + 1)])
+            items.append([label, self._node(item, depth + 1)])
         kind = "object" if isinstance(data, dict) else "list"
         return {"type": kind, "size": len(data), "items": items} | self._more(
             len(data) - len(items)

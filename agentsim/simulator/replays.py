@@ -12,6 +12,7 @@ from agentsim.engine.revealing import check_turns, revealed_log
 from agentsim.engine.script import Script
 from agentsim.engine.session import Subject
 from agentsim.errors import UsageError
+from agentsim.log.rewriting import rewritten
 from agentsim.recording import Readable, events_of
 from agentsim.secrets import reveal
 from agentsim.simulator.sandbox import subject_of
@@ -22,8 +23,10 @@ def plan_replay(
     recording: Readable, agent: object = None, model: Model | None = None, real_tools: bool = False
 ) -> tuple[Subject, ReplayOptions]:
     events, hidden = events_of(recording), dict[int, bool]()
-    if agent is not None or model is not None:
+    if agent is not None:
         events, hidden = revealed_log(events)
+    elif model is not None:  # Its requests are made from the recorded ones.
+        events, hidden = revealed_log(rewritten(events, reveal))
     script = Script(events)
     if model is not None and not callable(model):
         raise UsageError(f"A model is a callable from chat to a reply, not {model!r:.80}.")
@@ -34,7 +37,7 @@ def plan_replay(
     if real_tools:
         raise UsageError("real_tools=True needs agent=, whose tools are to run.")
     adapter = RecordedAdapter(script, model, reveal(instructions_of(recording.metadata)))
-    return Subject(adapter), ReplayOptions(script, live=model is not None)
+    return Subject(adapter), ReplayOptions(script, model is not None, hidden=frozenset(hidden))
 
 
 def _with_agent(

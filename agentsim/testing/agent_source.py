@@ -16,6 +16,7 @@ from agentsim.agents.tools import Tool, body_of
 from agentsim.errors import UsageError, describe
 from agentsim.experiments.sweeps import makes_an_agent
 from agentsim.log.values import capture
+from agentsim.secrets import hide
 from agentsim.simulator.sandbox import Sandbox
 
 _INSTALLED = [
@@ -86,11 +87,23 @@ def from_reference(reference: object, imports: Imports) -> str:
 def with_options(source: str, agent: object, imports: Imports) -> str:
     """`source` with the options that `agent` was given by `adapt`."""
     _, options = given_to_adapt(agent) or (None, {})
-    spelled = [f"{name}={_value(value, name, imports)}" for name, value in options.items()]
+    spelled = [_field(name, value, name, imports) for name, value in options.items()]
     return f"{imports.name('agentsim', 'adapt')}({', '.join([source, *spelled])})"
 
 
+def _field(name: str, value: Any, option: str, imports: Imports) -> str:
+    return f"{name}={_value(_unless_secret(name, value, option), option, imports)}"
+
+
+def _unless_secret(name: object, value: Any, option: str) -> Any:
+    """The agent would run with whatever stood in the secret's place."""
+    if isinstance(value, str) and hide({name: value}) != {name: value}:
+        raise UsageError(f"The test would have a secret from {option!r} in its source. {_ADVICE}")
+    return value
+
+
 def _value(value: Any, option: str, imports: Imports) -> str:
+    _unless_secret("", value, option)
     if (
         value is None
         or type(value) in (str, int, bool)
@@ -103,7 +116,8 @@ def _value(value: Any, option: str, imports: Imports) -> str:
         return f"[{', '.join(_value(item, option, imports) for item in value)}]"
     if type(value) is dict:
         pairs = (
-            f"{_value(k, option, imports)}: {_value(v, option, imports)}" for k, v in value.items()
+            f"{_value(k, option, imports)}: {_value(_unless_secret(k, v, option), option, imports)}"
+            for k, v in value.items()
         )
         return f"{{{', '.join(pairs)}}}"
     if dataclasses.is_dataclass(value) and (kind := _import_of(type(value), imports)):
@@ -112,7 +126,7 @@ def _value(value: Any, option: str, imports: Imports) -> str:
             for f in dataclasses.fields(value)
             if f.init and getattr(value, f.name) is not f.default
         ]
-        given = (f"{f.name}={_value(getattr(value, f.name), option, imports)}" for f in fields)
+        given = (_field(f.name, getattr(value, f.name), option, imports) for f in fields)
         return f"{kind}({', '.join(given)})"
     raise UsageError(f"No module has the {type(value).__name__} in adapt({option}=...). {_ADVICE}")
 
@@ -129,7 +143,7 @@ def from_object(agent: object, imports: Imports, outer: tuple[object, ...] = ())
         raise UsageError(f"No module has this agent. {_ADVICE}")
     outer = (*outer, agent)
     parts = [f"{imports.name('agentsim', 'HumanModel')}()", f"name={agent.name!r}"]
-    parts += [f"instructions={agent.instructions!r}"] * bool(agent.instructions)
+    parts += [f"instructions={hide(agent.instructions)!r}"] * bool(agent.instructions)
     parts.append(f"tools=[{', '.join(_tool(item, imports, outer) for item in agent.tools)}]")
     if agent.handoffs:
         others = (from_object(other, imports, outer) for other in agent.handoffs)
@@ -152,7 +166,7 @@ def _tool(item: Any, imports: Imports, outer: tuple[object, ...]) -> str:
             "timeout": item.timeout,
             "parameters": capture(body_of(item).given_schema),
         }
-        options = {key: value for key, value in given.items() if value}
+        options = {key: value for key, value in hide(given).items() if value}
     spelled = [f"{key}={value!r}" for key, value in options.items()]
     if isinstance(item, AgentTool):
         return f"{from_object(item.agent, imports, outer)}.as_tool({', '.join(spelled)})"

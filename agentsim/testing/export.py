@@ -13,9 +13,13 @@ from agentsim.adapters.frameworks import given_to_adapt
 from agentsim.engine.adapter import Adapter
 from agentsim.errors import ToolError, UsageError, describe
 from agentsim.experiments.sweeps import makes_an_agent
-from agentsim.formats.files import write_atomically
-from agentsim.log.events import USER, Event, origin
+from agentsim.formats.saving import save_file
+from agentsim.log.events import USER, Event, origin, starts_turn
+from agentsim.log.rewriting import learn_from
+from agentsim.log.values import as_text
 from agentsim.recording import Readable, events_of
+from agentsim.secrets import hide
+from agentsim.secrets.placeholders import SHORT, START
 from agentsim.simulator.controls import Controls, core_of
 from agentsim.simulator.sandbox import Sandbox
 from agentsim.testing.agent_source import Imports, from_object, from_reference, with_options
@@ -79,6 +83,9 @@ def export_test(
         if file.exists() and not overwrite:
             raise UsageError(f"{file} exists. Give overwrite=True to replace it.")
 
+    learn_from(events, run.metadata)
+    _refuse_lost_secrets(events)
+
     name = "test_" + re.sub(r"[^A-Za-z0-9]+", "_", test.stem).removeprefix("test_").strip("_")
     imports = Imports({name, "Path", "sys", "RECORDING", "MOCKS", "sim", *vars(builtins)})
     simulator, load = imports.name("agentsim", "Simulator"), imports.name("agentsim", "load")
@@ -93,8 +100,20 @@ def export_test(
         preamble=_preamble(imports.folders(), test.resolve().parent),
     )
     run.save(recording)
-    write_atomically(test, [source.encode()])
+    save_file(test, [source.encode()])
     return test
+
+
+def _refuse_lost_secrets(events: Sequence[Event]) -> None:
+    """The test hands the agent what the user and the model said, and the results of mocks."""
+    for event in events:
+        is_given = event.model_step or starts_turn(event) or origin(event) in ("mock", "manual")
+        if is_given and SHORT in as_text(hide([event.text, event.arguments, event.output])):
+            raise UsageError(
+                f"Step {event.step} has a secret, which is not saved, so the test could not run. "
+                "Give it 12 characters or more, and keep it in an environment variable whose name "
+                "ends in _KEY."
+            )
 
 
 def _agent(run: Readable, reference: str | None, imports: Imports) -> str:
@@ -153,7 +172,8 @@ def _mocks(events: Sequence[Event], imports: Imports) -> str:
 
 
 def _literal(result: Event, imports: Imports) -> str | None:
-    if len(repr(result.output)) > _LONGEST_LITERAL:
+    # One with a secret comes from the recording, which can put that back.
+    if len(repr(result.output)) > _LONGEST_LITERAL or hide(result.output) != result.output:
         return None
     if not result.is_error:
         return pprint.pformat(result.output, width=90, sort_dicts=False).replace("\n", "\n        ")
@@ -175,6 +195,6 @@ def _checks(events: Sequence[Event]) -> list[str]:
     replies = [
         e.text for e in events if e.model_step and e.text and not e.depth and e.agent != USER
     ]
-    if replies:
-        checks.append(f"contains_message({replies[-1][:200]!r}, role='assistant')")
+    if replies and (words := hide(replies[-1]).partition(START)[0][:200]):
+        checks.append(f"contains_message({words!r}, role='assistant')")
     return checks

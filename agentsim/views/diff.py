@@ -12,6 +12,7 @@ from agentsim.log.events import Event
 from agentsim.log.requests import Request, requests_of
 from agentsim.log.tree import Item, ModelNode, Tree, events_in
 from agentsim.log.values import canonical
+from agentsim.secrets import has_placeholder, reveal
 from agentsim.views.alignment import matches
 from agentsim.views.rows import row_of
 from agentsim.views.styled import table
@@ -115,7 +116,10 @@ def _slot(event: Event) -> tuple[object, ...]:
 
 
 def _identity(event: Event) -> tuple[object, ...]:
-    return *_slot(event), event.is_error, canonical(_value(event))
+    """A run does not differ from its saved copy by a secret that this process knows."""
+    text = canonical(_value(event))
+    text = canonical(reveal(_value(event))) if has_placeholder(text) else text
+    return *_slot(event), event.is_error, text
 
 
 def diff(left: Sequence[Event], right: Sequence[Event], by: By = "all") -> "pd.DataFrame":

@@ -7,6 +7,7 @@ from typing import Any
 from agentsim.log.events import USER, Event
 from agentsim.log.values import shorten
 from agentsim.repeats.findings import findings
+from agentsim.secrets import hide_start
 from agentsim.views import summary
 from agentsim.views.styled import table
 
@@ -35,6 +36,5 @@ def overview(
 
 def _last_reply(events: Sequence[Event]) -> str:
     said = (e for e in reversed(events) if e.kind == "message" and e.model_step and not e.depth)
-    return shorten(
-        next((" ".join(e.text[:400].split()) for e in said if e.text and e.agent != USER), ""), 200
-    )
+    text = next((e.text for e in said if e.text and e.agent != USER), "")
+    return shorten(" ".join(hide_start(text, 400).split()), 200)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from agentsim.log.events import Event
+from agentsim.log.rewriting import learn_from
 from agentsim.log.values import shorten
 from agentsim.views.rows import rows_of
 
@@ -29,6 +30,7 @@ NO_MATHS = "tex2jax_ignore mathjax_ignore"
 def styled(events: Sequence[Event]) -> "Styler":
     import pandas as pd
 
+    learn_from(events)
     rows = rows_of(events)
     frame = pd.DataFrame(
         [

@@ -9,8 +9,9 @@ import traceback
 import pytest
 
 from agentsim import Agent, Chat, ModelError, OpenAIModel, Simulator, Tool, UsageError
+from agentsim.agents.openai.credentials import is_trusted
 from tests.kit import of_kind, outputs, values, wait_until
-from tests.models.loopback import delta, part, plain, refusal, says, silence, stream
+from tests.models.loopback import Loopback, delta, part, plain, refusal, says, silence, stream
 from tests.toolsets.rig import refusing_url
 
 KEY = "sk-test-5d41402abc4b2a76"
@@ -202,7 +203,6 @@ def test_a_copy_works_on_any_loop_and_reads_the_key_at_each_call(server, monkeyp
         refusal(401, f"Incorrect key {KEY}, also known as {KEY[:11]}****2a76."),
         plain(403, "x" * 580 + KEY, "text/plain"),
         stream({"error": {"message": KEY}}),
-        stream(delta("stop", content=f"Bad key {KEY}")),
     ],
 )
 def test_the_key_shows_nowhere_even_if_the_server_echoes_it(
@@ -221,6 +221,77 @@ def test_the_key_shows_nowhere_even_if_the_server_echoes_it(
     assert server.keys == [f"Bearer {KEY}"]
     assert "[hid" in everything
     assert KEY[:10] not in everything
+
+
+def test_a_key_in_a_reply_reaches_the_agent_but_no_file(server, monkeypatch, tmp_path):
+    monkeypatch.setenv("FOR_THE_GATEWAY", key := "in-a-variable-of-any-name")
+    server.script.append(stream(delta(content=f"Bad {key[:9]}"), delta("stop", content=key[9:])))
+    sim = run(server, api_key_env="FOR_THE_GATEWAY")
+    sim.save(tmp_path / "run.jsonl")
+    assert sim.events[-1].text == f"Bad {key}"
+    assert key[:9] not in (tmp_path / "run.jsonl").read_text()
+
+
+@pytest.fixture
+def stranger(server):
+    with Loopback() as other:
+        yield other
+        other.shutdown()
+
+
+def ask(model):
+    return asyncio.run(model(Chat([{"role": "user", "content": "hi"}])))
+
+
+def noting_headers(seen, respond):
+    def note(handler):
+        seen.append(str(handler.headers))
+        respond(handler)
+
+    return note
+
+
+def test_the_default_key_goes_to_another_server_only_if_it_is_named(server, stranger, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    stranger.script += [says("ok"), says("ok"), refusal(401, "Who are you?")]
+    ask(OpenAIModel("m", base_url=stranger.url))
+    ask(OpenAIModel("m", base_url=stranger.url, api_key_env="OPENAI_API_KEY"))
+    with pytest.raises(ModelError, match=r"no key was sent.*api_key_env"):
+        ask(OpenAIModel("m", base_url=stranger.url))
+    assert stranger.keys == [None, f"Bearer {KEY}", None]
+
+
+@pytest.mark.parametrize("is_redirected", [False, True])
+def test_nothing_else_of_openais_reaches_another_server(
+    server, stranger, monkeypatch, is_redirected
+):
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", f"{KEY}-{name}")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"X-Gateway: {KEY}-GATE\nAuthorization: {KEY}")
+    there, here = [], []
+    moved = {"Location": f"{stranger.url}/chat/completions", "Content-Length": 0}
+    server.script.append(noting_headers(here, lambda h: h.begin(307, "text/plain", moved)))
+    stranger.script.append(noting_headers(there, says("ok")))
+    assert ask(OpenAIModel("m", base_url=None if is_redirected else stranger.url)).text == "ok"
+    assert KEY not in there[0]
+    assert [f"{KEY}-GATE" in sent and f"{KEY}-ORG_ID" in sent for sent in here] == [
+        True
+    ] * is_redirected
+
+
+@pytest.mark.parametrize(
+    ("url", "gets_it"),
+    [
+        ("https://api.openai.com/v1", True),
+        ("https://EU.api.openai.com:443/v1/", True),
+        ("http://api.openai.com/v1", False),
+        ("https://api.openai.com.example.org/v1", False),
+        ("https://myapi.openai.com/v1", False),
+        ("https://example.org/api.openai.com", False),
+    ],
+)
+def test_which_addresses_are_openais(url, gets_it):
+    assert is_trusted(url) is gets_it
 
 
 @pytest.mark.parametrize(

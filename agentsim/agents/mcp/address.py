@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from agentsim.agents.mcp.secrets import Private
 from agentsim.errors import UsageError
+from agentsim.secrets import learn, learn_request
 
 Path = str | os.PathLike[str]
 
@@ -24,6 +25,11 @@ class Command:
         script = [word for word in self.words[1:2] if word[:1] != "-" and "://" not in word]
         return " ".join(map(os.path.basename, [self.words[0], *script]))
 
+    def learn_secrets(self) -> None:
+        flags = zip(self.words, self.words[1:], strict=False)
+        options = [{flag: value} for flag, value in flags if flag.startswith("--")]
+        learn([self.words, options, {"env": self.private.filled()}])
+
 
 @dataclass(frozen=True, repr=False)
 class Endpoint:
@@ -34,6 +40,9 @@ class Endpoint:
     @property
     def name(self) -> str:
         return self.url.partition("?")[0]
+
+    def learn_secrets(self) -> None:
+        learn_request(self.url, self.private.filled())
 
 
 def address_of(

@@ -38,6 +38,7 @@ class Connection:
         self.lost = False
         self._secrets = address.private.secrets()
         self._credentials = address.private.secrets(credentials_only=True)
+        address.learn_secrets()
         self._transport = (
             Stdio(address, self._lose) if isinstance(address, Command) else Http(address)
         )

@@ -53,6 +53,7 @@ class MCPToolset(OnLoopThread):
     - Values of six characters or more become `[hidden]` in error text. In a successful result they
       do if the name suggests a credential (it has `auth`, `cookie`, `credential`, `key`, `passw`,
       `secret` or `token` in it), so that a folder's path stays readable.
+    - A credential is also hidden wherever else it stands in what is saved or shown.
     - A pickled toolset, as sent to a Dask worker, keeps only the values that use `${NAME}`. A copy
       that has lost one refuses to open, and says which.
     - The command and the URL are pickled as they are, so keep secrets out of them.

@@ -23,8 +23,8 @@ class _Call:
 class Answer:
     """A whole response is read as a stream of one chunk."""
 
-    def __init__(self, on_text: Callable[[str], None], hide: Callable[[str], str]) -> None:
-        self._on_text, self._hide = on_text, hide
+    def __init__(self, on_text: Callable[[str], None]) -> None:
+        self._on_text = on_text
         self._pieces: list[str] = []
         self._calls: list[_Call] = []
         self._usage: Usage | None = None
@@ -52,7 +52,7 @@ class Answer:
             message = choice["message"] if whole else choice.get("delta") or {}
             if text := _text_of(message.get("content")) or message.get("refusal"):
                 self._pieces.append(text)
-                self._on_text(self._hide(text))
+                self._on_text(text)
             self._refused |= bool(message.get("refusal"))
             if isinstance(
                 thought := message.get("reasoning_content") or message.get("reasoning"), str
@@ -69,19 +69,19 @@ class Answer:
         if self._finish == "error" or (empty and self._finish in ("length", "content_filter")):
             problem = f"there is no reply (finish_reason is {self._finish!r})."
             raise ModelError(problem, is_outage=self._finish == "error")
-        calls = [ToolCall(c.name, self._hide(c.arguments), c.id or None) for c in self._calls]
+        calls = [ToolCall(c.name, c.arguments, c.id or None) for c in self._calls]
         if self._finish == "length" and calls and not calls[-1].arguments.strip():
             # No arguments would be read as {}, and the tool would run with its defaults.
             raise ModelError(f"the token limit cut off the call of {calls[-1].name}.")
-        head = {name: self._hide(text) for name, text in self._head.items()}
+        head = dict(self._head)
         return Reply(
-            self._hide("".join(self._pieces)) or None,
+            "".join(self._pieces) or None,
             calls,
             self._usage,
             model=head.pop("model", None),
             data={"openai": head} if head else None,
-            finish_reason="refusal" if self._refused else self._hide(str(self._finish)),
-            reasoning=self._hide("".join(self._reasoning)) or None,
+            finish_reason="refusal" if self._refused else str(self._finish),
+            reasoning="".join(self._reasoning) or None,
         )
 
     def _add_call(self, index: object, part: dict[str, Any]) -> None:

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from agentsim.agents.models import ServedModel
 from agentsim.agents.openai.answer import Answer
+from agentsim.agents.openai.credentials import OPENAI, is_trusted, keep_from_strangers
 from agentsim.agents.openai.json_calls import JsonCalls
 from agentsim.agents.openai.native_calls import NativeCalls
 from agentsim.engine.outages import is_outage
@@ -19,6 +20,7 @@ from agentsim.extras import import_extra
 from agentsim.log.chat import Chat
 from agentsim.log.replies import Reply
 from agentsim.log.values import NotPlainError, as_text, copy_plain, shorten
+from agentsim.secrets import remember
 
 _KEY = "OPENAI_API_KEY"
 _NOT_OPTIONS = ("api_key", "messages", "model", "stream", "tools")
@@ -30,8 +32,10 @@ class OpenAIModel(ServedModel):
     """The model `name` on OpenAI, or on the compatible server at `base_url`.
 
     The key is read at each call from the environment variable `api_key_env`; with None, no key is
-    sent. `tool_calls="json"` gets calls through a JSON schema, from a model that makes no native
-    ones. `options` are further fields of each request, such as `temperature`.
+    sent. By default that is `OPENAI_API_KEY` for OpenAI and for the server at `OPENAI_BASE_URL`,
+    and any other server gets none. `tool_calls="json"` gets calls through a JSON schema, from a
+    model that makes no native ones. `options` are further fields of each request, such as
+    `temperature`.
 
     `base_url` is by default `OPENAI_BASE_URL`, else OpenAI's, and usually ends in `/v1`. `timeout`
     is the seconds that the server may stay silent in each attempt, and `max_retries` the SDK's
@@ -39,7 +43,7 @@ class OpenAIModel(ServedModel):
     field: `{"stream_options": None}` suits a server that refuses it.
 
     The key is not stored, so the model can be sent to Dask workers, which need the variable too.
-    If a server echoes it, it is replaced by `[hidden]`.
+    If a server echoes it, it is hidden in errors, and in all that is saved or shown.
 
     In the JSON mode, the tools are described in the system message, the server has to support
     `json_schema`, and there are no parallel calls.
@@ -66,7 +70,7 @@ class OpenAIModel(ServedModel):
         name: str,
         *,
         base_url: str | None = None,
-        api_key_env: str | None = _KEY,
+        api_key_env: str | None = "auto",
         tool_calls: Literal["native", "json"] = "native",
         stream: bool = True,
         timeout: float = 120.0,
@@ -77,7 +81,7 @@ class OpenAIModel(ServedModel):
             raise UsageError("OpenAIModel needs the name of a model, as text.")
         if base_url is not None:
             _check_url(base_url, "base_url")
-        if api_key_env is not None and not re.fullmatch("[A-Z_][A-Z0-9_]*", str(api_key_env)):
+        if api_key_env is not None and not re.fullmatch("auto|[A-Z_][A-Z0-9_]*", str(api_key_env)):
             raise UsageError(
                 f"api_key_env is the name of an environment variable, such as {_KEY}, not a key."
             )
@@ -97,16 +101,16 @@ class OpenAIModel(ServedModel):
         base_url = self._base_url or os.environ.get("OPENAI_BASE_URL") or None
         if base_url is not None:
             _check_url(base_url, "OPENAI_BASE_URL")
-        key = self._key(required=base_url is None)
+        key = self._key(base_url)
         import_extra("openai", "openai")  # This may be a copy, on another machine.
         dialect = self._dialect(chat, self.options)
         body = self._body(dialect.fields())
-        answer = Answer(dialect.on_text, functools.partial(_hide, key=key))
+        answer = Answer(dialect.on_text)
         try:
             await self._ask(base_url, key, body, answer)
             return dialect.read(answer.reply())
         except Exception as error:
-            problem = _MASKED_KEY.sub("[hidden]", _hide(self._explain(error), key))
+            problem = _without_key(self._explain(error, base_url), key)
             is_providers = is_outage(error)
         # Raised out here, so that the SDK's error, which may quote the key, is not chained to it.
         server = urlsplit(base_url).netloc if base_url else "OpenAI"
@@ -118,16 +122,22 @@ class OpenAIModel(ServedModel):
         where = f" at {urlsplit(self._base_url).netloc}" if self._base_url else ""
         return f"<OpenAIModel {self.name!r}{where}>"
 
-    def _key(self, required: bool) -> str:
-        variable = self._api_key_env
+    def _variable(self, base_url: str | None) -> str | None:
+        if self._api_key_env != "auto":
+            return self._api_key_env
+        return _KEY if is_trusted(base_url or OPENAI) else None
+
+    def _key(self, base_url: str | None) -> str:
+        variable = self._variable(base_url)
         key = os.environ.get(variable, "").strip() if variable else ""
-        if not key and (required or variable not in (None, _KEY)):
+        if not key and (base_url is None or variable not in (None, _KEY)):
             raise UsageError(
                 f"Set the environment variable {variable or _KEY} to your key. "
                 "For a local server that needs none, give base_url= and no api_key_env."
             )
         if not (key.isascii() and key.isprintable()):
             raise UsageError(f"The key in {variable} has a character that no key can have.")
+        remember(key)
         return key
 
     def _body(self, fields: dict[str, Any]) -> dict[str, Any]:
@@ -144,21 +154,26 @@ class OpenAIModel(ServedModel):
     ) -> None:
         import openai
 
+        # The SDK may have another Authorization from the environment, which is OpenAI's too.
+        headers: dict[str, Any] = {"Authorization": f"Bearer {key}" if key else openai.omit}
+        if key and is_trusted(base_url or OPENAI):
+            headers = {}
         # A client is bound to its event loop and has to be closed, so each call has its own.
         async with openai.AsyncOpenAI(
             api_key=key or "unused",
-            base_url=base_url or "https://api.openai.com/v1",
+            base_url=base_url or OPENAI,
             timeout=openai.Timeout(self._timeout, connect=min(self._timeout, 10.0)),
             max_retries=self._max_retries,
             http_client=openai.DefaultAsyncHttpxClient(
-                verify=_certificates(os.getenv("SSL_CERT_FILE"), os.getenv("SSL_CERT_DIR"))
+                verify=_certificates(os.getenv("SSL_CERT_FILE"), os.getenv("SSL_CERT_DIR")),
+                event_hooks={"request": [keep_from_strangers]},
             ),
         ) as client:
             # Plain JSON, not the SDK's types: compatible servers do not keep to them.
             chunks = await client.post(
                 "/chat/completions",
                 body=body,
-                options={"headers": {} if key else {"Authorization": openai.omit}},
+                options={"headers": headers},
                 cast_to=object,
                 stream=True,
                 stream_cls=openai.AsyncStream[object],
@@ -171,15 +186,17 @@ class OpenAIModel(ServedModel):
                 else:
                     answer.add(json.loads(await response.aread()))
 
-    def _explain(self, error: Exception) -> str:
+    def _explain(self, error: Exception, base_url: str | None) -> str:
         import openai
 
         if isinstance(error, openai.APIStatusError):
             said = error.body.get("message") if isinstance(error.body, dict) else None
             text = f"HTTP {error.status_code}: {as_text(said or error.body or 'no reason given')}"
-            if error.status_code == 401:
-                return f"the key in {self._api_key_env or _KEY} is missing or wrong. {text}"
-            return text
+            if error.status_code != 401:
+                return text
+            if (variable := self._variable(base_url)) is None:
+                return f"no key was sent. Name the variable that has it in api_key_env. {text}"
+            return f"the key in {variable} is missing or wrong. {text}"
         if isinstance(error, openai.APITimeoutError):
             return f"timed out (timeout={self._timeout:g} seconds)."
         if isinstance(error, openai.APIConnectionError):
@@ -197,8 +214,10 @@ def _certificates(*_sources: str | None) -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 
-def _hide(text: str, key: str) -> str:
-    return text.replace(key, "[hidden]") if len(key) >= _SHORTEST_KEY else text
+def _without_key(text: str, key: str) -> str:
+    """Also where it is too short to be known by its value, or the server has masked a part."""
+    text = text.replace(key, "[hidden]") if len(key) >= _SHORTEST_KEY else text
+    return _MASKED_KEY.sub("[hidden]", text)
 
 
 def _check_url(url: object, source: str) -> None:

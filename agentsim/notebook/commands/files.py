@@ -4,13 +4,15 @@ import asyncio
 from typing import Any
 
 from agentsim.log.values import capture
-from agentsim.notebook import transfers, typed_text
+from agentsim.notebook import transfers
 from agentsim.notebook.commands.registry import command
 from agentsim.notebook.panel_state import PanelState
 from agentsim.notebook.python_source import python_for
 from agentsim.notebook.requests import settings_of, tools_of
 from agentsim.notebook.transfers import Download
 from agentsim.notebook.trees import clip
+from agentsim.notebook.typed_text import as_json
+from agentsim.secrets import hide
 from agentsim.simulator.controls import core_of
 
 
@@ -40,7 +42,7 @@ async def download_python(state: PanelState) -> Download:
 
 
 async def _json_file(name: str, data: Any) -> Download:
-    return transfers.text_file(name, await asyncio.to_thread(typed_text.as_json, data))
+    return transfers.text_file(name, await asyncio.to_thread(lambda: as_json(hide(data))))
 
 
 @command
