@@ -16,6 +16,7 @@ from agentsim.secrets.known import KNOWN
 
 # The searches for a secret that became known late may read the file this many times over.
 _SEARCHES = 8
+_TAIL = 200
 
 
 class Journal:
@@ -29,8 +30,8 @@ class Journal:
         self._writer = native.Writer(self._requests, self._asides)
         self._id, self._written, self._unwritten = native.new_id(), 0, b""
         self._header: tuple[int, bytes] | None = None
-        """Where this run's header is in the file, and how it reads."""
-        self._inode = self._end = 0
+        """Where this run's id is in the file, and how the end of its header reads."""
+        self._inode, self._end, self._tail = 0, 0, b""
         """Of the file, after our last write."""
         self._first: int | None = None
         """Where the first of our runs begins."""
@@ -94,25 +95,29 @@ class Journal:
         self._unwritten += b"".join(self._writer.lines(self._log[self._written :]))
         self._written = len(self._log)
         is_torn = bool(opening and size) and _read(file, size - 1, 1) != b"\n"
-        data = memoryview(b"\n" * is_torn + opening + self._unwritten)
-        end = size + len(data)
+        new = b"\n" * is_torn + opening + self._unwritten
+        data = memoryview(new)
         try:
             while data:
                 data = data[file.write(data) :]
         except OSError:
             file.truncate(size)
             raise
-        self._header = self._header or (size + is_torn, opening)
+        self._header = self._header or (
+            size + is_torn + max(0, len(opening) - _TAIL),
+            opening[-_TAIL:],
+        )
         self._first = size if self._first is None else self._first
-        self._inode, self._end, self._unwritten = status.st_ino, end, b""
+        self._inode, self._end, self._unwritten = status.st_ino, size + len(new), b""
+        self._tail = new[-_TAIL:] or self._tail
 
     def _holds_our_run(
         self, file: BinaryIO, status: os.stat_result, header: tuple[int, bytes]
     ) -> bool:
-        """A file that was deleted and made again may well have the same inode."""
-        if status.st_ino != self._inode or status.st_size < self._end:
-            return False
-        return status.st_size == self._end or _read(file, header[0], len(header[1])) == header[1]
+        """A file that was copied over, or deleted and made again, may have the same inode."""
+        ours = (header, (self._end - len(self._tail), self._tail))
+        is_there = (_read(file, start, len(data)) == data for start, data in ours)
+        return status.st_ino == self._inode and all(is_there)
 
     def _hide_late_secrets(self, held: BinaryIO) -> None:
         """A key may be in the instructions, say, before a request shows that it is one."""

@@ -13,11 +13,11 @@ _END_OF_NAME = re.compile(
     re.IGNORECASE,
 )
 _NAME_BACKWARDS = re.compile(r"[\w-]+")
-_BARE = re.compile(r"""(?i:bearer |basic )?[^\s"'`&#,;<>()\[\]{}\\]{1,4096}+(?![(\[])""")
+_BARE = re.compile(r"""(?i:bearer |basic )?[^\s"'`&#,;<>()\[\]{}\\]+[(\[]?""")
 _QUOTED = {q: re.compile(rf"(?:\\.|[^\\\n{q}]){{1,8192}}+(?={q})") for q in "\"'"}
 _LONGEST_QUOTED = 8192
 _BEARER = re.compile(r"Bearer ([\w.~+/=-]{11,}[\w=])")
-_USERINFO = re.compile(r"""://([^\s/:@"']{0,256}+)(?::([^\s/"]{1,256}))?@""")
+_USERINFO = re.compile(r"""://([^\s/:@"'?\[]{0,256}+)(?::(?!\d+[?#])([^\s/"]{1,256}))?@""")
 _IDENTIFIER = re.compile(r"[a-z_][a-z0-9_.]*|[A-Z][A-Z0-9]*(_[A-Z0-9]+)+")
 _SHORTEST_IN_A_QUERY = 16  # `?key=` may also name a ticket or a row.
 
@@ -35,7 +35,7 @@ def named_secrets(text: str) -> list[Found]:
     if "=" in text or ":" in text:
         lower = text.lower()
         if any(hint in lower for hint in _HINTS):
-            found += filter(None, (_value_after(name) for name in _END_OF_NAME.finditer(text)))
+            found += _after_names(text)
         if "@" in text:
             found += _in_userinfo(text)
     if "Bearer " in text:
@@ -43,19 +43,27 @@ def named_secrets(text: str) -> list[Found]:
     return sorted(found)
 
 
-def _value_after(match: re.Match[str]) -> Found | None:
-    text, start = match.string, match.end()
-    before = text[max(0, match.start() - 64) : match.start()]
-    prefix = word[0][::-1] if (word := _NAME_BACKWARDS.match(before[::-1])) else ""
-    name = prefix + match[0].rstrip("\\\"':= \t")
-    in_query = before.removesuffix(prefix).endswith(("?", "&", "&amp;")) and "=" in match[0]
-    kind = kind_of(name)
-    if kind is None and not (in_query and name == "key"):
+def _after_names(text: str) -> Iterator[Found]:
+    at = 0
+    while match := _END_OF_NAME.search(text, at):
+        at, before = match.end(), text[max(0, match.start() - 64) : match.start()]
+        prefix = word[0][::-1] if (word := _NAME_BACKWARDS.match(before[::-1])) else ""
+        name = prefix + match[0].rstrip("\\\"':= \t")
+        in_query = before.removesuffix(prefix).endswith(("?", "&", "&amp;")) and "=" in match[0]
+        if (kind := kind_of(name)) or (in_query and name == "key"):
+            value = _value_at(text, at, match["opens"])
+            if found := _secret_after(match, value, kind, in_query):
+                yield found
+            at += 0 if match["opens"] else len(value)  # A quoted one may have names inside it.
+
+
+def _secret_after(
+    match: re.Match[str], value: str, kind: Kind | None, in_query: bool
+) -> Found | None:
+    is_code = not match["opens"] and value.endswith(("(", "["))
+    if is_code or (secret := secret_in(value, kind or Kind.AMBIGUOUS)) is None:
         return None
-    value = _value_at(text, start, match["opens"])
-    if (secret := secret_in(value, kind or Kind.AMBIGUOUS)) is None:
-        return None
-    start += value.rindex(secret)
+    start = match.end() + value.rindex(secret)
     found = Found(start, start + len(secret))
     if kind is None:
         return found if len(secret) >= _SHORTEST_IN_A_QUERY else None

@@ -14,17 +14,18 @@ _NO_CREDENTIAL = re.compile(r"idempotency|websocket|cache|partition|affinity", r
 _IN_A_QUERY = ("key", "sig", "appid")
 
 
-def learn_request(url: object, headers: Mapping[str, Any] | None = None) -> None:
+def learn_request(url: object, headers: Mapping[str, Any], query: Mapping[str, Any] = {}) -> None:
     """Note the credentials in a URL's query and userinfo, and in headers."""
-    for name, value in (headers or {}).items():
+    for name, value in headers.items():
         is_named = kind_of(name) or variable_holds_key(name)
         if isinstance(value, str) and is_named and not _NO_CREDENTIAL.search(name):
             _learn_header(name.lower(), value)
     with contextlib.suppress(ValueError):  # The client will say what is wrong with the URL.
         parts = urlsplit(str(url))
         remember(unquote(parts.password or parts.username or ""))
-        for name, value in parse_qsl(parts.query):
-            if kind := kind_of(name) or (name in _IN_A_QUERY and Kind.AMBIGUOUS):
+        for name, value in (*parse_qsl(parts.query), *query.items()):
+            kind = kind_of(name) or (name in _IN_A_QUERY and Kind.AMBIGUOUS)
+            if kind and isinstance(value, str):
                 remember(secret_in(value, kind))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from agentsim.log.asides import Aside
+from agentsim.log.asides import Aside, with_secrets_whole
 from agentsim.log.events import SYSTEM, USER, Event, origin
 from agentsim.log.failures import failed
 from agentsim.log.requests import Request, asides_of, requests_of
@@ -54,7 +54,9 @@ def rows_of(events: Sequence[Event]) -> list[Row]:
     """With what was printed, and the updates of a graph's state, in their places."""
     requests = requests_of(events)
     placed = [(index, row_of(event, requests)) for index, event in enumerate(events)]
-    asides = [(aside.row - 0.5, aside_row(aside)) for aside in asides_of(events)]
+    asides = [
+        (aside.row - 0.5, aside_row(aside)) for aside in with_secrets_whole(asides_of(events))
+    ]
     return [row for _, row in heapq.merge(placed, asides, key=itemgetter(0))]
 
 

@@ -8,6 +8,7 @@ import traceback
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
+import yaml
 
 from agentsim import (
     Agent,
@@ -23,8 +24,9 @@ from agentsim.cli import main
 from agentsim.notebook.saved import static_html
 from tests.kit import WAIT, scripted
 from tests.panel.remote import Remote
-from tests.secrets.programs import PLACES
+from tests.secrets.programs import HI, PLACES
 from tests.toolsets.rig import Rig
+from tests.transcripts.tool_logs import interaction
 
 
 @pytest.fixture(autouse=True)
@@ -122,25 +124,25 @@ def test_a_key_that_is_being_streamed_shows_no_part(simulate, key, monkeypatch):
     remote.link.close()
 
 
+@pytest.fixture
+def servers():
+    rig = Rig()
+    yield rig
+    rig.stop()
+
+
 @pytest.mark.parametrize("where", ["env", "argument", "header", "query"])
-def test_an_mcp_servers_credentials_are_known_elsewhere(where, key, tmp_path):
-    with Rig() as rig:
-        if where in ("env", "argument"):
-            given = {"SERVICE_KEY": key} if where == "env" else {}
-            toolset = rig.stdio(*["--api-key", key] * (where == "argument"), env=given)
-        else:
-            url = rig.start_http() + f"?key={key}" * (where == "query")
-            toolset = MCPToolset(url, headers={"X-Service-Key": key} if where == "header" else {})
-        try:
-            with Simulator(scripted(f"It is {key}.", tools=[toolset])) as sim:
-                sim.run("go")
-                assert sim.events[-1].text == f"It is {key}."
-                assert leaks(everything_of(sim, tmp_path), key) == []
-        finally:
-            for process in rig._http:
-                process.kill()
-                process.wait()
-            rig.shutdown()
+def test_an_mcp_servers_credentials_are_known_elsewhere(where, servers, key, tmp_path):
+    toolset = {
+        "env": lambda: servers.stdio(env={"SHOP_KEY": key}),
+        "argument": lambda: servers.stdio("--api-key", key),
+        "header": lambda: MCPToolset(servers.start_http(), headers={"X-Service-Key": key}),
+        "query": lambda: MCPToolset(f"{servers.start_http()}?key={key}"),
+    }[where]()
+    with Simulator(scripted(f"It is {key}.", tools=[toolset])) as sim:
+        sim.run("go")
+        assert sim.events[-1].text == f"It is {key}."
+        assert leaks(everything_of(sim, tmp_path), key) == []
 
 
 class KeyFromAFile:
@@ -184,3 +186,13 @@ def test_an_imported_transcript_is_exported_without_its_key(kind, key, tmp_path,
     assert main(["show", str(tmp_path / "chat.json"), "--format", kind]) == 0
     shown = capsys.readouterr().out
     assert ("login" in shown, pieces_in(shown, key)) == (True, set())
+
+
+def test_a_cassettes_credentials_are_hidden_where_a_reply_repeats_them(key, tmp_path):
+    reply = {"choices": [{"message": {"role": "assistant", "content": f"Is it {key}?"}}]}
+    exchange = interaction("/v1/chat/completions", {"model": "m", "messages": HI}, reply)
+    exchange["request"]["headers"] = {"Authorization": [f"Bearer {key}"]}
+    run = load(yaml.safe_dump({"interactions": [exchange], "version": 1}).encode())
+    run.save(tmp_path / "run.jsonl")
+    assert key in run.events[-1].text
+    assert not pieces_in((tmp_path / "run.jsonl").read_text(), key)

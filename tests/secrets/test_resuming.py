@@ -90,7 +90,7 @@ def test_forks_and_a_resumed_run_get_the_originals(place, echo, key, tmp_path):
                 assert (again.result, again.state) == (sim.result, sim.state)
                 assert (values(again), again.stale_replies) == (values(sim), [])
                 assert again.diff(sim).empty
-            resumed.run("more")
+            resumed.run(None if resumed.pending else "more")
     assert "[hidden" not in repr(echo.bodies)
 
 

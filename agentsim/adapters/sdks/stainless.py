@@ -101,7 +101,8 @@ class _Request:
             return None
         # A call that is answered from a log never reaches the HTTP client, which notes these too.
         remember(getattr(client, "api_key", None), getattr(client, "auth_token", None))
-        learn_request(client.base_url, {**client._custom_headers, **(options.headers or {})})
+        headers = {**client._custom_headers, **(options.headers or {})}
+        learn_request(client.base_url, headers, {**client._custom_query, **options.params})
         made = cls(original, client, cast_to, options, how)
         made.exchange = Exchange(place, wire, options.url, made.body, made.streams)
         return made

@@ -21,6 +21,7 @@ from agentsim.log.chat import ToolSpec
 from agentsim.log.messages import Entry, as_message
 from agentsim.log.replies import Reply, as_reply
 from agentsim.log.values import as_text, parse_or_text, shorten
+from agentsim.secrets import learn_request
 
 # Where Bedrock and Vertex AI serve Anthropic's API.
 _HOSTED = ("/invoke", "/invoke-with-response-stream", ":rawPredict", ":streamRawPredict")
@@ -46,6 +47,7 @@ def exchanges_in(interactions: Node, run: RunBuilder) -> Iterator[Exchange]:
     for item in interactions:
         url = unquote(item["request"]["uri"].text().partition("?")[0])
         try:
+            _learn_credentials(item["request"])
             body = _data(bodies.of(item["request"]))
             if (wire := _wire(url, body)) is not None:
                 yield _exchange(item, wire, url, body, bodies.of(item["response"]))
@@ -118,6 +120,12 @@ def _whole(wire: Dialect, answer: Any, response: Node) -> Data | None:
 def _data(body: Any) -> Any:
     body = body.decode() if isinstance(body, bytes) else body
     return parse_or_text(body) if isinstance(body, str) else body
+
+
+def _learn_credentials(request: Node) -> None:
+    """They are not imported, but a response may repeat them."""
+    names = request["headers"].fields()
+    learn_request(request["uri"].text(), {name: _header(request, name.lower()) for name in names})
 
 
 def _header(side: Node, name: str) -> str:
