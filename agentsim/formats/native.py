@@ -126,7 +126,11 @@ class Writer:
 
 def _line(data: dict[str, Any]) -> bytes:
     """Every line of every file is made here. The format's own words are never taken for secrets."""
-    content = [name for name in data if name not in _OWN_WORDS]
+    content = [
+        name
+        for name in data
+        if name not in _OWN_WORDS and isinstance(data[name], str | dict | list)
+    ]
     data = data | dict(zip(content, hide([data[name] for name in content]), strict=True))
     # A lone surrogate has no UTF-8, and its backslash form is its JSON escape.
     return json.dumps(data, ensure_ascii=False).encode("utf-8", "backslashreplace") + b"\n"

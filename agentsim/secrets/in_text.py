@@ -4,15 +4,14 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from agentsim.secrets.names import SHORTEST, Kind, kind_of, secret_in
+from agentsim.secrets.names import PARTS_OF_NAMES, SHORTEST, Kind, kind_of, secret_in
 
-_HINTS = ("key", "token", "secret", "pass", "pwd", "auth", "credential", "cookie", "connection")
-_END_OF_NAME = re.compile(
-    r"(?:key|token|secret|password|passwd|passphrase|pwd|auth|authorization|credential|cookie"
-    r"""|string)(?P<quote>\\{0,7}["'])?[ \t]{0,3}[:=][ \t]{0,3}(?P<opens>\\{0,7}["'])?""",
-    re.IGNORECASE,
+# A search for the sign is many times quicker than one for the names, so those are read backwards.
+_SIGN = re.compile(r"""[:=][ \t]{0,3}(?P<opens>\\{0,7}["'])?""")
+_NAME_BACKWARDS = re.compile(
+    r"""[ \t]{0,3}(?P<quote>["']\\{0,7})?(?P<name>[\w-]+)(?P<query>[?&;]?)"""
 )
-_NAME_BACKWARDS = re.compile(r"[\w-]+")
+_LONGEST_NAME = 80
 _BARE = re.compile(r"""(?i:bearer |basic )?[^\s"'`&#,;<>()\[\]{}\\]+[(\[]?""")
 _QUOTED = {q: re.compile(rf"(?:\\.|[^\\\n{q}]){{1,8192}}+(?={q})") for q in "\"'"}
 _LONGEST_QUOTED = 8192
@@ -33,8 +32,7 @@ def named_secrets(text: str) -> list[Found]:
     """In order. They may overlap."""
     found: list[Found] = []
     if "=" in text or ":" in text:
-        lower = text.lower()
-        if any(hint in lower for hint in _HINTS):
+        if any(map(text.lower().__contains__, PARTS_OF_NAMES)):
             found += _after_names(text)
         if "@" in text:
             found += _in_userinfo(text)
@@ -45,32 +43,33 @@ def named_secrets(text: str) -> list[Found]:
 
 def _after_names(text: str) -> Iterator[Found]:
     at = 0
-    while match := _END_OF_NAME.search(text, at):
-        at, before = match.end(), text[max(0, match.start() - 64) : match.start()]
-        prefix = word[0][::-1] if (word := _NAME_BACKWARDS.match(before[::-1])) else ""
-        name = prefix + match[0].rstrip("\\\"':= \t")
-        in_query = before.removesuffix(prefix).endswith(("?", "&", "&amp;")) and "=" in match[0]
+    while sign := _SIGN.search(text, at):
+        at, before = sign.end(), text[max(0, sign.start() - _LONGEST_NAME) : sign.start()]
+        if (named := _NAME_BACKWARDS.match(before[::-1])) is None:
+            continue
+        name, in_query = named["name"][::-1], bool(named["query"]) and sign[0][0] == "="
         if (kind := kind_of(name)) or (in_query and name == "key"):
-            value = _value_at(text, at, match["opens"])
-            if found := _secret_after(match, value, kind, in_query):
+            value = _value_at(text, at, sign["opens"])
+            if found := _secret_after(sign, value, kind, (named["quote"] or "")[::-1], in_query):
                 yield found
-            at += 0 if match["opens"] else len(value)  # A quoted one may have names inside it.
+            at += 0 if sign["opens"] else len(value)  # A quoted one may have names inside it.
 
 
 def _secret_after(
-    match: re.Match[str], value: str, kind: Kind | None, in_query: bool
+    sign: re.Match[str], value: str, kind: Kind | None, quote: str, in_query: bool
 ) -> Found | None:
-    is_code = not match["opens"] and value.endswith(("(", "["))
+    """`quote` is the one that closes the name."""
+    is_code = not sign["opens"] and value.endswith(("(", "["))
     if is_code or (secret := secret_in(value, kind or Kind.AMBIGUOUS)) is None:
         return None
-    start = match.end() + value.rindex(secret)
+    start = sign.end() + value.rindex(secret)
     found = Found(start, start + len(secret))
     if kind is None:
         return found if len(secret) >= _SHORTEST_IN_A_QUERY else None
-    if in_query or (match["quote"] and match["opens"]):
+    if in_query or (quote and sign["opens"]):
         return found
-    if match["quote"]:
-        return found._replace(quote=match["quote"]) if secret.isdigit() else None
+    if quote:
+        return found._replace(quote=quote) if kind is Kind.PASSWORD and secret.isdigit() else None
     # Prose and source code have such names too, as in `password: required` or `token=self.token`.
     return found if _is_random(secret) else None
 

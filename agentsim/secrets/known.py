@@ -14,6 +14,7 @@ from agentsim.secrets.names import SHORTEST, variable_holds_key
 # secret is listed under the last `_STRIDE` of its pieces, and a sample must land on one of them.
 _PIECE = 8
 _STRIDE = SHORTEST - _PIECE + 1
+_FEW = 30  # Up to here it is quicker to look for each.
 _ROUNDS = 1000  # They slow down whoever tests guesses against a fingerprint.
 
 
@@ -64,7 +65,9 @@ class Known:
     def spans_in(self, text: str) -> list[tuple[int, int]]:
         """In order, and the longer first of two that start together."""
         pieces, spans = self._pieces, []
-        if not pieces or len(text) < SHORTEST:
+        if len(text) < SHORTEST:
+            return []
+        if len(self) <= _FEW and not any(map(text.__contains__, tuple(self._values))):
             return []
         samples = range(0, len(text) - _PIECE + 1, _STRIDE)
         for at in [at for at in samples if text[at : at + _PIECE] in pieces]:

@@ -43,6 +43,11 @@ _KINDS = {
         r"|anthropic|azure|gemini|google|openai|stripe)_?key$|api_?keys$|^x_.*_key$"
     ),
 }
+PARTS_OF_NAMES = (
+    *("key", "token", "secret", "pass", "pwd", "auth"),
+    *("credential", "cookie", "connection", "jwt", "bearer"),
+)
+"""Each of those names has one, so a text with none need not be searched."""
 _COLLECTION = re.compile(r"(secrets|credentials|cookies|api_?keys)$")
 _HOLDS_THE_VALUE = ("key", "value", "default", "const", "examples")
 _DESCRIBES = re.compile(

@@ -85,6 +85,30 @@ def test_a_planted_key_is_nowhere(place, key, echo, tmp_path, caplog):
     assert [len(run.events) for run in load_all(tmp_path / "journal.jsonl")] == [len(sim.events)]
 
 
+def langchain_agent(key, url, model):
+    from langchain.agents import create_agent
+    from langchain_openai import ChatOpenAI
+
+    return create_agent(ChatOpenAI(model=model, base_url=url, api_key=key, max_retries=0))
+
+
+def pydantic_agent(key, url, model):
+    import pydantic_ai
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    provider = OpenAIProvider(base_url=url, api_key=key)
+    return pydantic_ai.Agent(OpenAIChatModel(model, provider=provider))
+
+
+@pytest.mark.parametrize("make", [langchain_agent, pydantic_agent])
+def test_the_key_of_a_frameworks_client_is_known(make, key, echo, tmp_path, caplog):
+    with Simulator(make(key, echo.url, "refuse"), journal=tmp_path / "journal.jsonl") as sim:
+        sim.run("go")
+        assert key in str(sim.error)
+        assert leaks(everything_of(sim, tmp_path) | {"log": caplog.text}, key) == []
+
+
 def test_in_metadata_a_users_message_and_a_branch(simulate, key, tmp_path):
     sim = simulate(scripted("One.", "Two."))
     sim.run(f"My key is {key}")
