@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from agentsim.adapters.watching import watch_imports
 from tests.models.loopback import Loopback
 
 
@@ -13,6 +14,7 @@ def server(monkeypatch):
 
     for name in [name for name in os.environ if name.startswith("OPENAI_")]:
         monkeypatch.delenv(name)
+    watch_imports()  # Or the first simulator would hook `send`, and the end of the test unhook it.
     loopback, send = Loopback(), httpx2.AsyncClient.send
     monkeypatch.setenv("OPENAI_BASE_URL", loopback.url)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
