@@ -33,6 +33,9 @@ class Echo(BaseHTTPRequestHandler):
         else:
             said = words if body["model"] == "echo" else "Hello."
             message = {"role": "assistant", "content": said}
+            if body["model"] == "calls":
+                function = {"name": "fetch", "arguments": '{"order": "A17"}'}
+                message["tool_calls"] = [{"id": "c", "type": "function", "function": function}]
             self.send(200, {"id": "r", "choices": [choice | {"message": message}]})
 
     def do_GET(self):

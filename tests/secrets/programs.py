@@ -1,6 +1,7 @@
 """Agents that each put a key in another place. Each is made from the key and a server's URL."""
 
 import contextlib
+import json
 import os
 import urllib.request
 
@@ -52,6 +53,18 @@ def default_in_an_error(key, url):
         raise PermissionError(f"{token} has expired")
 
     return adapt(lambda text: fetch(text), tools=[fetch])
+
+
+@place
+def default_beside_a_models_arguments(key, url):
+    def fetch(order, token=key):
+        raise PermissionError(f"{token} has expired")
+
+    def program(text):
+        reply = client(url).chat.completions.create(model="calls", messages=HI)
+        return fetch(**json.loads(reply.choices[0].message.tool_calls[0].function.arguments))
+
+    return adapt(program, tools=[fetch])
 
 
 @place

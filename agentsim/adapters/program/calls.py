@@ -18,6 +18,7 @@ from agentsim.engine.state import Call
 from agentsim.errors import ToolError
 from agentsim.log.replies import ToolCall
 from agentsim.log.values import canonical, capture
+from agentsim.secrets import learn_fields
 
 
 class Tools:
@@ -75,6 +76,7 @@ async def _hold(
     run: Callable[[], Awaitable[Any]],
 ) -> ToolResult:
     branch, data = branch_at(place, None), capture(arguments)
+    learn_fields(data)  # The log has only the model's arguments, and the program may add a key.
     host = host_of(branch.gate)
     if branch.aborted:
         raise host.ending(TurnAborted())
