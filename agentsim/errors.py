@@ -55,6 +55,10 @@ class MockError(UsageError):
     """A mock could never apply."""
 
 
+class KeyMissing(UsageError):
+    """A model has no usable key. An experiment takes that as it takes a provider's 401."""
+
+
 class FormatError(AgentSimError, ValueError):
     """A file cannot be read or written."""
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from agentsim.engine.gate import causes_of
-from agentsim.errors import ModelError
+from agentsim.errors import KeyMissing, ModelError
 
 # No key, no credit, no permission, too slow, too many, and the server's own faults.
 _OUTAGE_STATUSES = frozenset({401, 402, 403, 408, 429, *range(500, 600)})
@@ -48,7 +48,7 @@ def reports_outage(body: object) -> bool:
 
 
 def _tells_of_an_outage(error: BaseException) -> bool:
-    if isinstance(error, ModelError) and error.is_outage:
+    if isinstance(error, KeyMissing) or (isinstance(error, ModelError) and error.is_outage):
         return True
     holders = error, getattr(error, "response", None)
     status = _first_status(*(getattr(h, name, None) for h in holders for name in _STATUS_FIELDS))

@@ -38,6 +38,7 @@ from agentsim.mocks.catalog import ToolEntry
 from agentsim.mocks.scopes import Caller
 from agentsim.recording import Recording, finished
 from agentsim.repeats.policy import DEFAULT_POLICY, REPORTING_POLICY
+from agentsim.secrets import hide
 from agentsim.simulator.controls import core_of
 from agentsim.simulator.core import Core
 from agentsim.simulator.sandbox import Sandbox
@@ -60,6 +61,9 @@ class Result:
     shared_the_meter: bool = True
     deferred: "Result | None" = None
     """The run's own result, which cannot count while one that started before it is unfinished."""
+
+    def __post_init__(self) -> None:
+        self.reason = hide(self.reason)  # Here, where the run's secrets are known.
 
     @classmethod
     def without_a_run(cls, ending: Ending) -> "Result":

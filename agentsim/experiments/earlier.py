@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from agentsim.engine.revealing import revealed_log
 from agentsim.log.events import starts_turn
 from agentsim.log.replies import Reply
 from agentsim.log.requests import Comparer, Request, requests_of
@@ -13,8 +14,16 @@ class EarlierReplies:
     """What the models answered in `run`, from step `first_step` on. Each reply is given once."""
 
     def __init__(self, run: Recording, first_step: int) -> None:
-        replies = {step: n.reply for step, n in Tree(run.events).models.items() if n.replied}
-        replies |= {e.step: reply_of(e, []) for e in run.events if starts_turn(e) and e.model_step}
+        events, hidden = revealed_log(run.events)
+        replies = {
+            step: node.reply
+            for step, node in Tree(events).models.items()
+            # A program is never handed a placeholder for a secret: the model is asked again.
+            if node.replied and hidden.keys().isdisjoint([step, *(c.step for c in node.calls)])
+        }
+        for said in filter(starts_turn, events):
+            if said.model_step and said.step not in hidden:
+                replies[said.step] = reply_of(said, [])
         self._comparer = Comparer()
         self._left = defaultdict[object, list[tuple[Request, Reply]]](list)
         for step, request in requests_of(run.events).items():

@@ -26,8 +26,8 @@ from typing import Any
 
 from agentsim.adapters.frameworks import given_to_adapt
 from agentsim.adapters.program.tools import unswapped
-from agentsim.log.requests import is_secret
 from agentsim.recording import Readable
+from agentsim.secrets.names import kind_of, variable_holds_key
 
 Parts = dict[str, str]
 Inner = Iterator[tuple[str, Any]]
@@ -72,7 +72,7 @@ class _Walk:
         left = deque((name, thing, 0) for name, thing in roots.items())
         while left:
             name, thing, depth = left.popleft()
-            if name in parts or (isinstance(thing, str) and is_secret(_last_word(name))):
+            if name in parts or (isinstance(thing, str) and _names_a_secret(name)):
                 continue
             self._visits[id(thing)] += 1
             self._alive.append(thing)
@@ -128,7 +128,7 @@ def _what_it_reads(thing: Any, is_used_directly: bool) -> Parts:
         file = getattr(sys.modules.get(_module_of(thing)), "__file__", None)
         parts[f"the module {_module_of(thing)}"] = file and _digest_of_file(file)
     for text in (str(value) for value in values if isinstance(value, str | PurePath)):
-        if text.isupper() and text.isidentifier() and not is_secret(text):
+        if text.isupper() and text.isidentifier() and not variable_holds_key(text):
             parts[f"the environment variable {text}"] = _digest(os.environ.get(text))
         if re.fullmatch(r".{1,250}\.\w+", text):
             parts[f"the file {text}"] = _digest_of_file(text)
@@ -289,8 +289,10 @@ def _global_name(module: object, name: str) -> str:
     return name if module == "__main__" else f"{module}.{name}"
 
 
-def _last_word(name: str) -> str:
-    return re.split(r"[.\[]", name)[-1].strip("']")
+def _names_a_secret(name: str) -> bool:
+    """A new key is no change, and a digest of a password must not be stored."""
+    word = re.split(r"[.\[]", name)[-1].strip("']")
+    return kind_of(word) is not None or (word.isupper() and variable_holds_key(word))
 
 
 def _module_of(thing: Any) -> str:

@@ -22,6 +22,7 @@ from agentsim.formats.files import write_atomically
 from agentsim.loading import load_all
 from agentsim.log.values import canonical
 from agentsim.recording import Recording
+from agentsim.secrets import hide
 
 Key = tuple[str, Any, int]
 """The variant, the task and the trial."""
@@ -42,6 +43,7 @@ class TrialJournal:
         self.runs: dict[Key, Recording] = {}
         """The latest of each trial that the file has."""
         self._read()
+        self._read_at_first, self._size = len(self.runs), self._path.stat().st_size
 
     def add(self, key: Key, run: Recording) -> None:
         self.runs[key], self._added = run, self._added + 1
@@ -54,7 +56,7 @@ class TrialJournal:
                 if file.tell():
                     file.seek(-1, os.SEEK_END)
                     data = data if file.read(1) == b"\n" else b"\n" + data
-                file.write(data)
+                self._size += file.write(data)
         except OSError as error:
             raise FormatError(f"Cannot append to {self._path}: {error.strerror}.") from error
         self._written_parts |= parts
@@ -62,12 +64,12 @@ class TrialJournal:
 
     def close(self) -> None:
         """Leave each trial in the file once, with all the state that the runs have shown."""
-        if self._added and ((state := self._new_state()) or self._has_attempts_twice()):
+        if not self._added or not self._path.exists() or self._path.stat().st_size != self._size:
+            return  # If other trials have written to it too, to write it again would lose those.
+        state, has_doubles = self._new_state(), self._read_at_first + self._added > len(self.runs)
+        if state or has_doubles:
             self._written_state |= state
             self._rewrite()
-
-    def _has_attempts_twice(self) -> bool:
-        return self._read_at_first + self._added > len(self.runs)
 
     def _fingerprint(self) -> Parts:
         setup, success = self._setup, self._setup.success
@@ -85,7 +87,7 @@ class TrialJournal:
             roots[f"mocks[{variant!r}]"] = dict(sorted(plan.mocks.items()))
             roots[f"user[{task!r}]"] = plan.user or plan.messages
             roots[f"success[{task!r}]"] = success[task] if isinstance(success, Mapping) else success
-        return fingerprint(roots)
+        return {hide(name): digest for name, digest in fingerprint(roots).items()}
 
     def _new_state(self) -> set[str]:
         now = self._fingerprint()
@@ -106,7 +108,7 @@ class TrialJournal:
         for run in whole:
             about = run.metadata
             if isinstance(said := about.pop("experiment"), dict):
-                self._written_parts |= said.get("parts", {})
+                self._written_parts |= dict(said.get("parts", ()))
                 self._written_state |= {*said.get("state", ())}
             self.runs[about["variant"], about["task_id"], about["trial"]] = run
         if changed := self._changed_parts():
@@ -117,7 +119,6 @@ class TrialJournal:
             self.runs, self._written_parts, self._written_state = {}, {}, set()
         if is_cut or from_version_2 or len(self.runs) < len(runs):
             self._rewrite()
-        self._read_at_first = len(self.runs)
 
     def _changed_parts(self) -> list[str]:
         """A part that only one side has belongs to a new task or variant, or to a changed part."""
@@ -140,9 +141,10 @@ class TrialJournal:
 
 
 def _lines(run: Recording, parts: Parts, state: set[str]) -> list[bytes]:
-    experiment = {"parts": parts, "state": sorted(state)} if parts or state else {}
+    # As pairs, because a name such as `api_key` would have its digest hidden.
+    experiment = {"parts": [*parts.items()], "state": sorted(state)} if parts or state else {}
     about = run.metadata | {"experiment": experiment, "events": len(run.events)}
-    return list(native.lines(native.Run(run.events, about)))
+    return list(native.lines(native.Run(run.events, about), in_journal=True))
 
 
 def _load(path: Path) -> tuple[list[Any], bool]:

@@ -14,6 +14,7 @@ from agentsim.log.events import Event
 from agentsim.log.failures import failed
 from agentsim.log.values import as_text
 from agentsim.recording import Recording
+from agentsim.secrets import hide
 from agentsim.views.styled import NO_MATHS
 from agentsim.views.timeline import column
 
@@ -122,8 +123,8 @@ def _summary(
         "calls": len(_of_kind(result, "function_call")),
         "errors": sum(map(failed, result.recording.events)),
         "repeats": len(_of_kind(result, "repeat_detected")),
-        "reply": replies[-1] if replies else None,
-        "reason": reason,
+        "reply": hide(replies[-1]) if replies else None,
+        "reason": hide(reason),
         "recording": result.recording,
     }
 

@@ -10,6 +10,7 @@ import pytest
 
 from agentsim import (
     Agent,
+    FormatError,
     RepeatPolicy,
     Sandbox,
     SimulatedUser,
@@ -222,3 +223,43 @@ def test_runs_that_could_not_be_counted_give_way_to_the_cure():
     assert set(Trials.from_runs(load_all("j.jsonl")).outcome) == {"unanswered"}
     assert set(trials(agent, "Go.", mocks={"pay": 1}, **options).outcome) == {"passed"}
     assert list(Trials.from_runs(load_all("j.jsonl")).outcome) == ["passed"] * 2
+
+
+def test_two_trials_on_one_journal_lose_nothing():
+    begun = []
+
+    def success(run):
+        if not begun:
+            begun.append(1)
+            on_the_journal("b")
+        return True
+
+    def on_the_journal(variant):
+        options = {"n": 3, "success": success, "journal": "j.jsonl", "progress": False}
+        trials(Agent(lambda chat: "Hi."), "Go.", variants={variant: {}}, concurrency=1, **options)
+
+    on_the_journal("a")
+    runs = load_all("j.jsonl")
+    assert sorted(run.metadata["variant"] for run in runs) == [*"aaabbb"]
+    with pytest.raises(FormatError, match="is a journal"):
+        runs[0].save("j.jsonl")
+
+
+def test_a_run_with_a_secret_goes_on_with_the_original_and_the_file_has_none(folder, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", key := "made-up-key-0123456789")
+    given, asked = [], []
+
+    def sign_in(api_key: str) -> str:
+        given.append(api_key)
+        return f"Signed in with {api_key}."
+
+    def model(chat):
+        asked.append(1)
+        return call("sign_in", api_key=key) if chat.position < 2 else "Done."
+
+    agent = Agent(model, tools=[sign_in], instructions=f"Use {key}.")
+    options = {"n": 1, "allow_real": True, "journal": "j.jsonl", "progress": False}
+    assert trials(agent, "Go.", budget=2, **options).outcome[0] == "over_budget"
+    assert trials(agent, "Go.", **options).outcome[0] == "passed"
+    assert (set(given), len(asked)) == ({key}, 3)
+    assert key not in (folder / "j.jsonl").read_text()

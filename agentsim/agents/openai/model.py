@@ -15,7 +15,7 @@ from agentsim.agents.openai.credentials import OPENAI, is_trusted, keep_from_str
 from agentsim.agents.openai.json_calls import JsonCalls
 from agentsim.agents.openai.native_calls import NativeCalls
 from agentsim.engine.outages import is_outage
-from agentsim.errors import ModelError, UsageError, describe
+from agentsim.errors import KeyMissing, ModelError, UsageError, describe
 from agentsim.extras import import_extra
 from agentsim.log.chat import Chat
 from agentsim.log.replies import Reply
@@ -131,12 +131,12 @@ class OpenAIModel(ServedModel):
         variable = self._variable(base_url)
         key = os.environ.get(variable, "").strip() if variable else ""
         if not key and (base_url is None or variable not in (None, _KEY)):
-            raise UsageError(
+            raise KeyMissing(
                 f"Set the environment variable {variable or _KEY} to your key. "
                 "For a local server that needs none, give base_url= and no api_key_env."
             )
         if not (key.isascii() and key.isprintable()):
-            raise UsageError(f"The key in {variable} has a character that no key can have.")
+            raise KeyMissing(f"The key in {variable} has a character that no key can have.")
         remember(key)
         return key
 
