@@ -7,9 +7,11 @@ runs started, and none counts once an earlier run has been cut short.
 import contextlib
 import math
 import queue
+import signal
 import tempfile
+import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
@@ -82,6 +84,7 @@ class Runs(Generic[K]):
                 folder = tempfile.TemporaryDirectory(prefix="agentsim-", ignore_cleanup_errors=True)
                 self._meter = FileMeter(Path(stack.enter_context(folder), "meter"), self._budget)
             self._meter.add(self.spent)
+            stack.enter_context(self._interrupt_as_a_stop())
             waiting = deque(plans)
             try:
                 self._run_all(waiting, executor)
@@ -93,6 +96,25 @@ class Runs(Generic[K]):
                 self._cancel()
                 self.spent = self._meter.spent
         return not waiting and self._cut is None
+
+    @contextlib.contextmanager
+    def _interrupt_as_a_stop(self) -> Iterator[None]:
+        """An exception could land between a run's end and its delivery, and so lose the run."""
+
+        def on_interrupt(*_: object) -> None:
+            if self._is_stopped:
+                raise KeyboardInterrupt
+            self.stop()
+
+        is_main = threading.current_thread() is threading.main_thread()
+        if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+            yield
+            return
+        signal.signal(signal.SIGINT, on_interrupt)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def _run_all(self, waiting: deque[tuple[K, Plan | Result]], executor: Executor) -> None:
         ended = queue.SimpleQueue[Future[Result]]()
@@ -113,9 +135,10 @@ class Runs(Generic[K]):
                 with contextlib.suppress(queue.Empty):
                     self._take(ended.get(timeout=POLL))
             else:
-                return
+                break
             self._deliver()
-        raise KeyboardInterrupt
+        if self._is_stopped:
+            raise KeyboardInterrupt
 
     def _allowance(self) -> float:
         """Return the calls that are kept free for one more run, or 0 if none is to start now.
