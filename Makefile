@@ -31,9 +31,12 @@ $(VENV)/.lab: pyproject.toml | $(VENV)/bin/python
 	$(VENV)/bin/python -m pip install --quiet -e .
 	touch $@
 
+# The newest release of everything. `.ci/versions` tests the oldest.
 # uv takes seconds where pip takes minutes, but it does not know of an index in pip's settings.
-$(VENV)/.test: pyproject.toml | $(VENV)/bin/python
+$(VENV)/.test: pyproject.toml .ci/overrides.txt | $(VENV)/bin/python
 	$(VENV)/bin/python -m pip install --quiet uv
-	UV_SYSTEM_CERTS=1 $(VENV)/bin/uv pip install --quiet --python $(VENV) -e ".[$(EXTRAS),lint]" \
-		|| $(VENV)/bin/python -m pip install --quiet -e ".[$(EXTRAS),lint]"
+	UV_SYSTEM_CERTS=1 $(VENV)/bin/uv pip install --quiet --python $(VENV) --upgrade \
+		--override .ci/overrides.txt -e ".[$(EXTRAS),lint]" \
+		|| { $(VENV)/bin/python -m pip install --quiet --upgrade -e ".[$(EXTRAS),lint]" \
+			&& $(VENV)/bin/python -m pip install --quiet --upgrade -r .ci/overrides.txt; }
 	touch $@

@@ -50,11 +50,10 @@ def test_an_unknown_option_is_told_the_known_ones():
         adapt(pytest.importorskip("agents").Agent("support"), deps=1)
 
 
-@pytest.mark.parametrize("version", ["0.27.9", "0.29.0rc1"])
-def test_an_unsupported_version(monkeypatch, version):
+def test_a_version_that_is_too_old(monkeypatch):
     agent = pytest.importorskip("agents").Agent("support")
-    monkeypatch.setattr(extras, "_version", lambda _: version)
-    with pytest.raises(UsageError, match=r"supports >=0\.28,<0\.29"):
+    monkeypatch.setattr(extras, "_version", lambda _: "0.27.9")
+    with pytest.raises(UsageError, match=r"supports >=0\.28\. "):
         Simulator(agent)
 
 
@@ -81,13 +80,13 @@ def test_the_other_extras_have_their_versions_checked_too(monkeypatch, make):
 
 def test_the_versions_that_are_checked_are_those_that_the_extras_install():
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
-    for extra, versions in extras.VERSIONS.items():
-        checked = [f"{name}>={first},<{beyond}" for name, (first, beyond) in versions.items()]
+    for extra, versions in extras.OLDEST.items():
+        checked = [f"{name}>={oldest}" for name, oldest in versions.items()]
         assert checked == project["optional-dependencies"][extra]
 
 
 @pytest.mark.parametrize("framework", FRAMEWORKS, ids=lambda framework: framework.extra)
 def test_the_manual_names_the_versions(framework):
     manual = (ROOT / "docs/frameworks.md").read_text()
-    for name, (first, beyond) in extras.VERSIONS[framework.extra].items():
-        assert f"{name}>={first},<{beyond}" in manual
+    for name, oldest in extras.OLDEST[framework.extra].items():
+        assert f"`{name}>={oldest}`" in manual
