@@ -53,15 +53,22 @@ def start_tool(run: AgentRun, original: Any, executor: Any, **options: Any) -> A
 
 
 async def invoke_tool(
-    run: AgentRun, _: Any, *, function_tool: FunctionTool, context: Any, arguments: str
+    run: AgentRun,
+    original: Any,
+    *,
+    function_tool: FunctionTool,
+    context: Any,
+    arguments: str,
+    **options: Any,
 ) -> Any:
     # Past the SDK's own handler, which would turn a failure into a result.
     invoker = function_tool.on_invoke_tool
     invoke = getattr(invoker, "_invoke_tool_impl", invoker)
 
     async def body() -> Any:
-        given: Any = tools._get_function_tool_invoke_context(function_tool, context)
-        value = await invoke(given, arguments)
+        bare = _without_handler_or_timeout(function_tool, invoke)
+        done = await original(function_tool=bare, context=context, arguments=arguments, **options)
+        value = done.output
         if isinstance(value, dict) and value.keys() == {"type", "text"}:  # as from an MCP server
             return logged_as(value, value["text"] if value["type"] == "text" else value)
         return value
@@ -76,6 +83,15 @@ async def invoke_tool(
     output = await _handle(function_tool, context, result) if result.is_error else result.value
     unchecked = result.is_error or result.source == "guard"  # by the tool's output schema
     return tools._FunctionToolInvocationResult(output, is_sdk_generated_error=unchecked)
+
+
+def _without_handler_or_timeout(tool: FunctionTool, invoke: Any) -> FunctionTool:
+    bare = object.__new__(type(tool))  # `copy.copy` would check the schema again.
+    vars(bare).update(vars(tool), timeout_seconds=None)
+    if invoke is not tool.on_invoke_tool:
+        # The SDK would pass another kind of context if it saw `invoke`'s own annotations.
+        bare.on_invoke_tool = lambda context, arguments: invoke(context, arguments)
+    return bare
 
 
 async def _handle(tool: FunctionTool, context: Any, result: ToolResult) -> Any:

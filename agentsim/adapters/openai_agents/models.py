@@ -1,16 +1,16 @@
 """Where the Agents SDK's model calls meet the gate: inside its retries, outside its timeout."""
 
+import asyncio
 import contextlib
 import contextvars
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from functools import partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 from agents import FunctionTool, Model, ModelResponse, MultiProvider, Usage
-from agents.exceptions import ModelBehaviorError
+from agents.exceptions import ModelBehaviorError, ModelTimeoutError
 from agents.models import get_default_model
-from agents.run_internal.model_retry import _await_model_attempt
 from agents.usage import _response_usage_to_usage
 from openai import OpenAIError
 from openai.types.responses import Response, ResponseCompletedEvent, ResponseOutputItemDoneEvent
@@ -25,6 +25,7 @@ UNREACHABLE = "it is no function tool, so the model's provider or the SDK runs i
 _AS_IT_IS = contextlib.nullcontext(False)
 _contents = attrgetter("cell_contents")
 Show = Callable[[str], None]
+T = TypeVar("T")
 
 fetched: contextvars.ContextVar[list[Any] | None]
 fetched = contextvars.ContextVar("agentsim_fetched", default=None)
@@ -63,7 +64,7 @@ def respond(
         raw: list[Any] = []
         fetched.set(raw)
         with _as_changed(get_response):
-            return Answer(await _await_model_attempt(get_response(), timeout), *raw)
+            return Answer(await _within(timeout, get_response()), *raw)
 
     return original(get_response=partial(_ask, run, ask, get_response), **options)
 
@@ -84,7 +85,7 @@ def stream(
                         show(event.delta)
             return _whole(events)
 
-        response = await _ask(run, lambda s: _await_model_attempt(collect(s), timeout), get_stream)
+        response = await _ask(run, lambda s: _within(timeout, collect(s)), get_stream)
         for event in events[:-1]:
             yield event
         done = events[-1].response if events else Response.model_construct(usage=None)
@@ -97,6 +98,17 @@ def stream(
         )
 
     return original(get_stream=attempt, **options)
+
+
+async def _within(timeout: float | None, attempt: Awaitable[T]) -> T:
+    """Apply the model's timeout from the call's release on, so that a pause uses none of it."""
+    try:
+        async with asyncio.timeout(timeout) as deadline:
+            return await attempt
+    except TimeoutError:
+        if timeout is None or not deadline.expired():
+            raise
+        raise ModelTimeoutError(timeout) from None
 
 
 def _as_changed(send: Any) -> contextlib.AbstractContextManager[bool]:
