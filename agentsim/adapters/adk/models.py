@@ -7,9 +7,9 @@ from typing import Any
 from google.adk.models import BaseLlm, FallbackModel
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
-from google.adk.models.registry import LLMRegistry
 
 from agentsim.adapters.adk.messages import hosted_names, offered, prompt, read, settings_of, write
+from agentsim.adapters.adk.model_names import model_named
 from agentsim.adapters.common.runs import AgentRun
 from agentsim.engine.branch import changed
 
@@ -61,7 +61,7 @@ def _as_changed(llm: BaseLlm, request: LlmRequest) -> tuple[BaseLlm, LlmRequest]
         config = request.config.model_copy(update={"system_instruction": text})
         request = request.model_copy(update={"config": config})
     if other is not None:
-        llm = LLMRegistry.new_llm(other) if isinstance(other, str) else other
+        llm = model_named(other, llm) if isinstance(other, str) else other
         request = request.model_copy(update={"model": llm.model})
     return llm, request
 

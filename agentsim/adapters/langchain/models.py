@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
-from langchain.chat_models import init_chat_model
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import SystemMessage
@@ -22,6 +21,7 @@ from agentsim.adapters.langchain.messages import (
     settings_of,
     write,
 )
+from agentsim.adapters.langchain.model_names import model_named
 from agentsim.engine.branch import changed
 from agentsim.engine.functions import in_thread
 from agentsim.log.chat import Chat
@@ -58,7 +58,8 @@ def _as_changed(
             *messages[bool(messages) and messages[0].type == "system" :],
         ]
     if other is not None:
-        other = init_chat_model(other) if isinstance(other, str) else other
+        other = model_named(other, model) if isinstance(other, str) else other
+        options = {k: v for k, v in options.items() if k != "model"}  # as from `bind(model=...)`
         if type(other) is not type(model):  # Each provider has its own form for tools and options.
             options = {k: v for k, v in options.items() if k in ("stop", "run_manager", "stream")}
             tools = [{"type": "function", "function": dataclasses.asdict(t)} for t in chat.tools]

@@ -24,6 +24,7 @@ from agentsim.adapters.livekit.messages import (
     text_of,
     write,
 )
+from agentsim.adapters.livekit.model_names import model_named
 from agentsim.adapters.livekit.session import Session
 from agentsim.engine.branch import changed
 from agentsim.engine.calls import TurnAborted
@@ -72,9 +73,10 @@ def infer(session: Session, original: Any, *, node: Any, **options: Any) -> Any:
         async def ask(failure: Exception | None = None) -> list[Any]:
             attempts.set(made := _Attempts(run, failure))
             if (other := changed().model) is not None:
+                other = model_named(other, llms[0]) if isinstance(other, str) else other
                 llms.extend(_candidates(other))
                 share_signatures(llms)
-            answer = _as_changed(node, chat_ctx, tools, settings)
+            answer = _as_changed(node, other, chat_ctx, tools, settings)
             answer = await answer if inspect.isawaitable(answer) else answer
             chunks = [] if answer is None or isinstance(answer, AsyncIterable) else [answer]
             if isinstance(answer, AsyncIterable):
@@ -90,7 +92,7 @@ def infer(session: Session, original: Any, *, node: Any, **options: Any) -> Any:
         session.note_cap(run)
         with contextlib.suppress(TurnAborted):
             reply, chunks = await run.model(
-                chat, ask, partial(read, llms), takes_failure=True, kinds=(LLM,)
+                chat, ask, partial(read, llms), takes_failure=True, kinds=(LLM, str)
             )
             for chunk in write(llms, reply, chunks):
                 yield chunk
@@ -98,9 +100,8 @@ def infer(session: Session, original: Any, *, node: Any, **options: Any) -> Any:
     return original(node=gated, **options)
 
 
-def _as_changed(node: Any, chat_ctx: Any, tools: Any, settings: Any) -> Any:
-    text, other = changed()
-    if text is not None:
+def _as_changed(node: Any, other: Any, chat_ctx: Any, tools: Any, settings: Any) -> Any:
+    if (text := changed().instructions) is not None:
         chat_ctx = chat_ctx.copy()
         opens = bool(chat_ctx.items) and getattr(chat_ctx.items[0], "role", None) == "system"
         chat_ctx.items[:opens] = [ChatMessage(role="system", content=[text])]

@@ -8,7 +8,7 @@ from functools import partial
 from operator import attrgetter
 from typing import Any, TypeVar
 
-from agents import FunctionTool, Model, ModelResponse, MultiProvider, Usage
+from agents import FunctionTool, Model, ModelResponse, Usage
 from agents.exceptions import ModelBehaviorError, ModelTimeoutError
 from agents.models import get_default_model
 from agents.usage import _response_usage_to_usage
@@ -18,6 +18,7 @@ from openai.types.responses import Response, ResponseCompletedEvent, ResponseOut
 from agentsim.adapters.common.runs import AgentRun
 from agentsim.adapters.common.translation import Offered
 from agentsim.adapters.openai_agents.messages import Answer, prompt, read, settings_of, write
+from agentsim.adapters.openai_agents.model_names import model_named
 from agentsim.engine.branch import changed
 from agentsim.engine.changes import UNCHANGED, Changed
 
@@ -121,8 +122,11 @@ def _swapped(send: Any, change: Changed) -> Iterator[bool]:
     cells = dict(zip(send.__code__.co_freevars, send.__closure__, strict=True))
     given, own = cells["filtered"].cell_contents, cells["model"].cell_contents
     before, other = given.instructions, change.model
+    if isinstance(other, str):
+        provider = cells["run_config"].cell_contents.model_provider
+        is_made = not isinstance(own, _Later)
+        other = model_named(other, own, provider) if is_made else provider.get_model(other)
     given.instructions = before if change.instructions is None else change.instructions
-    other = MultiProvider().get_model(other) if isinstance(other, str) else other
     cells["model"].cell_contents = own if other is None else other
     try:
         yield True

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from pydantic_ai import ModelResponse
-from pydantic_ai.models import CompletedStreamedResponse, Model, StreamedResponse, infer_model
+from pydantic_ai.models import CompletedStreamedResponse, Model, StreamedResponse
 from pydantic_ai.models._request_timeout import (
     enforce_request_deadline,
     start_request_deadline,
@@ -26,6 +26,7 @@ from agentsim.adapters.pydantic_ai.messages import (
     with_instructions,
     write,
 )
+from agentsim.adapters.pydantic_ai.model_names import model_named
 from agentsim.engine.branch import changed
 
 Show = Callable[[str], None]
@@ -123,11 +124,8 @@ class _Gated(_Untimed):
         text, other = changed()
         if text is not None:
             messages, parameters = with_instructions(messages, parameters, text)
-        return self.wrapped if other is None else infer_model(other), (
-            messages,
-            settings,
-            parameters,
-        )
+        model = model_named(other, self.wrapped) if isinstance(other, str) else other
+        return self.wrapped if model is None else model, (messages, settings, parameters)
 
     async def _answer(
         self,

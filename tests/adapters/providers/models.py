@@ -33,71 +33,73 @@ def anthropic_client(url):
     return anthropic.AsyncAnthropic(base_url=url, api_key=KEY, max_retries=0)
 
 
-def own(wire, url):
+def own(wire, url, name=None):
     from agentsim import OpenAIModel
 
-    return OpenAIModel(GPT, base_url=url, api_key_env=KEY_VARIABLE, max_retries=0)
+    return OpenAIModel(name or GPT, base_url=url, api_key_env=KEY_VARIABLE, max_retries=0)
 
 
-def pydantic_ai(wire, url):
+def pydantic_ai(wire, url, name=None):
     from pydantic_ai.models import anthropic, google, openai
     from pydantic_ai.providers.anthropic import AnthropicProvider
     from pydantic_ai.providers.google import GoogleProvider
     from pydantic_ai.providers.openai import OpenAIProvider
 
     if wire == "gemini":
-        return google.GoogleModel(GEMINI, provider=GoogleProvider(api_key=KEY, base_url=url))
+        return google.GoogleModel(
+            name or GEMINI, provider=GoogleProvider(api_key=KEY, base_url=url)
+        )
     if wire == "anthropic":
         provider = AnthropicProvider(anthropic_client=anthropic_client(url))
-        return anthropic.AnthropicModel(CLAUDE, provider=provider)
+        return anthropic.AnthropicModel(name or CLAUDE, provider=provider)
     kind = openai.OpenAIChatModel if wire == "chat" else openai.OpenAIResponsesModel
-    return kind(GPT, provider=OpenAIProvider(openai_client=openai_client(url)))
+    return kind(name or GPT, provider=OpenAIProvider(openai_client=openai_client(url)))
 
 
-def openai_agents(wire, url):
+def openai_agents(wire, url, name=None):
     import agents
 
     kind = agents.OpenAIChatCompletionsModel if wire == "chat" else agents.OpenAIResponsesModel
-    return kind(GPT, openai_client(url))
+    return kind(name or GPT, openai_client(url))
 
 
-def adk(wire, url):
+def adk(wire, url, name=None):
     from google.adk.integrations.openai import OpenAILlm, OpenAIResponsesLlm
     from google.adk.models import Gemini
     from google.adk.models.anthropic_llm import AnthropicLlm
 
     if wire == "gemini":
-        return Gemini(model=GEMINI, base_url=url, client_kwargs={"api_key": KEY})
+        return Gemini(model=name or GEMINI, base_url=url, client_kwargs={"api_key": KEY})
     if wire == "anthropic":
-        return AnthropicLlm(model=CLAUDE, client=anthropic_client(url))
+        return AnthropicLlm(model=name or CLAUDE, client=anthropic_client(url))
     kind = OpenAILlm if wire == "chat" else OpenAIResponsesLlm
-    return kind(model=GPT, client=openai_client(url))
+    return kind(model=name or GPT, client=openai_client(url))
 
 
-def langchain(wire, url, **options):
+def langchain(wire, url, name=None, **options):
     from langchain_anthropic import ChatAnthropic
     from langchain_google_genai import ChatGoogleGenerativeAI
     from langchain_openai import ChatOpenAI
 
     options |= {"base_url": url, "api_key": KEY}
     if wire == "gemini":
-        return ChatGoogleGenerativeAI(model=GEMINI, max_retries=1, **options)
+        return ChatGoogleGenerativeAI(model=name or GEMINI, max_retries=1, **options)
     if wire == "anthropic":
-        return ChatAnthropic(model=CLAUDE, max_retries=0, **options)
+        return ChatAnthropic(model=name or CLAUDE, max_retries=0, **options)
     options |= {"use_responses_api": wire == "responses", "include_response_headers": True}
-    return ChatOpenAI(model=GPT, max_retries=0, **options)
+    return ChatOpenAI(model=name or GPT, max_retries=0, **options)
 
 
-def livekit(wire, url, store=False):
+def livekit(wire, url, name=None, store=False):
     from google.genai.types import HttpOptions
     from livekit.plugins import anthropic, google, openai
 
     if wire == "gemini":
-        return google.LLM(model=GEMINI, api_key=KEY, http_options=HttpOptions(base_url=url))
+        return google.LLM(model=name or GEMINI, api_key=KEY, http_options=HttpOptions(base_url=url))
     if wire == "anthropic":
-        return anthropic.LLM(model=CLAUDE, api_key=KEY, base_url=url)
+        return anthropic.LLM(model=name or CLAUDE, api_key=KEY, base_url=url)
     if wire == "chat":
-        return openai.LLM(model=GPT, client=openai_client(url))
+        return openai.LLM(model=name or GPT, client=openai_client(url))
     return openai.responses.LLM(
-        model=GPT, api_key=KEY, base_url=url, use_websocket=False, store=store
+        model=name or GPT, api_key=KEY, base_url=url, use_websocket=False, store=store
     )
