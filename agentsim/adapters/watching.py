@@ -11,7 +11,7 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from agentsim.adapters.common.patching import Patch, apply
+from agentsim.adapters.common.patching import Patch, Unexpected, apply
 from agentsim.adapters.frameworks import FRAMEWORKS, Framework, adapter_class, met
 from agentsim.engine.branch import locate
 from agentsim.errors import UsageError, logger
@@ -38,11 +38,30 @@ def watch_imports() -> None:
             register_post_import_hook(partial(_hook_ways_in, framework), framework.ways_in[0])
 
 
-def _hook_sdk(hooks: str, module: ModuleType) -> None:
+def _hook_sdk(name: str, module: ModuleType) -> None:
+    hooks = importlib.import_module(f"agentsim.adapters.sdks.{name}")
     try:
-        apply(importlib.import_module(f"agentsim.adapters.sdks.{hooks}").patches(module))
-    except (UsageError, AttributeError) as error:  # The user's own import must not fail.
-        logger.warning("Direct requests through %s cannot be held: %s", module.__package__, error)
+        apply(hooks.patches(module), hooks.uses(module))
+    except (Unexpected, AttributeError) as error:  # The user's own import must not fail.
+        logger.warning(
+            "This version of %s is not as agentsim expects (%s). %s",
+            module.__package__,
+            error,
+            _without_hooks(name, hooks, module),
+        )
+
+
+def _without_hooks(name: str, hooks: ModuleType, module: ModuleType) -> str:
+    """Do what can still be done for an SDK that has no hooks, and return what is lost."""
+    if name == "http":
+        return "A request that is sent with it alone is not held, and is sent again in a fork."
+    lost = "Its requests are held where httpx sends them, so each retry is a model call of its own."
+    if name == "genai":
+        try:
+            apply(hooks.through_httpx(module))
+        except (Unexpected, AttributeError):
+            return f"{lost} An async one that goes through aiohttp is not held at all."
+    return lost
 
 
 def _hook_ways_in(framework: Framework, module: ModuleType) -> None:

@@ -28,7 +28,7 @@ from google.genai import types
 
 from agentsim.adapters.adk.hooks import FRAMEWORK, hold_toolsets, is_news
 from agentsim.adapters.adk.messages import gate_id
-from agentsim.adapters.adk.patches import FILTERED_LOGGERS, PATCHES
+from agentsim.adapters.adk.patches import FILTERED_LOGGERS, PATCHES, USES
 from agentsim.adapters.common.patching import apply
 from agentsim.adapters.common.runs import AgentRun
 from agentsim.adapters.common.survey import may_catch, referred_to
@@ -43,7 +43,7 @@ _SESSION = "agentsim"
 _CONFIRM = "adk_request_confirmation"
 _NO_CALL = "the model's provider or ADK runs it, with no call that could be held"
 
-apply(PATCHES)
+apply(PATCHES, USES)
 for _logger in FILTERED_LOGGERS:
     _logger.addFilter(is_news)
 

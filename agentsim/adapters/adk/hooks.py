@@ -29,7 +29,7 @@ from agentsim.log.values import capture
 
 FRAMEWORK = "adk"
 find, welcome = finder(FRAMEWORK), welcomer(FRAMEWORK)
-_ACTIONS = ("state_delta", "transfer_to_agent", "escalate", "skip_summarization", "route")
+ACTIONS = ("state_delta", "transfer_to_agent", "escalate", "skip_summarization", "route")
 
 
 def is_news(record: logging.LogRecord) -> bool:
@@ -101,7 +101,7 @@ async def call_tool(
         with use_sync_callable_runner(_off_the_loop):
             value = await original(tool, args=args, tool_context=tool_context)
         actions = tool_context.actions
-        asked = {name: action for name in _ACTIONS if (action := getattr(actions, name))}
+        asked = {name: action for name in ACTIONS if (action := getattr(actions, name))}
         for wanted in actions.requested_tool_confirmations.values():
             asked["confirmation"] = {"hint": wanted.hint, "payload": wanted.payload}
         output, failed = _plain(tool, value)
@@ -145,7 +145,7 @@ def _plain(tool: Any, value: Any) -> tuple[Any, bool]:
 def _apply(actions: dict[str, Any], tool_context: Any) -> None:
     if "confirmation" in actions:
         tool_context.request_confirmation(**actions["confirmation"])
-    for name in _ACTIONS:
+    for name in ACTIONS:
         if name == "state_delta":
             tool_context.state.update(actions.get(name, {}))
         elif name in actions:

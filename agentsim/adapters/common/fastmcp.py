@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from agentsim.adapters.common.patching import Patch, apply
+from agentsim.adapters.common.patching import Patch, Unexpected, apply
+from agentsim.adapters.common.shapes import Use, attributes
 from agentsim.adapters.common.sharing import (
     hold,
     is_elsewhere,
@@ -20,6 +21,7 @@ from agentsim.adapters.common.sharing import (
     open_elsewhere,
 )
 from agentsim.engine.resources import Resources
+from agentsim.errors import logger
 
 _holder: contextvars.ContextVar[Resources | None]
 _holder = contextvars.ContextVar("agentsim_fastmcp_holder", default=None)
@@ -41,18 +43,33 @@ def connections_held_by(resources: Resources) -> Iterator[None]:
 
 @functools.cache
 def _patch() -> None:
+    try:
+        apply(*_patches())
+    except (ImportError, Unexpected) as error:  # Its tools' calls are held all the same.
+        logger.warning(
+            "This version of FastMCP is not as agentsim expects (%s). So its servers may outlive "
+            'a simulator, and a connection that you have open needs runner="nested".',
+            error,
+        )
+
+
+def _patches() -> tuple[list[Patch], list[Use]]:
     from fastmcp import Client
     from fastmcp.client.transports import StdioTransport
 
     held, never = _holder.get, "A connection on another loop would never answer."
     patches = [
-        Patch(Client, "_connect", _enter, held, never),
-        Patch(Client, "_await_with_session_monitoring", _request, held, never),
+        Patch(Client, "_connect", _enter, held, never, "async (self)"),
+        Patch(
+            Client, "_await_with_session_monitoring", _request, held, never, "async (self, coro)"
+        ),
     ]
+    uses = [Use(Client, "_session_state")]
     if hasattr(StdioTransport, "_reset"):  # Older ones cannot move a connection between loops.
         why = "A server's process ends with the last simulator that uses it."
-        patches.append(Patch(StdioTransport, "connect", _connect, held, why))
-    apply(patches)
+        patches.append(Patch(StdioTransport, "connect", _connect, held, why, "async (self)"))
+        uses += attributes(StdioTransport, "_connect_task _active_sessions _stop_event")
+    return patches, uses
 
 
 def _connect(resources: Resources, original: Any, transport: Any, **options: Any) -> Any:

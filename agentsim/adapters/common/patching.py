@@ -8,7 +8,12 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from agentsim.adapters.common.shapes import Use, difference
 from agentsim.errors import UsageError
+
+
+class Unexpected(UsageError):
+    """The installed version of a library differs in something that our hooks rely on."""
 
 
 class Patch(NamedTuple):
@@ -22,6 +27,8 @@ class Patch(NamedTuple):
     hook: Callable[..., Any]
     find: Callable[[], Any] | None
     reason: str
+    shape: str | None = None
+    """The function's kind and the parameters that the hook relies on, as in `shapes.py`."""
     stays_async: bool = False
     """Something asks whether it is a coroutine function."""
 
@@ -31,16 +38,18 @@ def as_a_key(kind: type) -> Patch:
     return Patch(kind, "__hash__", lambda tool: hash(tool.name), None, reason)
 
 
-def apply(patches: Sequence[Patch]) -> None:
-    """All of them, or none."""
-    for owner, name, _, find, reason, _ in patches:
-        if find is not None and not callable(getattr(owner, name, None)):
-            raise UsageError(
-                f"This version of the framework has no {getattr(owner, '__name__', owner)}.{name}, "
-                f"which the simulator needs. ({reason}) The manual's page on frameworks lists the "
-                "versions that are supported."
-            )
-    for owner, name, hook, find, _, stays_async in patches:
+def check(patches: Sequence[Patch], uses: Sequence[Use] = ()) -> None:
+    """Raise `Unexpected` unless all that is patched or used is as it was when it was tested."""
+    hooked = (Use(p.owner, p.name, p.shape, p.hook) for p in patches if p.find is not None)
+    for use in (*hooked, *uses):
+        if problem := difference(use):
+            raise Unexpected(problem)
+
+
+def apply(patches: Sequence[Patch], uses: Sequence[Use] = ()) -> None:
+    """Apply all of them, or none. `uses` are what their hooks rely on besides."""
+    check(patches, uses)
+    for owner, name, hook, find, _, _, stays_async in patches:
         original = getattr(owner, name)
         if find is not None:
             patched = _wrapped(original, hook, find)

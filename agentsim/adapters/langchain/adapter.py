@@ -15,14 +15,14 @@ from agentsim.adapters.common.survey import referred_to, variables
 from agentsim.adapters.langchain.conversation import Talk
 from agentsim.adapters.langchain.hooks import name_of
 from agentsim.adapters.langchain.messages import declared, hosted_name
-from agentsim.adapters.langchain.patches import PATCHES
+from agentsim.adapters.langchain.patches import PATCHES, USES
 from agentsim.engine.adapter import Conversation, ProgramLike
 from agentsim.errors import UsageError
 from agentsim.mocks.catalog import ToolEntry
 
 _KINDS = (Pregel, BaseTool, RunnableBinding, AgentMiddleware)
 
-apply(PATCHES)
+apply(PATCHES, USES)
 
 
 class LangChainAdapter(ProgramLike):

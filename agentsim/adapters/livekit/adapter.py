@@ -13,7 +13,7 @@ from agentsim.adapters.common.runs import HOSTED, AgentRun
 from agentsim.adapters.common.survey import referred_to, variables
 from agentsim.adapters.livekit.copies import Borrowed, borrow
 from agentsim.adapters.livekit.messages import entries
-from agentsim.adapters.livekit.patches import PATCHES
+from agentsim.adapters.livekit.patches import PATCHES, USES
 from agentsim.adapters.livekit.session import NEEDS_TEXT_LLM, Session
 from agentsim.engine.adapter import Adapter, Conversation
 from agentsim.engine.invocation import Invocation
@@ -21,7 +21,7 @@ from agentsim.engine.resources import Resources
 from agentsim.errors import UsageError
 from agentsim.mocks.catalog import ToolEntry
 
-apply(PATCHES)
+apply(PATCHES, USES)
 
 
 class LiveKitAdapter(Adapter):

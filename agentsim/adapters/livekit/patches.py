@@ -1,21 +1,54 @@
 """All that is changed in LiveKit."""
 
+from livekit.agents import Agent, AgentSession, llm
 from livekit.agents.llm import LLMStream
 from livekit.agents.voice import agent_activity
 from livekit.agents.voice.tool_executor import _ToolExecutor
 
 from agentsim.adapters.common.patching import Patch
+from agentsim.adapters.common.shapes import Use, attributes, overrides
 from agentsim.adapters.livekit import hooks, tools
-from agentsim.adapters.livekit.session import find
+from agentsim.adapters.livekit.session import Session, find
 
 PATCHES = [
-    Patch(agent_activity, "perform_llm_inference", hooks.infer, find, "Each model call is held."),
-    Patch(_ToolExecutor, "execute", tools.execute, find, "Each tool call is held."),
+    Patch(
+        agent_activity,
+        "perform_llm_inference",
+        hooks.infer,
+        find,
+        "Each model call is held.",
+        "(*, node)",
+    ),
+    Patch(
+        _ToolExecutor,
+        "execute",
+        tools.execute,
+        find,
+        "Each tool call is held.",
+        "async (self, *, tool, run_ctx)",
+    ),
     Patch(
         LLMStream,
         "_main_task",
         hooks.open_stream,
         hooks.attempts.get,
         "A failed attempt is logged, and one can be made to fail.",
+        "async (self)",
     ),
+]
+USES = [
+    *overrides(
+        AgentSession,
+        Session,
+        update_agent="(self, agent)",
+        _update_activity="async (self, agent, *, previous_activity)",
+    ),
+    Use(LLMStream, "_run", "async (self)"),
+    Use(_ToolExecutor, "_running_tasks"),
+    Use(llm, "ToolResult"),
+    Use(llm.FallbackAdapter, "_llm_instances"),
+    *attributes(llm.FunctionTool, "_func _instance"),
+    *attributes(agent_activity, "_AgentActivityContextVar _SpeechHandleContextVar"),
+    *attributes(Agent, "_activity _chat_ctx _tools _mcp_servers"),
+    *attributes(Agent, "_llm _stt _tts _vad _turn_detection"),
 ]

@@ -12,7 +12,7 @@ from agentsim.adapters.common.runs import AgentRun
 from agentsim.adapters.common.survey import referred_to
 from agentsim.adapters.openai_agents.hooks import FRAMEWORK
 from agentsim.adapters.openai_agents.models import UNREACHABLE
-from agentsim.adapters.openai_agents.patches import PATCHES
+from agentsim.adapters.openai_agents.patches import PATCHES, USES
 from agentsim.adapters.openai_agents.servers import keep_connected
 from agentsim.engine.adapter import Adapter, Conversation
 from agentsim.engine.invocation import Invocation
@@ -20,7 +20,7 @@ from agentsim.engine.resources import Resources
 from agentsim.log.replies import ToolCall
 from agentsim.mocks.catalog import ToolEntry
 
-apply(PATCHES)
+apply(PATCHES, USES)
 
 
 class OpenAIAgentsAdapter(Adapter):

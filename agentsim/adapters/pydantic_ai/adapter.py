@@ -24,14 +24,14 @@ from agentsim.adapters.common.runs import HOSTED, AgentRun
 from agentsim.adapters.common.survey import referred_to
 from agentsim.adapters.pydantic_ai.hooks import FRAMEWORK
 from agentsim.adapters.pydantic_ai.messages import hosted_names
-from agentsim.adapters.pydantic_ai.patches import PATCHES
+from agentsim.adapters.pydantic_ai.patches import PATCHES, USES
 from agentsim.engine.adapter import Adapter, Conversation
 from agentsim.engine.invocation import Invocation
 from agentsim.engine.resources import Resources
 from agentsim.log.replies import ToolCall
 from agentsim.mocks.catalog import ToolEntry
 
-apply(PATCHES)
+apply(PATCHES, USES)
 
 
 class PydanticAIAdapter(Adapter):

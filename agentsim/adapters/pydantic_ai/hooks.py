@@ -27,7 +27,7 @@ class _Guest:
 find = welcomer(FRAMEWORK, _Guest)
 _SIGNALS = (exceptions.ApprovalRequired, exceptions.CallDeferred, exceptions.SkipToolExecution)
 _ON_EVERY_AGENT = ("ToolSearch", "PendingMessageDrainCapability")
-_ROUND_A_MODEL = (
+ROUND_A_MODEL = (
     *("wrap_model_request", "on_model_request_error"),
     *("wrap_node_run", "on_node_run_error"),
     *("wrap_run", "on_run_error"),
@@ -42,7 +42,7 @@ async def iterate(
         given = options.get("capabilities") or ()
         run.handlers.append(lambda: any(map(_takes_failures, [agent.root_capability, *given])))
         run.grows_only = not given and _is_plain(agent.root_capability)
-        options["capabilities"] = [*given, _Gated(run)]
+        options["capabilities"] = [*given, GatedCapability(run)]
         async with original(agent, *args, **options | {"infer_name": False}) as steps:
             try:
                 yield steps
@@ -66,12 +66,12 @@ def _takes_failures(capability: Any) -> bool:
         getattr(type(leaf), hook) is not getattr(AbstractCapability, hook)
         for leaf in leaves
         if not isinstance(leaf, Instrumentation)
-        for hook in _ROUND_A_MODEL
+        for hook in ROUND_A_MODEL
     )
 
 
 @dataclasses.dataclass
-class _Gated(AbstractCapability[Any]):
+class GatedCapability(AbstractCapability[Any]):
     run: AgentRun
 
     def get_ordering(self) -> CapabilityOrdering:
@@ -81,7 +81,7 @@ class _Gated(AbstractCapability[Any]):
         return gated(model, self.run)
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        return _GatedToolset(toolset, self.run)
+        return GatedToolset(toolset, self.run)
 
     async def before_tool_execute(self, ctx: RunContext[Any], *, args: Any, **_: Any) -> Any:
         self.run.starts_on(ctx.tool_call_id)
@@ -96,7 +96,7 @@ class _Gated(AbstractCapability[Any]):
 
 
 @dataclasses.dataclass
-class _GatedToolset(WrapperToolset[Any]):
+class GatedToolset(WrapperToolset[Any]):
     run: AgentRun
 
     async def call_tool(

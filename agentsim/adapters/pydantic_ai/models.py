@@ -34,7 +34,7 @@ Show = Callable[[str], None]
 
 def gated(model: Model, run: AgentRun, is_handled: bool = False) -> Model:
     if not _handles_failures(model):
-        return _Gated(model, run, is_handled)
+        return GatedModel(model, run, is_handled)
     if isinstance(model, FallbackModel):
         inner = _with(model, "models", [gated(each, run, True) for each in model.models])
     else:
@@ -75,7 +75,7 @@ class _Redirected(_Untimed):
         return self._to.request_stream(*args, **options)
 
 
-class _Gated(_Untimed):
+class GatedModel(_Untimed):
     def __init__(self, wrapped: Model, run: AgentRun, is_handled: bool) -> None:
         super().__init__(wrapped)
         self._run, self._is_handled = run, is_handled

@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from agentsim.adapters.common.patching import Patch
+from agentsim.adapters.common.shapes import Use, attributes
 from agentsim.adapters.sdks.exchange import (
     Answer,
     Exchange,
@@ -30,11 +31,48 @@ _TRIED = "agentsim_tried"
 def patches(module: ModuleType) -> list[Patch]:
     client = module.BaseApiClient
     return [
-        Patch(client, "_request", partial(request, module), locate, _HELD),
-        Patch(client, "_async_request", partial(arequest, module), locate, _HELD),
-        Patch(client, "_request_once", attempt, find_model_call, _RETRY),
-        Patch(client, "_async_request_once", attempt, find_model_call, _RETRY, stays_async=True),
+        Patch(
+            client,
+            "_request",
+            partial(request, module),
+            locate,
+            _HELD,
+            "(self, http_request, http_options, stream)",
+        ),
+        Patch(
+            client,
+            "_async_request",
+            partial(arequest, module),
+            locate,
+            _HELD,
+            "async (self, http_request, http_options, stream)",
+        ),
+        Patch(client, "_request_once", attempt, find_model_call, _RETRY, "(self, http_request)"),
+        Patch(
+            client,
+            "_async_request_once",
+            attempt,
+            find_model_call,
+            _RETRY,
+            "async (self, http_request)",
+            stays_async=True,
+        ),
     ]
+
+
+def uses(module: ModuleType) -> list[Use]:
+    return [
+        Use(module.HttpResponse, "__init__", "(self, headers, response_stream)"),
+        Use(module.errors.APIError, "raise_error", "(status_code, response_json, response)"),
+        *attributes(module.HttpResponse, "segments __aiter__"),
+        *attributes(module.HttpRequest, "url data headers"),
+    ]
+
+
+def through_httpx(module: ModuleType) -> list[Patch]:
+    """For a version that cannot be hooked, whose async client would take aiohttp if it is there."""
+    why = "Its requests are held where httpx sends them."
+    return [Patch(module.BaseApiClient, "_use_aiohttp", lambda *_: False, locate, why, "(self)")]
 
 
 def attempt(call: Call, original: Any, client: Any, sent: Any, *args: Any, **how: Any) -> Any:

@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from agentsim.adapters.common.patching import Patch
+from agentsim.adapters.common.shapes import Use, attributes
 from agentsim.adapters.sdks.exchange import Answer, Exchange, Show, at_the_changed_model, find_place
 from agentsim.engine.branch import locate
 from agentsim.errors import ModelError
@@ -19,6 +20,7 @@ from agentsim.formats.wires.wire import Data, event_in
 from agentsim.log.values import parse_or_text, shorten
 
 _HELD = "A request in a provider's format is held, whoever sends it."
+_SEND = "self, request, *, stream"
 _OF_THE_BYTES = ("content-encoding", "content-length", "transfer-encoding")
 
 
@@ -32,9 +34,15 @@ class Refused(ModelError):
 
 def patches(module: ModuleType) -> list[Patch]:
     return [
-        Patch(module.Client, "send", partial(send, module), locate, _HELD),
-        Patch(module.AsyncClient, "send", partial(asend, module), locate, _HELD),
+        Patch(module.Client, "send", partial(send, module), locate, _HELD, f"({_SEND})"),
+        Patch(
+            module.AsyncClient, "send", partial(asend, module), locate, _HELD, f"async ({_SEND})"
+        ),
     ]
+
+
+def uses(module: ModuleType) -> list[Use]:
+    return attributes(module, "ByteStream Request Response")
 
 
 def send(http: Any, _: object, original: Any, client: Any, request: Any, **options: Any) -> Any:

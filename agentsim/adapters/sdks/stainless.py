@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from agentsim.adapters.common.patching import Patch
+from agentsim.adapters.common.shapes import Use, attributes
 from agentsim.adapters.sdks.exchange import (
     Answer,
     Exchange,
@@ -27,19 +28,41 @@ from agentsim.log.values import parse_or_text
 
 _HELD = "Each request for a reply is held, with its retries."
 _RETRY = "The panel shows the retries."
+_REQUEST = "self, cast_to, options, *, stream, stream_cls"
+_PROCESS = "self, *, cast_to, options, response, stream, stream_cls"
 _ABSENT = ("Omit", "NotGiven")
 
 
 def patches(module: ModuleType) -> list[Patch]:
     found = []
-    for client, hook in ((module.SyncAPIClient, request), (module.AsyncAPIClient, arequest)):
+    for (client, kind), hook in zip(_clients(module), (request, arequest), strict=True):
         # Anthropic's `request` makes the body plain data, and then calls this.
         name = "_request" if hasattr(client, "_copy_and_prepare") else "request"
         found += [
-            Patch(client, name, hook, locate, _HELD),
-            Patch(client, "_sleep_for_retry", count_retry, find_model_call, _RETRY),
+            Patch(client, name, hook, locate, _HELD, f"{kind}({_REQUEST})"),
+            Patch(
+                client, "_sleep_for_retry", count_retry, find_model_call, _RETRY, f"{kind}(self)"
+            ),
         ]
     return found
+
+
+def uses(module: ModuleType) -> list[Use]:
+    found = attributes(module.FinalRequestOptions, "json_data extra_json headers post_parser")
+    found.append(Use(module, "httpx2" if hasattr(module, "httpx2") else "httpx"))
+    for client, kind in _clients(module):
+        found += [
+            Use(client, "_process_response", f"{kind}({_PROCESS})"),
+            Use(client, "_make_sse_decoder", "(self)"),
+            Use(client, "_make_status_error", "(self, err_msg, *, body, response)"),
+            Use(client, "_maybe_override_cast_to", "(self, cast_to, options)"),
+            Use(client, "_prepare_url", "(self, url)"),
+        ]
+    return found
+
+
+def _clients(module: ModuleType) -> list[tuple[type, str]]:
+    return [(module.SyncAPIClient, ""), (module.AsyncAPIClient, "async ")]
 
 
 def request(_: object, original: Any, client: Any, cast_to: Any, options: Any, **how: Any) -> Any:
