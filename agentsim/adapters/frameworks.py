@@ -1,15 +1,19 @@
 """Which adapter an object needs. No framework is imported until one of its agents is passed."""
 
-import inspect
+import functools
+import importlib
+import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from agentsim.adapters.common.patching import Unexpected
 from agentsim.adapters.own import OwnAdapter
 from agentsim.adapters.program.adapter import ProgramAdapter
+from agentsim.adapters.program.framework import LOST
 from agentsim.agents.agent import Agent
 from agentsim.engine.adapter import Adapter
-from agentsim.errors import UsageError
-from agentsim.extras import import_extra
+from agentsim.errors import UsageError, logger
+from agentsim.extras import OLDEST, check_not_too_old, import_extra, installed
 
 
 class Framework(NamedTuple):
@@ -19,6 +23,8 @@ class Framework(NamedTuple):
     extra: str
     adapter: str
     bases: tuple[tuple[str, str], ...]
+    options: str
+    """Those of `adapt`."""
     ways_in: tuple[str, ...] = ()
     """A module, a class in it, and the methods by which a run begins."""
 
@@ -36,6 +42,7 @@ FRAMEWORKS = (
         "pydantic-ai",
         "pydantic_ai.adapter.PydanticAIAdapter",
         (("pydantic_ai", "AbstractAgent"),),
+        "deps model model_settings toolsets usage_limits stream",
         ("pydantic_ai.agent", "Agent", "iter"),
     ),
     Framework(
@@ -43,6 +50,7 @@ FRAMEWORKS = (
         "openai-agents",
         "openai_agents.adapter.OpenAIAgentsAdapter",
         (("agents", "Agent"),),
+        "context hooks max_turns run_config stream",
         ("agents.run", "AgentRunner", "run", "run_streamed"),
     ),
     Framework(
@@ -50,6 +58,7 @@ FRAMEWORKS = (
         "adk",
         "adk.adapter.ADKAdapter",
         (("google.adk", "BaseAgent"), ("google.adk", "Workflow"), ("google.adk", "App")),
+        "state user_id run_config artifact_service memory_service",
         ("google.adk.runners", "Runner", "run_async"),
     ),
     Framework(
@@ -57,6 +66,7 @@ FRAMEWORKS = (
         "langchain",
         "langchain.adapter.LangChainAdapter",
         (("langgraph", "CompiledStateGraph"),),
+        "state config context stream",
         ("langgraph.pregel.main", "Pregel", "stream", "astream"),
     ),
     Framework(
@@ -64,10 +74,12 @@ FRAMEWORKS = (
         "livekit",
         "livekit.adapter.LiveKitAdapter",
         (("livekit.agents", "Agent"),),
+        "llm userdata tools max_tool_steps",
     ),
 )
 
 
+_loading = threading.RLock()
 _GIVEN = "given_to_adapt"
 met: set[str] = set()
 """The extras of the frameworks whose hooks are in place, or cannot be."""
@@ -111,9 +123,8 @@ def adapt(agent: object, **options: Any) -> Adapter:
         _check_options("a function", options, ["tools"])
         adapter: Adapter = ProgramAdapter(agent, _adapter_inside, options.get("tools", ()))
     else:
-        kind = adapter_class(framework)
-        _check_options(framework.title, options, list(inspect.signature(kind).parameters)[1:])
-        adapter = kind(agent, **options)
+        _check_options(framework.title, options, framework.options.split())
+        adapter = adapter_class(framework)(agent, **options)
     vars(adapter)[_GIVEN] = agent, options
     return adapter
 
@@ -124,11 +135,41 @@ def given_to_adapt(adapter: object) -> tuple[object, dict[str, Any]] | None:
 
 
 def adapter_class(framework: Framework) -> Callable[..., Adapter]:
-    """Importing it puts its hooks in place."""
-    module, _, name = framework.adapter.rpartition(".")
-    found = import_extra(f"agentsim.adapters.{module}", framework.extra)
+    """Return the framework's adapter, with its hooks in place, or else its stand-in with none."""
+    check_not_too_old(framework.extra)
+    with _loading:
+        kind = _load(framework)
+        met.add(framework.extra)
+    return kind
+
+
+@functools.cache
+def _load(framework: Framework) -> Callable[..., Adapter]:
+    module, _, name = f"agentsim.adapters.{framework.adapter}".rpartition(".")
+    if installed(framework.extra).keys() != OLDEST[framework.extra].keys():
+        import_extra(module, framework.extra)  # It says what to install.
+    try:
+        # The module patches the framework after its last import, and after checking all it needs.
+        found = importlib.import_module(module)
+    except (Unexpected, ImportError, AttributeError, TypeError) as change:
+        return _load_as_program(framework, change)
     kind: Callable[..., Adapter] = getattr(found, name)
-    met.add(framework.extra)
+    return kind
+
+
+def _load_as_program(framework: Framework, change: Exception) -> Callable[..., Adapter]:
+    versions = " with ".join(map(" ".join, installed(framework.extra).items()))
+    problem = f"{versions} is not as agentsim expects ({change})."
+    package = framework.adapter.partition(".")[0]
+    try:
+        found = importlib.import_module(f"agentsim.adapters.{package}.as_program")
+    except (ImportError, AttributeError, TypeError) as error:
+        raise Unexpected(
+            f"{problem} Nor is its public API ({error}). Run the agent in a function of your own, "
+            "and give that: adapt(function, tools=[...])."
+        ) from error
+    logger.warning("%s %s", problem, LOST)
+    kind: Callable[..., Adapter] = found.Program
     return kind
 
 
@@ -138,8 +179,13 @@ def _framework_of(thing: object) -> Framework | None:
 
 def _adapter_inside(thing: object) -> Adapter | None:
     """For an agent that a program refers to, if that will be stepped."""
-    framework = _framework_of(thing)
-    return adapter_class(framework)(thing) if framework and framework.ways_in else None
+    if (framework := _framework_of(thing)) is None or not framework.ways_in:
+        return None
+    try:
+        kind = adapter_class(framework)
+    except Unexpected:  # The program is stepped by its requests and the tools that it lists.
+        return None
+    return kind(thing)
 
 
 def _unsupported(thing: object) -> str:

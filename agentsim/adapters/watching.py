@@ -6,7 +6,6 @@ inside a simulator, and until then its ways in have only a hook that waits for t
 
 import functools
 import importlib
-import threading
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -24,7 +23,6 @@ _SDKS = {
     "httpx2": "http",
 }
 _WAKES = "An agent that a simulated run starts is stepped too."
-_loading = threading.RLock()
 
 
 @functools.cache
@@ -71,12 +69,11 @@ def _hook_ways_in(framework: Framework, module: ModuleType) -> None:
         return (framework.extra not in met and locate() is not None) or None
 
     def wake(name: str, _: bool, __: Any, *args: Any, **options: Any) -> Any:
-        with _loading:
-            try:
-                adapter_class(framework)
-            except UsageError as error:
-                met.add(framework.extra)
-                logger.warning("An agent runs in the simulator, but is not stepped: %s", error)
+        try:
+            adapter_class(framework)
+        except UsageError as error:
+            met.add(framework.extra)
+            logger.warning("An agent runs in the simulator with no adapter: %s", error)
         return getattr(owner, name)(*args, **options)
 
     owner = getattr(module, class_name, None)  # A package of the user's may have the same name.

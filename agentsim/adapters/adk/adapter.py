@@ -29,6 +29,7 @@ from google.genai import types
 from agentsim.adapters.adk.hooks import FRAMEWORK, hold_toolsets, is_news
 from agentsim.adapters.adk.messages import gate_id
 from agentsim.adapters.adk.patches import FILTERED_LOGGERS, PATCHES, USES
+from agentsim.adapters.adk.results import CONFIRM, SESSION, confirmations_in, result_of
 from agentsim.adapters.common.patching import apply
 from agentsim.adapters.common.runs import AgentRun
 from agentsim.adapters.common.survey import may_catch, referred_to
@@ -39,8 +40,6 @@ from agentsim.errors import UsageError
 from agentsim.log.replies import ToolCall
 from agentsim.mocks.catalog import ToolEntry
 
-_SESSION = "agentsim"
-_CONFIRM = "adk_request_confirmation"
 _NO_CALL = "the model's provider or ADK runs it, with no call that could be held"
 
 apply(PATCHES, USES)
@@ -63,7 +62,7 @@ class ADKAdapter(Adapter):
             raise UsageError(f"state must be a dict, not {type(state).__name__}.")
         if not isinstance(run_config, RunConfig | None) or (run_config and run_config.support_cfc):
             raise UsageError("run_config must be an ADK RunConfig, without support_cfc.")
-        self.app = agent if isinstance(agent, App) else App(name=_SESSION, root_agent=agent)
+        self.app = agent if isinstance(agent, App) else App(name=SESSION, root_agent=agent)
         root: Any = self.app.root_agent
         self.root, self.name, self.state = root, root.name, dict(state or {})
         self.user_id, self.run_config = user_id, run_config
@@ -153,16 +152,6 @@ def _entry(agent: Any, tool: Any) -> ToolEntry:
     return ToolEntry(agent.name, tool.name, tool.description, agent, _NO_CALL if hosted else None)
 
 
-def _result_of(event: Any) -> Any:
-    if event.output is not None or not (event.content and event.is_final_response()):
-        return event.output
-    return "".join(p.text for p in event.content.parts or () if p.text and not p.thought) or None
-
-
-def _asks_in(event: Any) -> list[types.FunctionCall]:
-    return [call for call in event.get_function_calls() if call.name == _CONFIRM]
-
-
 async def _confirmations(run: AgentRun, asks: list[types.FunctionCall]) -> list[types.Part]:
     """ADK has no place for a reason, except in the payload that a tool's own code may read."""
     originals = [(ask.args or {})["originalFunctionCall"] for ask in asks]
@@ -170,7 +159,7 @@ async def _confirmations(run: AgentRun, asks: list[types.FunctionCall]) -> list[
     parts = []
     for ask, (approved, reason) in zip(asks, await run.approvals(calls), strict=True):
         answer = {"confirmed": approved, "payload": {"reason": reason} if reason else None}
-        response = types.FunctionResponse(id=ask.id, name=_CONFIRM, response=answer)
+        response = types.FunctionResponse(id=ask.id, name=CONFIRM, response=answer)
         parts.append(types.Part(function_response=response))
     return parts
 
@@ -184,7 +173,7 @@ class _Talk(Stateful):
     def state(self) -> dict[str, Any]:
         adapter, kept = self._adapter, self._sessions
         app, user = adapter.app.name, adapter.user_id
-        if (session := kept.sessions.get(app, {}).get(user, {}).get(_SESSION)) is None:
+        if (session := kept.sessions.get(app, {}).get(user, {}).get(SESSION)) is None:
             return adapter.state
         shared = {"app": kept.app_state.get(app), "user": kept.user_state.get(app, {}).get(user)}
         return session.state | {
@@ -202,7 +191,7 @@ class _Talk(Stateful):
             while parts:
                 events = self._runner.run_async(
                     user_id=adapter.user_id,
-                    session_id=_SESSION,
+                    session_id=SESSION,
                     new_message=types.Content(role="user", parts=parts),
                     run_config=adapter.run_config,
                 )
@@ -211,8 +200,8 @@ class _Talk(Stateful):
                     async with aclosing(events):
                         async for event in events:
                             if event.long_running_tool_ids:
-                                asks += _asks_in(event)
-                            if (given := _result_of(event)) is not None:
+                                asks += confirmations_in(event)
+                            if (given := result_of(event)) is not None:
                                 result = given
                 except LlmCallsLimitExceededError as error:
                     run.capped(error, "adapt(agent, run_config=RunConfig(max_llm_calls=...))")
@@ -225,7 +214,7 @@ class _Talk(Stateful):
         await sessions.create_session(
             app_name=adapter.app.name,
             user_id=adapter.user_id,
-            session_id=_SESSION,
+            session_id=SESSION,
             state=copy.deepcopy(adapter.state),
         )
         return Runner(

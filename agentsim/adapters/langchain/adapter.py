@@ -13,7 +13,7 @@ from agentsim.adapters.common.patching import apply
 from agentsim.adapters.common.runs import HOSTED
 from agentsim.adapters.common.survey import referred_to, variables
 from agentsim.adapters.langchain.conversation import Talk
-from agentsim.adapters.langchain.hooks import name_of
+from agentsim.adapters.langchain.graphs import is_sync_only, name_of
 from agentsim.adapters.langchain.messages import declared, hosted_name
 from agentsim.adapters.langchain.patches import PATCHES, USES
 from agentsim.engine.adapter import Conversation, ProgramLike
@@ -44,7 +44,7 @@ class LangChainAdapter(ProgramLike):
         self._members = list(_survey(graph, self.name))
         self.names = {id(member): name for member, name, _ in self._members}
         parts = [part for _, _, found in self._members for part in found]
-        self.sync_only = any(map(_is_sync_only, parts))
+        self.sync_only = any(map(is_sync_only, parts))
         self.is_plain = _is_made_by_create_agent(graph) and not any(
             isinstance(part, AgentMiddleware) for part in self._members[0][2]
         )
@@ -99,12 +99,3 @@ def _entries(graph: Any, name: str, parts: list[Any]) -> Iterator[ToolEntry]:
         elif (spec := declared(tool)) is not None and not tools:
             why = "the graph's own code answers it, with no LangChain tool that could be held"
             yield ToolEntry(name, spec.name, spec.description, graph, why)
-
-
-def _is_sync_only(part: Any) -> bool:
-    def has(hook: str) -> bool:
-        return getattr(type(part), hook) is not getattr(AgentMiddleware, hook)
-
-    return isinstance(part, AgentMiddleware) and any(
-        has(hook) and not has(f"a{hook}") for hook in ("wrap_model_call", "wrap_tool_call")
-    )

@@ -4,13 +4,13 @@ import copy
 from typing import Any
 
 from langchain_core.messages import HumanMessage
-from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphRecursionError
 from langgraph.types import Command
 
 from agentsim.adapters.common.fastmcp import connections_held_by
 from agentsim.adapters.common.runs import AgentRun
-from agentsim.adapters.langchain.hooks import FRAMEWORK, Guest, name_of, settle, state_of
+from agentsim.adapters.langchain.graphs import checkpointed_in_memory, name_of
+from agentsim.adapters.langchain.hooks import FRAMEWORK, Guest, settle, state_of
 from agentsim.engine.adapter import Stateful
 from agentsim.engine.functions import in_thread
 from agentsim.engine.invocation import Invocation
@@ -26,11 +26,8 @@ class Talk(Guest, Stateful):
         self._config = adapter.config
         self._run: AgentRun | None = None
         self._stopped_at: Any = None
-        # The user's own must not see a simulated thread.
         if self._graph.checkpointer or adapter.asks_for_approvals:
-            self._graph = self._graph.copy({"checkpointer": InMemorySaver()})
-            configurable = {"thread_id": "agentsim", **adapter.config.get("configurable", {})}
-            self._config = adapter.config | {"configurable": configurable}
+            self._graph, self._config = checkpointed_in_memory(self._graph, self._config)
 
     def original(self, graph: Any) -> Any:
         return self._adapter.graph if graph is self._graph else graph

@@ -24,6 +24,7 @@ from langgraph.pregel._loop import PregelLoop
 
 from agentsim.adapters.common.runs import AgentRun, finder, welcomer
 from agentsim.adapters.common.survey import may_catch
+from agentsim.adapters.langchain.graphs import name_of
 from agentsim.adapters.langchain.messages import (
     briefly,
     entries,
@@ -35,12 +36,7 @@ FRAMEWORK = "langchain"
 find = finder(FRAMEWORK)
 # A model or a tool that a tool's body calls is a part of that body.
 outside_tools = finder(FRAMEWORK, in_tools=False)
-_UNNAMED = "LangGraph"
 _ON_THE_TIMELINE = ("model", "tools")  # `create_agent`'s nodes, whose messages are rows already
-
-
-def name_of(graph: Any, variable: str) -> str:
-    return str(graph.name if graph.name != _UNNAMED else variable or "agent")
 
 
 class Guest:

@@ -7,6 +7,7 @@ from typing import Any
 
 from agentsim.adapters.common.survey import names_in, objects_of
 from agentsim.adapters.program.calls import Tools
+from agentsim.adapters.program.framework import FrameworkProgram
 from agentsim.adapters.program.running import Running
 from agentsim.adapters.program.tools import listed, unswapped
 from agentsim.engine.adapter import Adapter, Conversation, ProgramLike
@@ -25,8 +26,14 @@ class ProgramAdapter(ProgramLike):
         name = getattr(named, "__name__", type(named).__name__)
         self.function, self.name = function, "main" if name == "<lambda>" else name
         self.starts_itself = not _takes_text(function, self.name)
-        self.held = Tools(listed(tools), self)
+        self._listed = listed(tools)
         self._adapter_for = adapter_for
+
+    @functools.cached_property
+    def held(self) -> Tools:
+        """Its own tools, and those of its agents whose framework cannot be hooked."""
+        unhooked = [agent for agent in self._agents if isinstance(agent, FrameworkProgram)]
+        return Tools([*self._listed, *(tool for agent in unhooked for tool in agent.held)], self)
 
     def start(self) -> Conversation:
         return Running(self.function, not self.starts_itself, self.held)
@@ -36,14 +43,17 @@ class ProgramAdapter(ProgramLike):
             ToolEntry(self.name, tool.name, tool.description, self, function=tool.given)
             for tool in self.held.listed
         ]
-        return [*own, *(entry for adapter in self._agents for entry in adapter.tools())]
+        for agent in self._agents:
+            own += agent.unreachable if isinstance(agent, FrameworkProgram) else agent.tools()
+        return own
 
     async def find_tools(self, resources: Resources) -> Sequence[ToolEntry]:
         return ()  # To connect to an agent's servers is the program's own business.
 
     def is_agent(self, owner: object, agent: object) -> bool:
         if owner is self:
-            return agent in (self, self.function)
+            unhooked = (each for each in self._agents if isinstance(each, FrameworkProgram))
+            return agent in (self, self.function) or any(p.is_agent(p, agent) for p in unhooked)
         return any(adapter.is_agent(owner, agent) for adapter in self._agents)
 
     def may_have_tool(self, name: str) -> bool:
@@ -51,7 +61,7 @@ class ProgramAdapter(ProgramLike):
 
     @property
     def _roots(self) -> list[object]:
-        return [self.function, *(unswapped(tool.function) for tool in self.held.listed)]
+        return [self.function, *(unswapped(tool.function) for tool in self._listed)]
 
     @functools.cached_property
     def _agents(self) -> list[Adapter]:

@@ -1,0 +1,83 @@
+"""A LiveKit agent through the public API alone, for a version that cannot be hooked."""
+
+import copy
+from collections.abc import Iterator
+from inspect import isfunction
+from typing import Any
+
+from livekit.agents import NOT_GIVEN, Agent, AgentSession, llm
+
+from agentsim.adapters.common.survey import variables
+from agentsim.adapters.program.framework import Dialogue, FoundTool, FrameworkProgram
+
+
+class _Session(AgentSession[Any]):
+    """An agent holds its own history, so each session runs copies of the user's."""
+
+    def __init__(self, **options: Any) -> None:
+        turns: Any = {"turn_detection": "manual"}
+        super().__init__(vad=None, turn_handling=turns, user_away_timeout=None, **options)
+        self._copies: dict[int, tuple[Agent, Agent]] = {}
+
+    def own_copy(self, agent: Agent) -> Agent:
+        if id(agent) not in self._copies:
+            twin = _text_only(agent)
+            self._copies[id(agent)] = self._copies[id(twin)] = agent, twin
+        return self._copies[id(agent)][1]
+
+    def update_agent(self, agent: Agent, *args: Any, **options: Any) -> None:
+        super().update_agent(self.own_copy(agent), *args, **options)
+
+
+def _text_only(agent: Agent) -> Agent:
+    twin = copy.copy(agent)
+    methods = {tool.id for tool in llm.find_function_tools(agent)}  # The copy finds its own.
+    Agent.__init__(
+        twin,
+        id=agent.id,
+        instructions=agent.instructions,
+        chat_ctx=agent.chat_ctx.copy(),
+        tools=[tool for tool in agent.tools if tool.id not in methods],
+        llm=agent.llm if isinstance(agent.llm, llm.LLM) else NOT_GIVEN,
+        **({"mcp_servers": servers} if (servers := getattr(agent, "mcp_servers", None)) else {}),
+    )
+    return twin
+
+
+class _Dialogue(Dialogue):
+    _session: _Session | None = None
+
+    async def reply(self, text: str = "") -> str | None:
+        if (session := self._session) is None:
+            session = self._session = _Session(**self.options)
+            await session.start(session.own_copy(self.agent), capture_run=True, record=False)
+        run: Any = await session.run(user_input=text)
+        said = [event.item.text_content for event in run.events if event.type == "message"]
+        return said[-1] if said else None
+
+
+class Program(FrameworkProgram):
+    dialogue, agent_types = _Dialogue, (Agent,)
+
+    def name_of(self, agent: Any) -> str:
+        return str(agent.id)
+
+    def tools_of(self, agent: Any) -> Iterator[FoundTool]:
+        tools = list(agent.tools if isinstance(agent, Agent) else llm.find_function_tools(agent))
+        if agent is self.agent:
+            tools += self.options.get("tools", ())
+        if isinstance(agent, Agent) and getattr(agent, "mcp_servers", None):
+            yield FoundTool("mcp_servers")
+        for tool in tools:
+            is_raw = isinstance(tool, llm.RawFunctionTool)
+            yield FoundTool(tool.id, getattr(tool, "__wrapped__", None), is_packed=is_raw)
+
+    def agents_in(self, leads: list[object]) -> Iterator[Any]:
+        """A tool often hands over to an agent that it makes, so classes count too."""
+        yield from super().agents_in(leads)
+        for function in filter(isfunction, leads):
+            kinds = (value for _, value in variables(function) if isinstance(value, type))
+            yield from (kind for kind in kinds if issubclass(kind, Agent))
+
+    def leads_of(self, agent: Any) -> list[object]:
+        return list(vars(agent).values()) if isinstance(agent, Agent) else []
