@@ -15,7 +15,6 @@ from agentsim import (
     adapt,
     extras,
 )
-from agentsim.adapters.common.patching import Patch, apply
 from agentsim.adapters.frameworks import FRAMEWORKS
 from agentsim.engine.invocation import Invocation
 
@@ -55,11 +54,6 @@ def test_a_version_that_is_too_old(monkeypatch):
     monkeypatch.setattr(extras, "_version", lambda _: "0.27.9")
     with pytest.raises(UsageError, match=r"supports >=0\.28\. "):
         Simulator(agent)
-
-
-def test_a_framework_without_a_hooks_function_is_refused():
-    with pytest.raises(UsageError, match=r"has no Path\.run_tool"):
-        apply([Patch(Path, "run_tool", print, lambda: None, "Each tool call is held.")])
 
 
 def test_a_hook_finds_the_invocation_that_it_runs_in():

@@ -1,6 +1,5 @@
 """A LiveKit agent through the public API alone, for a version that cannot be hooked."""
 
-import copy
 from collections.abc import Iterator
 from inspect import isfunction
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from livekit.agents import NOT_GIVEN, Agent, AgentSession, llm
 
 from agentsim.adapters.common.survey import variables
+from agentsim.adapters.livekit.copies import copy_containers
 from agentsim.adapters.program.framework import Dialogue, FoundTool, FrameworkProgram
 
 
@@ -30,8 +30,8 @@ class _Session(AgentSession[Any]):
 
 
 def _text_only(agent: Agent) -> Agent:
-    twin = copy.copy(agent)
-    methods = {tool.id for tool in llm.find_function_tools(agent)}  # The copy finds its own.
+    twin = object.__new__(type(agent))
+    methods = {tool.id for tool in llm.find_function_tools(type(agent))}  # The copy finds its own.
     Agent.__init__(
         twin,
         id=agent.id,
@@ -41,6 +41,8 @@ def _text_only(agent: Agent) -> Agent:
         llm=agent.llm if isinstance(agent.llm, llm.LLM) else NOT_GIVEN,
         **({"mcp_servers": servers} if (servers := getattr(agent, "mcp_servers", None)) else {}),
     )
+    subclass_own = {name: value for name, value in vars(agent).items() if name not in vars(twin)}
+    vars(twin).update(copy_containers(subclass_own, {}))
     return twin
 
 
@@ -49,8 +51,9 @@ class _Dialogue(Dialogue):
 
     async def reply(self, text: str = "") -> str | None:
         if (session := self._session) is None:
-            session = self._session = _Session(**self.options)
+            session = _Session(**self.options)
             await session.start(session.own_copy(self.agent), capture_run=True, record=False)
+            self._session = session
         run: Any = await session.run(user_input=text)
         said = [event.item.text_content for event in run.events if event.type == "message"]
         return said[-1] if said else None

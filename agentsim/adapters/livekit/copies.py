@@ -14,7 +14,7 @@ from agentsim.engine.resources import Resources
 def copy_of(agent: Agent) -> Agent:
     """With lists, dicts and sets of its own. Other attributes, such as clients, stay shared."""
     twin = copy.copy(agent)
-    vars(twin).update(_containers(vars(agent), {}))
+    vars(twin).update(copy_containers(vars(agent), {}))
     twin._chat_ctx, twin._activity = agent._chat_ctx.copy(), None
     twin._tools = [_rebound(tool, agent, twin) for tool in agent._tools]
     return twin
@@ -46,7 +46,7 @@ def _holds(cell: CellType, agent: Agent) -> bool:
         return False
 
 
-def _containers(value: Any, copies: dict[int, Any]) -> Any:
+def copy_containers(value: Any, copies: dict[int, Any]) -> Any:
     kind = type(value)
     if kind not in (dict, list, set):
         return value
@@ -54,7 +54,7 @@ def _containers(value: Any, copies: dict[int, Any]) -> Any:
         copies[id(value)] = twin = value.copy()
         if kind is not set:
             for key, item in value.items() if kind is dict else enumerate(value):
-                twin[key] = _containers(item, copies)
+                twin[key] = copy_containers(item, copies)
     return copies[id(value)]
 
 
