@@ -11,7 +11,7 @@ from agentsim.errors import UsageError
 # By extra and distribution: the oldest version that works. No version is too new.
 OLDEST = {
     "adk": {"google-adk": "2.17"},
-    "langchain": {"langchain": "1.7", "langgraph": "1.3"},
+    "langchain": {"langchain": "1.7", "langgraph": "1.3.2"},
     "livekit": {"livekit-agents": "1.8.3"},
     "mcp": {"mcp": "2.4"},
     "openai": {"openai": "3.76"},

@@ -12,6 +12,7 @@ from typing import Any
 
 from agentsim.adapters.common.patching import Patch, Unexpected, apply
 from agentsim.adapters.frameworks import FRAMEWORKS, Framework, adapter_class, met
+from agentsim.adapters.program.spawning import hook_anyio
 from agentsim.engine.branch import locate
 from agentsim.errors import UsageError, logger
 
@@ -31,6 +32,7 @@ def watch_imports() -> None:
 
     for module, hooks in _SDKS.items():
         register_post_import_hook(partial(_hook_sdk, hooks), module)
+    register_post_import_hook(hook_anyio, "anyio._backends._asyncio")
     for framework in FRAMEWORKS:
         if framework.ways_in:
             register_post_import_hook(partial(_hook_ways_in, framework), framework.ways_in[0])

@@ -61,7 +61,7 @@ def test_each_hooked_function_is_checked(package, monkeypatch):
 
 
 # An adapter can do without these, or checks for them where it uses them.
-OPTIONAL = {"_opts"}
+OPTIONAL = {"_opts", "_thought_signatures"}
 
 
 @pytest.mark.parametrize("package", PACKAGES)

@@ -213,6 +213,23 @@ def test_a_pause_waits_for_a_call_that_has_left_its_thread(simulate, counted_pau
     assert sorted(call.arguments["item"] for call in sim.pending) == ["a", "b"]
 
 
+def test_a_pause_waits_for_a_thread_that_anyio_kept_from_earlier(simulate, counted_pauses):
+    to_thread = pytest.importorskip("anyio.to_thread")
+
+    def slowly(item):
+        sum(range(2_000_000))  # Work, so that this thread is the last to bring its call.
+        return price(item)
+
+    async def main(text):
+        await asyncio.gather(to_thread.run_sync(price, "a"), to_thread.run_sync(slowly, "b"))
+
+    for _ in range(3):  # The later runs get the threads that the first has left idle.
+        sim = simulate(adapt(main, tools=[price]))
+        sim.say("Go.")
+        assert sorted(call.arguments["item"] for call in sim.pending) == ["a", "b"]
+        sim.run()
+
+
 @pytest.fixture
 def mixed(simulate, counted_pauses):
     """An async tool is pending, and a sync one blocks the loop that its body needs."""

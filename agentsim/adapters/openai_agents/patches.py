@@ -121,6 +121,7 @@ USES = [
         "async (*, function_tool, context, error)",
     ),
     Use(tool._FailureHandlingFunctionToolInvoker, "_invoke_tool_impl"),
+    Use(tool, "_FunctionToolInvocationResult"),
     *attributes(tool._FunctionToolInvocationResult, "output is_sdk_generated_error"),
     *attributes(FunctionTool, "_agent_instance _is_agent_tool on_invoke_tool"),
     *attributes(FunctionTool, "timeout_seconds timeout_behavior timeout_error_function"),

@@ -1,14 +1,16 @@
 """Threads that a program starts are a part of its run. Python gives them no context."""
 
+import contextlib
 import contextvars
 import functools
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from types import ModuleType
 from typing import Any
 
 from agentsim.adapters.common.hosts import host_of
-from agentsim.adapters.common.patching import Patch
+from agentsim.adapters.common.patching import Patch, Unexpected, apply
 from agentsim.adapters.common.runs import current_run
 from agentsim.adapters.common.workers import Workers, workers_of
 from agentsim.engine.branch import locate
@@ -59,6 +61,33 @@ def submit(
     future = _placed(original, [None] * len(_OURS))(pool, work)
     _watch(workers, [*pool._threads])  # noqa: SLF001
     return future
+
+
+async def _to_anyio_thread(
+    workers: Workers, original: Any, function: Any, *args: Any, **options: Any
+) -> Any:
+    """AnyIO keeps idle threads for the whole process, so this run may not have seen them start."""
+    if position.get()[1] is not None:  # A tool's own threads are counted with its call.
+        return await original(function, *args, **options)
+
+    def work(*given: Any) -> Any:
+        workers.watch()
+        workers.has_arrived(work)
+        return function(*given)
+
+    workers.sends(work, blocks=False)
+    try:
+        return await original(work, *args, **options)
+    finally:
+        workers.has_arrived(work)
+
+
+def hook_anyio(module: ModuleType) -> None:
+    why, shape = "A pause waits for its threads.", "async (func, args)"
+    # Without the hook, a call from such a thread is still held, but may come after the pause.
+    with contextlib.suppress(Unexpected, AttributeError):
+        backend = module.AsyncIOBackend
+        apply([Patch(backend, "run_sync_in_worker_thread", _to_anyio_thread, _find, why, shape)])
 
 
 PATCHES = [
