@@ -213,21 +213,37 @@ def test_a_pause_waits_for_a_call_that_has_left_its_thread(simulate, counted_pau
     assert sorted(call.arguments["item"] for call in sim.pending) == ["a", "b"]
 
 
-def test_a_pause_waits_for_a_thread_that_anyio_kept_from_earlier(simulate, counted_pauses):
+def test_a_pause_waits_for_a_thread_that_anyio_kept(simulate, counted_pauses, monkeypatch):
+    """The second call comes only once its thread has been seen working many times."""
     to_thread = pytest.importorskip("anyio.to_thread")
+    moving, looks, comes = Workers._moving, itertools.count(1), threading.Event()
 
-    def slowly(item):
-        sum(range(2_000_000))  # Work, so that this thread is the last to bring its call.
+    def watched(workers):
+        if next(looks) == 50:
+            comes.set()
+        return moving(workers)
+
+    def late(item):
+        while not comes.is_set():
+            pass
         return price(item)
 
     async def main(text):
-        await asyncio.gather(to_thread.run_sync(price, "a"), to_thread.run_sync(slowly, "b"))
+        await asyncio.gather(to_thread.run_sync(price, "a"), to_thread.run_sync(late, "b"))
 
-    for _ in range(3):  # The later runs get the threads that the first has left idle.
-        sim = simulate(adapt(main, tools=[price]))
+    async def leave_two_threads_idle():
+        both = threading.Barrier(2)
+        await asyncio.gather(to_thread.run_sync(both.wait), to_thread.run_sync(both.wait))
+
+    asyncio.run(leave_two_threads_idle())
+    monkeypatch.setattr(Workers, "_moving", watched)
+    sim = simulate(adapt(main, tools=[price]))
+    try:
         sim.say("Go.")
         assert sorted(call.arguments["item"] for call in sim.pending) == ["a", "b"]
-        sim.run()
+    finally:
+        comes.set()
+    sim.run()
 
 
 @pytest.fixture

@@ -40,7 +40,10 @@ def difference(use: Use) -> str | None:
     if not callable(found := getattr(use.owner, use.name, None)):
         return f"{title} is gone"
     function = inspect.unwrap(found)
-    parameters = list(inspect.signature(function).parameters.values())
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except ValueError:
+        return f"{title} is no longer written in Python"
     if _is_opaque(parameters):
         return None
     if use.variables and not _closes_over(function, use.variables):
