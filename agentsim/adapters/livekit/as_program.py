@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from inspect import isfunction
 from typing import Any
 
-from livekit.agents import NOT_GIVEN, Agent, AgentSession, llm
+from livekit.agents import NOT_GIVEN, Agent, AgentSession, llm, stt, tts, vad
 
 from agentsim.adapters.common.survey import variables
 from agentsim.adapters.livekit.copies import copy_containers
@@ -30,19 +30,17 @@ class _Session(AgentSession[Any]):
 
 
 def _text_only(agent: Agent) -> Agent:
+    """Return a copy with no speech models. It goes by types, as private names may change."""
     twin = object.__new__(type(agent))
-    methods = {tool.id for tool in llm.find_function_tools(type(agent))}  # The copy finds its own.
-    Agent.__init__(
-        twin,
-        id=agent.id,
-        instructions=agent.instructions,
-        chat_ctx=agent.chat_ctx.copy(),
-        tools=[tool for tool in agent.tools if tool.id not in methods],
-        llm=agent.llm if isinstance(agent.llm, llm.LLM) else NOT_GIVEN,
-        **({"mcp_servers": servers} if (servers := getattr(agent, "mcp_servers", None)) else {}),
-    )
-    subclass_own = {name: value for name, value in vars(agent).items() if name not in vars(twin)}
-    vars(twin).update(copy_containers(subclass_own, {}))
+    methods = {tool.id: tool.__get__(twin) for tool in llm.find_function_tools(type(agent))}
+    for name, value in copy_containers(vars(agent), {}).items():
+        if isinstance(value, llm.ChatContext):
+            value = value.copy()
+        elif isinstance(value, stt.STT | tts.TTS | vad.VAD | llm.RealtimeModel):
+            value = NOT_GIVEN  # The session's applies, and it has only a text LLM.
+        elif isinstance(value, list):
+            value[:] = [methods.get(v.id, v) if isinstance(v, llm.Tool) else v for v in value]
+        vars(twin)[name] = value
     return twin
 
 
