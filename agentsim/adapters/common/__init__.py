@@ -4,6 +4,9 @@ A sub-agent that a tool starts is out of reach of a plugin or middleware. So the
 for a framework wraps a few of that framework's functions, some of them private, for the rest of
 the process. Outside a simulator's turn, each wrapper only calls the original.
 
+Before it wraps anything, an adapter checks all that its `patches.py` lists: imports, names, kinds
+and signatures. If one differs, none is wrapped, and `program/framework.py` steps the agent instead.
+
 Your callbacks, plugins and middleware sit outside these wrappers. They see a mock's result as they
 would the tool's, and they run again in a fork. Pauses use up no model timeout and no tool timeout.
 The timeouts of LangGraph's and ADK's nodes are lifted.

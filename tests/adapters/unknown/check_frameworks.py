@@ -3,6 +3,7 @@
 import asyncio
 import importlib
 import logging.handlers
+from typing import TypedDict
 
 import pytest
 
@@ -11,7 +12,8 @@ from tests.adapters import test_providers
 from tests.adapters.providers import models
 from tests.adapters.providers.pairs import TEXTS, finish, only, played
 from tests.adapters.providers.wires import Says
-from tests.adapters.shop import errors, results
+from tests.adapters.shop import errors, outputs, results, unreachable
+from tests.adapters.test_mcp_tools import SERVER
 from tests.adapters.unknown.renaming import rename
 
 rename(
@@ -208,3 +210,40 @@ def test_livekit_runs_copies_whose_methods_hand_over(pair, server, shop):
         sim.step()
         assert (results(sim)[-1], errors(sim), shop.ran) == ((3, "mock"), [], [])
     assert agent.chat_ctx.items == []
+
+
+@only("openai_agents-chat")
+def test_an_mcp_server_is_connected_and_its_calls_are_marked(pair, server):
+    from agents.mcp import MCPServerStdio
+
+    stock = MCPServerStdio(SERVER, client_session_timeout_seconds=90)
+    server.script[:] = [Says(None, (("stock", '{"item": "cups"}'),)), Says("Three.")]
+    with Simulator(pair.agent(mcp_servers=[stock])) as sim:
+        sim.run("How many cups?")
+        (output,) = outputs(sim)
+        assert (sim.result, "3 cups" in str(output.output)) == ("Three.", True)
+        assert stock.name in unreachable(sim)
+
+
+def test_a_graph_with_no_messages_starts_itself_and_resumes_an_interrupt():
+    from langgraph.checkpoint.memory import InMemorySaver
+    from langgraph.graph import START, StateGraph
+    from langgraph.types import interrupt
+
+    graph = StateGraph(TypedDict("Count", {"count": int}))
+    graph.add_node("add", lambda state: {"count": state["count"] + interrupt("How many?")})
+    graph.add_edge(START, "add")
+    with Simulator(adapt(graph.compile(InMemorySaver()), state={"count": 1})) as sim:
+        sim.run()
+        sim.run("2")
+        assert sim.result == sim.state == {"count": 3}
+
+
+@only("adk-gemini")
+def test_an_adk_app_keeps_its_state(pair):
+    from google.adk.apps import App
+
+    app = App(name="shop", root_agent=pair.agent(output_key="said"))
+    with played(adapt(app, state={"tier": "gold"})) as sim:
+        assert sim.state == {"tier": "gold", "said": "You are welcome."}
+        assert {source for _, source in results(sim)} == {"real"}
