@@ -23,7 +23,7 @@ from agentsim.log.names import name_of
 class _Dialogue(Dialogue):
     _runner: Runner | None = None
 
-    async def reply(self, text: str = "") -> Any:
+    async def reply(self, text: str) -> Any:
         where: dict[str, Any] = {"user_id": self.options.get("user_id", "user")}
         where["session_id"] = SESSION
         runner = self._runner = self._runner or await self._open(where)

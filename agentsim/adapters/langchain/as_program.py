@@ -27,7 +27,7 @@ class _Dialogue(Dialogue):
         if agent.checkpointer:
             self.agent, self._config = checkpointed_in_memory(agent, self._config)
 
-    async def reply(self, text: str = "") -> Any:
+    async def reply(self, text: str) -> Any:
         given, context = self._input(text), self.options.get("context")
         if self._is_sync:
             result = await asyncio.to_thread(

@@ -47,7 +47,7 @@ def _text_only(agent: Agent) -> Agent:
 class _Dialogue(Dialogue):
     _session: _Session | None = None
 
-    async def reply(self, text: str = "") -> str | None:
+    async def reply(self, text: str) -> str | None:
         if (session := self._session) is None:
             session = _Session(**self.options)
             await session.start(session.own_copy(self.agent), capture_run=True, record=False)

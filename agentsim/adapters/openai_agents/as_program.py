@@ -12,7 +12,7 @@ from agentsim.adapters.program.framework import Dialogue, FoundTool, FrameworkPr
 class _Dialogue(Dialogue):
     _history: Sequence[Any] = ()
 
-    async def reply(self, text: str = "") -> Any:
+    async def reply(self, text: str) -> Any:
         options = dict(self.options)
         options["run_config"] = options.get("run_config") or RunConfig(tracing_disabled=True)
         items: list[Any] = [*self._history, {"role": "user", "content": text}]

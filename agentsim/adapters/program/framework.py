@@ -54,7 +54,7 @@ class Dialogue(ABC):
         self.state: dict[str, Any] = dict(options.get("state") or {})
 
     @abstractmethod
-    async def reply(self, text: str = "") -> Any:
+    async def reply(self, text: str) -> Any:
         """Run one turn, and return the simulator's `result`."""
 
 
@@ -78,7 +78,7 @@ class FrameworkProgram(ProgramLike):
 
     def start(self) -> Conversation:
         dialogue = self.dialogue(self.agent, self.options)
-        return _Running(dialogue, not self.starts_itself, Tools(self.held, self))
+        return _Running(dialogue, Tools(self.held, self))
 
     def tools(self) -> Sequence[ToolEntry]:
         own = [ToolEntry(self.name, t.name, t.description, self, None, t.given) for t in self.held]
@@ -144,8 +144,8 @@ def _is_the_frameworks(value: object) -> bool:
 
 
 class _Running(Running):
-    def __init__(self, dialogue: Dialogue, takes_text: bool, tools: Tools) -> None:
-        super().__init__(dialogue.reply, takes_text, tools)
+    def __init__(self, dialogue: Dialogue, tools: Tools) -> None:
+        super().__init__(dialogue.reply, takes_text=True, tools=tools)
         self._dialogue = dialogue
 
     def state(self) -> dict[str, Any]:

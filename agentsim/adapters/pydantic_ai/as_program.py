@@ -12,7 +12,7 @@ from agentsim.adapters.program.framework import Dialogue, FoundTool, FrameworkPr
 class _Dialogue(Dialogue):
     _history: Any = None
 
-    async def reply(self, text: str = "") -> Any:
+    async def reply(self, text: str) -> Any:
         result = await self.agent.run(
             text, message_history=self._history, infer_name=False, **self.options
         )
