@@ -9,6 +9,7 @@ from typing import Any
 
 from agentsim.engine.calls import Decision
 from agentsim.engine.gate import Gate
+from agentsim.engine.revealing import check_request, missing, reveal_outcome
 from agentsim.engine.script import has_ended
 from agentsim.engine.state import Call, Plan
 from agentsim.errors import MockError, StateError, ToolError
@@ -16,6 +17,7 @@ from agentsim.log.events import Event, origin
 from agentsim.log.tree import ToolNode
 from agentsim.log.values import capture, shorten
 from agentsim.mocks.scopes import Caller, Found
+from agentsim.secrets import has_placeholder
 
 Response = Plan | str | None
 Responder = Callable[[Gate, Call, Caller], Response]
@@ -40,8 +42,25 @@ def respond(gate: Gate, call: Call, caller: Caller) -> Plan | str:
         responders = FOR_A_MODEL if call.tool is None else FOR_A_TOOL
     for responder in responders:
         if (response := responder(gate, call, caller)) is not None:
+            if gate.past is not None or gate.replay is not None:
+                _reveal_secrets(gate, call, response)
             return response
     raise AssertionError("The last responder always responds.")
+
+
+def _reveal_secrets(gate: Gate, call: Call, response: Plan | str) -> None:
+    """A recording that is only retold reaches nobody, unless a live model is then asked."""
+    if isinstance(response, str):
+        return
+    past, replay, node = gate.past, gate.replay, response.node
+    if past is not None and node is not None and node is call.past:
+        if past.unlogged.hidden:
+            reveal_outcome(past.script, node, past.unlogged.hidden)
+    elif replay is not None and replay.options.has_agent:
+        if node is not None and replay.options.hidden:
+            reveal_outcome(replay.script, node, replay.options.hidden)
+    elif replay is not None and response.source == "real" and call.request is not None:
+        check_request(call.request, replay.options.hidden)
 
 
 def _the_past(gate: Gate, call: Call, caller: Caller) -> Response:
@@ -114,7 +133,17 @@ def _a_logged_decision(gate: Gate, call: Call, caller: Caller) -> Response:
     made = node.approval if isinstance(node, ToolNode) else None
     if made is None or (gate.past is not None and not gate.past.had(made)):
         return None
+    if has_placeholder(made.text) and (gate.replay is None or gate.replay.options.has_agent):
+        raise missing("The reason for the rejection", made.step)
     return Plan("replay", caller.context, Decision(bool(made.output), made.text or ""))
+
+
+def _the_experiment(gate: Gate, call: Call, caller: Caller) -> Response:
+    if (experiment := gate.settings.experiment) is None or gate.past is not None:
+        return None
+    if (decision := experiment.decide(call.view())) is None:
+        return "it needs an approval, so give approve="
+    return Plan("manual", caller.context, decision)
 
 
 def _a_person(gate: Gate, call: Call, caller: Caller) -> Response:
@@ -196,9 +225,13 @@ def _asks_to_run_again(gate: Gate, call: Call, caller: Caller, node: object) -> 
         return _ran(node) and gate.settings.allow_real and not getattr(node, "inside", None)
     if not (target.rerun and isinstance(node, ToolNode) and node.output):
         return False
-    return origin(node.output) == "real" and (
-        target.delegates or (gate.settings.allow_real and _find_mock(gate, call, caller) is None)
-    )
+    if origin(node.output) != "real" or target.delegates:
+        return origin(node.output) == "real"
+    if _find_mock(gate, call, caller) is not None:
+        return False
+    if (experiment := gate.settings.experiment) is not None and experiment.refuses_real_tools:
+        raise RerunRefused(f"{call.tool!r} (step {call.step}) has to run again in each fork.")
+    return gate.settings.allow_real
 
 
 def _find_mock(gate: Gate, call: Call, caller: Caller) -> Found | None:
@@ -233,7 +266,7 @@ def require_object(tool: str | None, arguments: Any) -> dict[str, Any]:
 
 
 FOR_A_MODEL: list[Responder] = [_the_past, _the_recorded_model, _the_real_model]
-FOR_AN_APPROVAL: list[Responder] = [_a_logged_decision, _a_person]
+FOR_AN_APPROVAL: list[Responder] = [_a_logged_decision, _the_experiment, _a_person]
 FOR_A_TOOL: list[Responder] = [_the_past, _the_guard, _a_mock, _the_recorded_tool, _the_real_tool]
 _FROM_A_LOG = (_the_past, _the_recorded_model, _the_recorded_tool)
 _FOR_A_LIVE_MODEL = [responder for responder in FOR_A_MODEL if responder not in _FROM_A_LOG]

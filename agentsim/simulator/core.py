@@ -31,6 +31,7 @@ from agentsim.mocks.table import MockTable
 from agentsim.repeats.policy import RepeatPolicy
 from agentsim.simulator.cell_scopes import CellScopes
 from agentsim.simulator.commands import Aim, Back, Close, Command, Edit, Fork, Reset, Rewind
+from agentsim.simulator.decisions import Decisions
 from agentsim.simulator.heading import Goal, Heading
 from agentsim.simulator.redefined import Redefined
 from agentsim.simulator.resuming import fitted
@@ -76,6 +77,8 @@ class Core:
         self.cells = CellScopes(lambda: MockTable(catalog, listeners))
         self.session = Session(subject, self.settings, replay, _or_fresh(seed))
         self.branches: tuple[LeftRun, ...] = ()
+        self.decisions = Decisions()
+        """Those of the runs that this one was forked or rewound from."""
         self._journal: Journal | None = None
         self._unchanged_at: int | None = None
         """The log's length after a plain rewind: until it grows, a branch has all of this run."""
@@ -92,7 +95,7 @@ class Core:
         self._journal = Journal(path, self.metadata)
         self._attach(self._journal)
 
-    def _attach(self, journal: Journal) -> None:
+    def _attach(self, journal: Journal, replaces: bool = False) -> None:
         gate = self.session.gate
 
         def append() -> None:
@@ -101,7 +104,7 @@ class Core:
             except Exception as error:  # The command raises it: a framework might swallow it.
                 gate.fail(error)
 
-        journal.follow(gate.book.events, gate.book.requests, gate.book.asides)
+        journal.follow(gate.book.events, gate.book.requests, gate.book.asides, replaces)
         gate.book.on_write = append
 
     def twin(self, agent: object = None, seed: object = None, keeps_replay: bool = True) -> "Core":
@@ -123,6 +126,7 @@ class Core:
         elif agent is None:  # Another of the same, whose tools have other owners.
             twin.settings.catalog.add(replace(e, owner=None) for e in settings.catalog.entries)
         twin.settings.mocks.copy_from(settings.mocks)
+        twin.decisions = self.decisions
         return twin
 
     def _subject_for(self, agent: object) -> Subject:
@@ -164,6 +168,7 @@ class Core:
                 parent.snapshot() if isinstance(parent, Session) else parent
             )
             snapshot = fitted(snapshot, self.adapter) if command.fits else snapshot
+            self.decisions = self.decisions.with_those_in(snapshot.events)
             past, later = destination.route(snapshot)
             await self.session.catch_up(past, caller, later)
         except BaseException:
@@ -293,13 +298,15 @@ class Core:
         if subject is not None:
             _follow(self.settings.catalog, subject.adapter)
         await old.close(replaced=True)
-        if leaves_branch and len(old.gate.book.events) not in (0, self._unchanged_at):
+        self.decisions = self.decisions.with_those_in(old.gate.book.events)
+        leaves_branch &= len(old.gate.book.events) not in (0, self._unchanged_at)
+        if leaves_branch:
             self.branches += (LeftRun(old.snapshot(), self.metadata),)
         self._unchanged_at = None if is_new else len(new.gate.book.events)
         new.gate.changed()
         if self._journal is not None:
             old.gate.book.on_write = None
-            self._attach(self._journal)
+            self._attach(self._journal, replaces=not leaves_branch)
             self._journal.catch_up()
 
     async def _close(self) -> None:
@@ -310,6 +317,8 @@ class Core:
                 await self.session.close()
             finally:
                 await self.settings.resources.release_all()
+                if self._journal is not None:
+                    self._journal.close()
 
     def close_soon(self) -> Job[None] | None:
         """For a simulator that was dropped, or is still open at exit."""
