@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import inspect
 import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple

@@ -21,6 +21,7 @@ from tests.conftest import ROOT
 PACKAGES = [framework.adapter.partition(".")[0] for framework in FRAMEWORKS]
 
 
+@pytest.mark.timeout(600)  # Each is a test session of its own.
 @pytest.mark.parametrize("checks", ["frameworks", "sdks"])
 def test_with_a_hooked_name_taken_away(checks):
     for module in (*KITS.values(), *NEEDS["langchain"], *NEEDS["livekit"]):

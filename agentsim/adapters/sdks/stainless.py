@@ -49,7 +49,8 @@ def patches(module: ModuleType) -> list[Patch]:
 
 
 def uses(module: ModuleType) -> list[Use]:
-    found = attributes(module.FinalRequestOptions, "json_data extra_json headers post_parser")
+    found = attributes(module.FinalRequestOptions, "json_data extra_json headers params")
+    found.append(Use(module.FinalRequestOptions, "post_parser"))
     found.append(Use(module, "httpx2" if hasattr(module, "httpx2") else "httpx"))
     for client, kind in _clients(module):
         found += [
@@ -58,6 +59,7 @@ def uses(module: ModuleType) -> list[Use]:
             Use(client, "_make_status_error", "(self, err_msg, *, body, response)"),
             Use(client, "_maybe_override_cast_to", "(self, cast_to, options)"),
             Use(client, "_prepare_url", "(self, url)"),
+            *attributes(client, "_custom_headers _custom_query"),
         ]
     return found
 
