@@ -6,13 +6,13 @@ inside a simulator, and until then its ways in have only a hook that waits for t
 
 import functools
 import importlib
-import threading
 from functools import partial
 from types import ModuleType
 from typing import Any
 
-from agentsim.adapters.common.patching import Patch, apply
+from agentsim.adapters.common.patching import Patch, Unexpected, apply
 from agentsim.adapters.frameworks import FRAMEWORKS, Framework, adapter_class, met
+from agentsim.adapters.program.spawning import hook_anyio
 from agentsim.engine.branch import locate
 from agentsim.errors import UsageError, logger
 
@@ -24,7 +24,6 @@ _SDKS = {
     "httpx2": "http",
 }
 _WAKES = "An agent that a simulated run starts is stepped too."
-_loading = threading.RLock()
 
 
 @functools.cache
@@ -33,16 +32,36 @@ def watch_imports() -> None:
 
     for module, hooks in _SDKS.items():
         register_post_import_hook(partial(_hook_sdk, hooks), module)
+    register_post_import_hook(hook_anyio, "anyio._backends._asyncio")
     for framework in FRAMEWORKS:
         if framework.ways_in:
             register_post_import_hook(partial(_hook_ways_in, framework), framework.ways_in[0])
 
 
-def _hook_sdk(hooks: str, module: ModuleType) -> None:
+def _hook_sdk(name: str, module: ModuleType) -> None:
+    hooks = importlib.import_module(f"agentsim.adapters.sdks.{name}")
     try:
-        apply(importlib.import_module(f"agentsim.adapters.sdks.{hooks}").patches(module))
-    except (UsageError, AttributeError) as error:  # The user's own import must not fail.
-        logger.warning("Direct requests through %s cannot be held: %s", module.__package__, error)
+        apply(hooks.patches(module), hooks.uses(module))
+    except (Unexpected, AttributeError) as error:  # The user's own import must not fail.
+        logger.warning(
+            "This version of %s is not as agentsim expects (%s). %s",
+            module.__package__,
+            error,
+            _without_hooks(name, hooks, module),
+        )
+
+
+def _without_hooks(name: str, hooks: ModuleType, module: ModuleType) -> str:
+    """Do what can still be done for an SDK that has no hooks, and return what is lost."""
+    if name == "http":
+        return "A request that is sent with it alone is not held, and is sent again in a fork."
+    lost = "Its requests are held where httpx sends them, so each retry is a model call of its own."
+    if name == "genai":
+        try:
+            apply(hooks.through_httpx(module))
+        except (Unexpected, AttributeError):
+            return f"{lost} An async one that goes through aiohttp is not held at all."
+    return lost
 
 
 def _hook_ways_in(framework: Framework, module: ModuleType) -> None:
@@ -52,12 +71,11 @@ def _hook_ways_in(framework: Framework, module: ModuleType) -> None:
         return (framework.extra not in met and locate() is not None) or None
 
     def wake(name: str, _: bool, __: Any, *args: Any, **options: Any) -> Any:
-        with _loading:
-            try:
-                adapter_class(framework)
-            except UsageError as error:
-                met.add(framework.extra)
-                logger.warning("An agent runs in the simulator, but is not stepped: %s", error)
+        try:
+            adapter_class(framework)
+        except UsageError as error:
+            met.add(framework.extra)
+            logger.warning("An agent runs in the simulator with no adapter: %s", error)
         return getattr(owner, name)(*args, **options)
 
     owner = getattr(module, class_name, None)  # A package of the user's may have the same name.

@@ -213,6 +213,39 @@ def test_a_pause_waits_for_a_call_that_has_left_its_thread(simulate, counted_pau
     assert sorted(call.arguments["item"] for call in sim.pending) == ["a", "b"]
 
 
+def test_a_pause_waits_for_a_thread_that_anyio_kept(simulate, counted_pauses, monkeypatch):
+    """The second call comes only once its thread has been seen working many times."""
+    to_thread = pytest.importorskip("anyio.to_thread")
+    moving, looks, comes = Workers._moving, itertools.count(1), threading.Event()
+
+    def watched(workers):
+        if next(looks) == 50:
+            comes.set()
+        return moving(workers)
+
+    def late(item):
+        while not comes.is_set():
+            pass
+        return price(item)
+
+    async def main(text):
+        await asyncio.gather(to_thread.run_sync(price, "a"), to_thread.run_sync(late, "b"))
+
+    async def leave_two_threads_idle():
+        both = threading.Barrier(2)
+        await asyncio.gather(to_thread.run_sync(both.wait), to_thread.run_sync(both.wait))
+
+    asyncio.run(leave_two_threads_idle())
+    monkeypatch.setattr(Workers, "_moving", watched)
+    sim = simulate(adapt(main, tools=[price]))
+    try:
+        sim.say("Go.")
+        assert sorted(call.arguments["item"] for call in sim.pending) == ["a", "b"]
+    finally:
+        comes.set()
+    sim.run()
+
+
 @pytest.fixture
 def mixed(simulate, counted_pauses):
     """An async tool is pending, and a sync one blocks the loop that its body needs."""
