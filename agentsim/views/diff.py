@@ -12,7 +12,7 @@ from agentsim.log.events import Event
 from agentsim.log.requests import Request, requests_of
 from agentsim.log.tree import Item, ModelNode, Tree, events_in
 from agentsim.log.values import canonical
-from agentsim.secrets import has_placeholder, reveal
+from agentsim.secrets import has_placeholder, hide, reveal
 from agentsim.views.alignment import matches
 from agentsim.views.rows import row_of
 from agentsim.views.styled import table
@@ -131,6 +131,7 @@ def diff(left: Sequence[Event], right: Sequence[Event], by: By = "all") -> "pd.D
             steps = (ours and ours.step, theirs and theirs.step)
             where = (event.kind, event.agent, event.tool)
             rows.append((change, not rows, *where, *steps, _value(ours), _value(theirs)))
+    rows = hide(rows)
     return pd.DataFrame(
         {
             name: column([row[index] for row in rows], kind)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from agentsim.log.asides import Aside
 from agentsim.log.events import Event
 from agentsim.log.values import capture
+from agentsim.secrets import hide
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,16 +39,18 @@ COLUMNS = {
     "output_tokens": "Int64",
     "traceback": "text",
 }
+_CONTENT = ("arguments", "output", "text", "traceback")
 
 
 def timeline(events: Sequence[Event]) -> "pd.DataFrame":
     """One row per event, with the same columns and dtypes whatever the events are."""
     import pandas as pd
 
-    return pd.DataFrame(
-        {name: column(list(map(attrgetter(name), events)), kind) for name, kind in COLUMNS.items()},
-        copy=False,
-    )
+    values = {name: list(map(attrgetter(name), events)) for name in COLUMNS}
+    # A notebook is saved with its tables. All at once, as one column may name another's secret.
+    values.update(zip(_CONTENT, hide([values[name] for name in _CONTENT]), strict=True))
+    columns = {name: column(values[name], kind) for name, kind in COLUMNS.items()}
+    return pd.DataFrame(columns, copy=False)
 
 
 def column(values: list[Any], kind: str) -> "pd.Series[Any]":
@@ -83,6 +86,6 @@ def updates(asides: Sequence[Aside]) -> "pd.DataFrame":
             "step": column([aside.step for aside in made], "int64"),
             "agent": column([aside.agent for aside in made], "text"),
             "node": column([aside.node for aside in made], "text"),
-            "update": column([aside.value for aside in made], "data"),
+            "update": column(hide([aside.value for aside in made]), "data"),
         }
     )

@@ -14,6 +14,7 @@ from agentsim import (
     Agent,
     ExpectationError,
     MCPToolset,
+    Recording,
     Simulator,
     call,
     load,
@@ -62,6 +63,7 @@ def everything_of(sim, folder):
     return {path.name: path.read_text() for path in folder.iterdir()} | {
         "repr": repr([sim, sim.pending, sim.reason]),
         "table": static_html(sim.cell()) + sim.styled.to_html() + sim.side_by_side(sim).to_html(),
+        "DataFrames": sim.timeline.to_csv() + sim.diff(Recording(())).to_csv(),
         "assertion": "".join(traceback.format_exception(failure.value)),
         "panel": in_the_panel(sim),
     }
