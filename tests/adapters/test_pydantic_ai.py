@@ -182,5 +182,6 @@ def test_a_sweep_shows_a_cap_and_a_structured_answer(shop):
 
     script = Script(FIND, call("final_result", status="pending"))
     agent, mocks = kit.agent(script, shop.tools, output_type=Status), {"find_order": [...]}
-    assert sweep(agent, "Go.", mocks, progress=False).reply[0] == '{"status": "pending"}'
-    assert sweep(adapt(agent, **kit.capped(1)), "Go.", mocks, progress=False).outcome[0] == "capped"
+    options = {"allow_real": True, "progress": False}
+    assert sweep(agent, "Go.", mocks, **options).reply[0] == '{"status": "pending"}'
+    assert sweep(adapt(agent, **kit.capped(1)), "Go.", mocks, **options).outcome[0] == "capped"

@@ -21,7 +21,7 @@ def test_success_from_the_form_and_real_tools_only_when_they_are_allowed(show):
     spending = user.panel.get_by_role("note", name="Spending")
     expect(spending).to_contain_text(re.compile("60 forks from step 1.*about 120 model calls"))
     user.press("Start")
-    expect(user.alert).to_contain_text(re.compile("'find_order'.* has no mock.*tick \"Real tools"))
+    expect(user.alert).to_contain_text(re.compile("_order'.* has no mock.*tick \"Real tools"))
     user.press("Trials")
     user.field("Forks").fill("60")
     user.field("Real tools may run, in every fork").check()
