@@ -239,7 +239,8 @@ class Experiments:
         if batch.tally.counted:
             shown["rate"], shown["low"], shown["high"] = rate([batch.tally.known])
         if missing := describe_missing([batch.tally]):
-            shown["uncounted"] = f"{missing}: {preview(batch.first_uncounted or '', 200)}"
+            first = preview(batch.first_uncounted or "", 200).rstrip(".")
+            shown["uncounted"] = f"{missing}. The first: {first}."
         batch.shown = shown | (more or {})
 
     def _against(self, batch: Batch) -> str | None:
