@@ -155,7 +155,8 @@ def _load(path: Path) -> tuple[list[Any], bool]:
             first = file.readline(20_000_000)
     except OSError as error:
         raise FormatError(f"Cannot open {path}: {error.strerror}.") from error
-    if not first.endswith(b"\n") and native.header_line({}).startswith(first[:20]):
+    is_cut = b"\n" not in first and b"\r" not in first
+    if is_cut and native.header_line({}).startswith(first[:20]):
         return [], bool(first)
     if not native.recognises(first.decode(errors="replace")):
         raise FormatError(f"{path} is not an agentsim file, so it was left alone.")

@@ -263,3 +263,12 @@ def test_a_run_with_a_secret_goes_on_with_the_original_and_the_file_has_none(fol
     assert trials(agent, "Go.", **options).outcome[0] == "passed"
     assert (set(given), len(asked)) == ({key}, 3)
     assert key not in (folder / "j.jsonl").read_text()
+
+
+def test_a_file_with_other_line_ends_is_not_taken_for_one_that_was_cut(folder):
+    play()
+    path = folder / "j.jsonl"
+    path.write_bytes(data := path.read_bytes().replace(b"\n", b"\r"))
+    with pytest.raises(FormatError, match="left alone"):
+        play()
+    assert path.read_bytes() == data
