@@ -27,7 +27,7 @@ from typing import Any
 from agentsim.adapters.frameworks import given_to_adapt
 from agentsim.adapters.program.tools import unswapped
 from agentsim.recording import Readable
-from agentsim.secrets.names import kind_of, variable_holds_key
+from agentsim.secrets.names import Kind, kind_of, secret_in, variable_holds_key
 
 Parts = dict[str, str]
 Inner = Iterator[tuple[str, Any]]
@@ -72,7 +72,7 @@ class _Walk:
         left = deque((name, thing, 0) for name, thing in roots.items())
         while left:
             name, thing, depth = left.popleft()
-            if name in parts or (isinstance(thing, str) and _names_a_secret(name)):
+            if name in parts or (isinstance(thing, str) and _is_secret(name, thing)):
                 continue
             self._visits[id(thing)] += 1
             self._alive.append(thing)
@@ -289,10 +289,14 @@ def _global_name(module: object, name: str) -> str:
     return name if module == "__main__" else f"{module}.{name}"
 
 
-def _names_a_secret(name: str) -> bool:
+def _is_secret(name: str, text: str) -> bool:
     """A new key is no change, and a digest of a password must not be stored."""
     word = re.split(r"[.\[]", name)[-1].strip("']")
-    return kind_of(word) is not None or (word.isupper() and variable_holds_key(word))
+    if (kind := kind_of(word)) in (Kind.KEY, Kind.PASSWORD):
+        return True
+    # `SORT_KEY = "name"` is an ordinary setting.
+    may_be_one = kind is not None or (word.isupper() and variable_holds_key(word))
+    return may_be_one and secret_in(text, Kind.AMBIGUOUS) is not None
 
 
 def _module_of(thing: Any) -> str:

@@ -84,7 +84,8 @@ class TrialJournal:
         roots["the parent's approvals"] = sorted(map(repr, setup.decisions.latest.items()))
         for (variant, task), plan in self._plans.items():
             roots[f"variants[{variant!r}]"] = dict(plan.changes)
-            roots[f"mocks[{variant!r}]"] = dict(sorted(plan.mocks.items()))
+            # In a list, or the result of a tool such as `check_password` would pass for a secret.
+            roots[f"mocks[{variant!r}]"] = {tool: [plan.mocks[tool]] for tool in sorted(plan.mocks)}
             roots[f"user[{task!r}]"] = plan.user or plan.messages
             roots[f"success[{task!r}]"] = success[task] if isinstance(success, Mapping) else success
         return {hide(name): digest for name, digest in fingerprint(roots).items()}

@@ -127,6 +127,21 @@ def test_what_cannot_change_a_result_is_no_change():
     assert (len(table), len(calls)) == (6, 4)
 
 
+def test_a_name_that_only_sounds_like_a_secrets_hides_no_change():
+    source = SOURCE.replace("FEES[way]", "FEES[SORT_KEY]") + 'SORT_KEY = "card"\n'
+    play(source)
+    with pytest.raises(UsageError, match="What has changed: SORT_KEY"):
+        play(source + 'SORT_KEY = "cash"')
+
+    def check_password(): ...
+
+    agent = Agent(lambda chat: "Hi.", tools=[check_password])
+    options = {"n": 1, "journal": "mocked.jsonl", "progress": False}
+    trials(agent, "Go.", mocks={"check_password": "ok"}, **options)
+    with pytest.raises(UsageError, match=r"What has changed: mocks.*check_password"):
+        trials(agent, "Go.", mocks={"check_password": "wrong"}, **options)
+
+
 def test_what_the_runs_themselves_change_is_no_change():
     names = defined_by(SOURCE)
     for n in (3, 4, 5):
