@@ -8,7 +8,8 @@ from agentsim.secrets import hide
 
 
 def _hide_in(record: logging.LogRecord) -> bool:
-    if (line := hide(record.getMessage())) != record.getMessage():
+    message = record.getMessage()
+    if (line := hide(message)) != message:
         record.msg, record.args = line, ()
     return True
 

@@ -131,7 +131,7 @@ def adapt(agent: object, **options: Any) -> Adapter:
 
 
 def is_agent(thing: object) -> bool:
-    """Return whether `adapt` takes it, as an agent or as a program."""
+    """Return whether it is an agent of ours or a framework's, an adapter, or a function."""
     is_known = isinstance(thing, Agent | Adapter) or _framework_of(thing) is not None
     return is_known or inspect.isroutine(thing)
 

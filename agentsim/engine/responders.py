@@ -225,8 +225,10 @@ def _asks_to_run_again(gate: Gate, call: Call, caller: Caller, node: object) -> 
         return _ran(node) and gate.settings.allow_real and not getattr(node, "inside", None)
     if not (target.rerun and isinstance(node, ToolNode) and node.output):
         return False
-    if origin(node.output) != "real" or target.delegates:
-        return origin(node.output) == "real"
+    if origin(node.output) != "real":
+        return False
+    if target.delegates:
+        return True
     if _find_mock(gate, call, caller) is not None:
         return False
     if (experiment := gate.settings.experiment) is not None and experiment.refuses_real_tools:

@@ -30,7 +30,7 @@ from agentsim.experiments.endings import (
 )
 from agentsim.experiments.judging import BadExperiment, judge_for, yes_or_no
 from agentsim.experiments.meters import Meter
-from agentsim.experiments.plans import DEFAULT, UNSAID, Plan, Setup
+from agentsim.experiments.plans import LABELS, UNSAID, Plan, Setup
 from agentsim.log.replies import Reply
 from agentsim.log.requests import Request
 from agentsim.log.values import capture
@@ -168,7 +168,7 @@ class Case:
     def _prepare(self, core: Core) -> None:
         listen_to_output()
         core.settings.experiment = self
-        core.metadata.update(self._plan.labels)
+        core.metadata.update(LABELS, **self._plan.labels)
         if self._setup.repeats is UNSAID and not isinstance(core.adapter, OwnAdapter):
             core.settings.repeats = REPORTING_POLICY
 
@@ -243,7 +243,7 @@ class Case:
         _refuse_a_maker(sim)
         if (success := self._setup.success) is None:
             return True
-        judge = judge_for(success, sim.metadata.get("task_id", DEFAULT))
+        judge = judge_for(success, sim.metadata["task_id"])
         return yes_or_no("success", judge, sim)
 
     @contextlib.contextmanager

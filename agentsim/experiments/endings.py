@@ -89,7 +89,8 @@ def _not_the_agents_doing(sim: Simulator) -> Ending | None:
             return Ending("user_failed", explain(call.failure))
         if is_outage(call.failure):
             return Ending("outage", sim.reason)
-    for _, outage in gate.outages.values():
+    if gate.outages:
+        _, outage = next(iter(gate.outages.values()))
         return Ending("outage", explain(outage))
     if isinstance(crash, _SIMULATOR_ERRORS):
         return ending_of_error(crash)

@@ -65,6 +65,7 @@ class _Walk:
     def __init__(self) -> None:
         self._visits = Counter[int]()
         self._alive: list[object] = []  # An id is an object's own only while that object lives.
+        self._digest_of_file = functools.cache(_digest_of_file)  # Many objects share a module.
 
     def parts_of(self, roots: Mapping[str, Any]) -> Parts:
         """Breadth first, so that an object is named by the shortest way to it."""
@@ -82,7 +83,7 @@ class _Walk:
                 continue
             parts[name] = _digest(_summary(thing))
             depth = 0 if _is_own(thing) else depth + 1
-            parts |= _what_it_reads(thing, is_used_directly=depth == 1)
+            parts |= self._what_it_reads(thing, is_used_directly=depth == 1)
             if is_new and depth <= _DEEPEST_IN_A_LIBRARY and len(name) < _LONGEST_NAME:
                 left.extend((inner, value, depth) for inner, value in _inside(name, thing))
         return parts
@@ -102,6 +103,22 @@ class _Walk:
             return None
         return self.parts_of(dict(_items_of("", thing))) if is_new else len(thing)
 
+    def _what_it_reads(self, thing: Any, is_used_directly: bool) -> Parts:
+        """Return the files and environment variables that a value or a function names."""
+        parts, values = {}, [thing]
+        if isinstance(thing, types.FunctionType) and _is_own(thing):
+            values = list(_constants_of(unswapped(thing).__code__))
+        elif is_used_directly and _package_of(thing) not in ("agentsim", *sys.stdlib_module_names):
+            # The user's own package may be installed like any library.
+            file = getattr(sys.modules.get(_module_of(thing)), "__file__", None)
+            parts[f"the module {_module_of(thing)}"] = file and self._digest_of_file(file)
+        for text in (str(value) for value in values if isinstance(value, str | PurePath)):
+            if text.isupper() and text.isidentifier() and not variable_holds_key(text):
+                parts[f"the environment variable {text}"] = _digest(os.environ.get(text))
+            if re.fullmatch(r".{1,250}\.\w+", text):
+                parts[f"the file {text}"] = self._digest_of_file(text)
+        return {name: digest for name, digest in parts.items() if digest}
+
 
 def _summary(thing: Any) -> Any:
     """Return what stands for `thing` itself, apart from what is inside it."""
@@ -116,23 +133,6 @@ def _summary(thing: Any) -> Any:
     if _package_of(thing) in ("numpy", "pandas"):
         return thing.to_csv() if hasattr(thing, "to_csv") else getattr(thing, "tolist", str)()
     return type(thing).__name__
-
-
-def _what_it_reads(thing: Any, is_used_directly: bool) -> Parts:
-    """Return the files and environment variables that a value or a function names."""
-    parts, values = {}, [thing]
-    if isinstance(thing, types.FunctionType) and _is_own(thing):
-        values = list(_constants_of(unswapped(thing).__code__))
-    elif is_used_directly and _package_of(thing) not in ("agentsim", *sys.stdlib_module_names):
-        # The user's own package may be installed like any library.
-        file = getattr(sys.modules.get(_module_of(thing)), "__file__", None)
-        parts[f"the module {_module_of(thing)}"] = file and _digest_of_file(file)
-    for text in (str(value) for value in values if isinstance(value, str | PurePath)):
-        if text.isupper() and text.isidentifier() and not variable_holds_key(text):
-            parts[f"the environment variable {text}"] = _digest(os.environ.get(text))
-        if re.fullmatch(r".{1,250}\.\w+", text):
-            parts[f"the file {text}"] = _digest_of_file(text)
-    return {name: digest for name, digest in parts.items() if digest}
 
 
 def _digest_of_file(name: str) -> str | None:

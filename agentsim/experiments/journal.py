@@ -16,7 +16,8 @@ from typing import Any
 from agentsim.errors import FormatError, TranscriptWarning, UsageError
 from agentsim.experiments.fingerprint import Parts, fingerprint
 from agentsim.experiments.journal_migration import is_unchanged_since
-from agentsim.experiments.plans import LABELS, Place, Plan, Setup
+from agentsim.experiments.judging import judge_for
+from agentsim.experiments.plans import LABELS, Plan, Setup, VariantAndTask
 from agentsim.formats import native
 from agentsim.formats.files import write_atomically
 from agentsim.loading import load_all
@@ -32,7 +33,11 @@ _MOST_NAMED = 5
 
 class TrialJournal:
     def __init__(
-        self, path: str | os.PathLike[str], setup: Setup, plans: Mapping[Place, Plan], seed: object
+        self,
+        path: str | os.PathLike[str],
+        setup: Setup,
+        plans: Mapping[VariantAndTask, Plan],
+        seed: object,
     ) -> None:
         self._path = Path(path).expanduser()
         self._setup, self._plans, self._seed = setup, plans, seed
@@ -87,7 +92,7 @@ class TrialJournal:
             # In a list, or the result of a tool such as `check_password` would pass for a secret.
             roots[f"mocks[{variant!r}]"] = {tool: [plan.mocks[tool]] for tool in sorted(plan.mocks)}
             roots[f"user[{task!r}]"] = plan.user or plan.messages
-            roots[f"success[{task!r}]"] = success[task] if isinstance(success, Mapping) else success
+            roots[f"success[{task!r}]"] = None if success is None else judge_for(success, task)
         return {hide(name): digest for name, digest in fingerprint(roots).items()}
 
     def _new_state(self) -> set[str]:
@@ -101,9 +106,9 @@ class TrialJournal:
             if not isinstance(run, Recording) or not {"experiment", *LABELS} <= run.metadata.keys():
                 raise UsageError(f"{self._path} holds other runs than trials. Give a new file.")
         whole = [run for run in runs if run.metadata.pop("events", None) == len(run.events)]
-        from_version_2 = [run for run in whole if isinstance(run.metadata["experiment"], str)]
-        if from_version_2:
-            if not is_unchanged_since(from_version_2, self._setup, self._plans, self._seed):
+        with_one_digest = [run for run in whole if isinstance(run.metadata["experiment"], str)]
+        if with_one_digest:
+            if not is_unchanged_since(with_one_digest, self._setup, self._plans, self._seed):
                 raise self._refusal("the agent, a variant, its messages, its mocks or the seed")
             self._written_parts = dict(self._parts)
         for run in whole:
@@ -114,11 +119,11 @@ class TrialJournal:
             self.runs[about["variant"], about["task_id"], about["trial"]] = run
         if changed := self._changed_parts():
             if any(r.metadata["reward"] is not None or "deferred" in r.metadata for r in whole):
-                more = f" and {len(changed) - _MOST_NAMED} more" * (len(changed) > _MOST_NAMED)
-                raise self._refusal(", ".join(changed[:_MOST_NAMED]) + more)
+                named, others = ", ".join(changed[:_MOST_NAMED]), len(changed) - _MOST_NAMED
+                raise self._refusal(f"{named} and {others} more" if others > 0 else named)
             # No run has a result, as when a key was missing, so the new trials take their place.
             self.runs, self._written_parts, self._written_state = {}, {}, set()
-        if is_cut or from_version_2 or len(self.runs) < len(runs):
+        if is_cut or with_one_digest or len(self.runs) < len(runs):
             self._rewrite()
 
     def _changed_parts(self) -> list[str]:

@@ -14,13 +14,13 @@ from agentsim.engine.changes import name_of_model
 from agentsim.errors import logger
 from agentsim.experiments.cases import Case
 from agentsim.experiments.meters import Meter
-from agentsim.experiments.plans import Place, Plan, Setup
+from agentsim.experiments.plans import Plan, Setup, VariantAndTask
 from agentsim.recording import Recording
 from agentsim.simulator.sandbox import Sandbox
 
 
 def is_unchanged_since(
-    runs: Sequence[Recording], setup: Setup, plans: Mapping[Place, Plan], seed: object
+    runs: Sequence[Recording], setup: Setup, plans: Mapping[VariantAndTask, Plan], seed: object
 ) -> bool:
     by_place = {(run.metadata["variant"], run.metadata["task_id"]): run for run in runs}
     for place in by_place.keys() & plans.keys():

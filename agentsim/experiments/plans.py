@@ -18,12 +18,12 @@ from agentsim.simulator.controls import Controls, cell_mocks_of, core_of
 from agentsim.simulator.decisions import Decisions
 
 Approve = bool | Callable[[PendingCall], bool] | None
-Place = tuple[str, Any]
-"""A variant and a task."""
+VariantAndTask = tuple[str, Any]
 
 DEFAULT = "default"
 UNSAID: Any = ...
-LABELS = ("variant", "task_id", "trial")
+LABELS = {"variant": DEFAULT, "task_id": DEFAULT, "trial": 0}
+"""What each run has in its metadata, with the values that hold where its plan gives none."""
 _CHANGES = ("instructions", "model", "agent", "arguments", "message", "mocks")
 
 
@@ -65,7 +65,7 @@ class Plan:
     changes: Mapping[str, Any] = field(default_factory=dict)
     seed: str | None = None
     labels: Mapping[str, Any] = field(default_factory=dict)
-    """For the run's metadata."""
+    """Those of `LABELS` that it has values for."""
     earlier: Recording | None = None
     """An attempt at this same run that was cut off. Its model's replies are used again."""
 
@@ -104,7 +104,7 @@ def with_start(setup: Setup, other_agent: object = None) -> tuple[Setup, Plan]:
     return dataclasses.replace(setup, agent=agent, past=past, **changes), own
 
 
-def plans_for(user: Any, variants: Any, own: Plan, mocks: Any) -> dict[Place, Plan]:
+def plans_for(user: Any, variants: Any, own: Plan, mocks: Any) -> dict[VariantAndTask, Plan]:
     tasks = user if isinstance(user, Mapping) else {own.labels.get("task_id", DEFAULT): user}
     variants = {DEFAULT: {}} if variants is None else variants
     if not tasks or not all(type(task) in (str, int) for task in tasks):

@@ -154,6 +154,7 @@ class Runs(Generic[K]):
             return max(left, 0)
         if not self._ended:  # Nothing is known yet of how long a run is.
             return 0
+        # Twice the longest run so far, and more while few have ended to show how long one can be.
         ample = max(self._longest, 1) * (2 + 16 / self._ended)
         return ample if left >= ample * (len(self._running) + 1) else 0
 

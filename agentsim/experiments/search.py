@@ -7,7 +7,7 @@ import itertools
 import zlib
 from collections.abc import Mapping
 from concurrent.futures import Executor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -100,7 +100,7 @@ def find_cause(
 
 
 def _with_past(setup: Setup, agent: object) -> tuple[Setup, Plan]:
-    """The setup's agent is the failed run, as yet."""
+    """`setup.agent` is the failed run. Return a setup whose runs are forks of it, on `agent`."""
     run: Any = setup.agent
     if isinstance(run, Controls):
         return with_start(setup, agent)
@@ -123,6 +123,12 @@ def _steps_of(past: Snapshot, has_user: bool) -> list[int]:
     ]
     said = [e.step for e in past.events if has_user and e.agent == USER and e.model_step]
     return sorted([*models, *tools, *said])
+
+
+class _LeastChances(NamedTuple):
+    cause: float
+    """That the likeliest step is the cause."""
+    no_drop: float
 
 
 class Search:
@@ -172,7 +178,7 @@ class Search:
         number = next(self._numbers)
         seed = None if self._seed is None else repr((self._seed, number))
         changes |= given | dict(plan.changes)
-        labels = {"variant": DEFAULT, "task_id": DEFAULT, "trial": number, **plan.labels}
+        labels = {"trial": number, **plan.labels}
         return dataclasses.replace(plan, changes=changes, seed=seed, labels=labels)
 
     def take(self, key: tuple[int | str, int], result: Result) -> None:
@@ -195,7 +201,7 @@ class Search:
     def _look(self) -> Posterior:
         return Posterior(len(self._steps), self._tried(), self._chance)
 
-    def _however_the_missing_had_ended(self) -> tuple[float, float]:
+    def _however_the_missing_had_ended(self) -> _LeastChances:
         """Return the least chances that the likeliest step is the cause, and that none is.
 
         The missing forks are taken to end alike on each side of that step, in all four ways.
@@ -209,7 +215,8 @@ class Search:
                     for place, tally in tallies.items()
                 }
                 looks.append(Posterior(len(self._steps), counts, self._chance))
-        return min(float(look.cause[best]) for look in looks), min(look.no_drop for look in looks)
+        cause = min(float(look.cause[best]) for look in looks)
+        return _LeastChances(cause, min(look.no_drop for look in looks))
 
     def locate(self, runs: Runs[Any], batch: int = _BATCH) -> None:
         end = len(self._steps)
@@ -235,7 +242,11 @@ class Search:
             # A step is named only once it has been seen to go right, and the next to go wrong.
             unseen = [best] * (best not in self._went_right)
             unseen += [best + 1] * (not self._tally(best + 1).counted)
-            if not unseen and sent < _ENOUGH and self._however_the_missing_had_ended()[0] < _SURE:
+            if (
+                not unseen
+                and sent < _ENOUGH
+                and self._however_the_missing_had_ended().cause < _SURE
+            ):
                 unseen = [best, best + 1]
             return unseen * 2 or [len(self._steps)] * batch * self._may_fall_again(best)
         if (posterior.drop >= _SURE).sum() > 1 and sent >= _ENOUGH:
@@ -249,13 +260,13 @@ class Search:
         return is_open and any(at > place and counts[0] for at, counts in self._tried().items())
 
     @functools.cached_property
-    def _chances(self) -> tuple[float, float]:
+    def _chances(self) -> _LeastChances:
         """For when the search is over."""
         self._posterior = self._look() if self.stopped else self._posterior
         return self._however_the_missing_had_ended()
 
     def _named(self) -> int | None:
-        confidence, best = self._chances[0], int(self._posterior.cause.argmax())
+        confidence, best = self._chances.cause, int(self._posterior.cause.argmax())
         return best if confidence >= _NAMED and best in self._went_right else None
 
     def try_fixes(self, runs: Runs[Any], fixes: dict[str, Plan]) -> None:
@@ -272,10 +283,10 @@ class Search:
         evidence = Evidence(
             run,
             None if named is None else self._steps[named],
-            self._chances[0],
+            self._chances.cause,
             self._steps[int(posterior.cause.argmax())],
             tried,
-            self._chances[1],
+            self._chances.no_drop,
             sorted(step for step, chance in chances.items() if chance >= _NAMED),
             posterior.several,
             self.stopped,

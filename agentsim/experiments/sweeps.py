@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 
 from agentsim.errors import MockError, UsageError
 from agentsim.experiments.cases import Case, Result
-from agentsim.experiments.plans import DEFAULT, UNSAID, Approve, Plan, Setup
+from agentsim.experiments.plans import UNSAID, Approve, Plan, Setup
 from agentsim.experiments.running import Runs
 from agentsim.experiments.sweep_table import Row, Sweep, as_sweep
 from agentsim.log.failures import failed
@@ -77,7 +77,7 @@ def sweep(
 
         def run_the_rest() -> None:
             Runs(setup, results.__setitem__, bar.update, executor).run(
-                (i, Plan(messages, mocks=used, labels=_metadata(labels)))
+                (i, Plan(messages, mocks=used, labels={"variant": _variant(labels)}))
                 for i, (labels, used) in enumerate(planned)
                 if i not in results
             )
@@ -91,9 +91,8 @@ def sweep(
     return as_sweep(rows, results[0] if mocks is None else None, success)
 
 
-def _metadata(labels: dict[str, str]) -> dict[str, Any]:
-    variant = ", ".join(f"{name}={value}" for name, value in labels.items())
-    return {"variant": variant, "task_id": DEFAULT, "trial": 0}
+def _variant(labels: dict[str, str]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in labels.items())
 
 
 def _grid(mocks: Mapping[Any, Any]) -> Planned:

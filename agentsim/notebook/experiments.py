@@ -190,8 +190,6 @@ class Experiments:
     def _trials(
         self, check: Check, n: int, budget: int, allow_real: bool, at: int | None, place: int
     ) -> None:
-        from agentsim.experiments.plans import DEFAULT
-
         setup, plan = self._prepare(check, allow_real)
         if at is not None:
             plan = dataclasses.replace(plan, changes={"at": at, "later_messages": not plan.user})
@@ -216,7 +214,7 @@ class Experiments:
             self._show(batch)
             self._changed()
 
-        labels = {"variant": batch.label, "task_id": DEFAULT, **plan.labels}
+        labels = {"variant": batch.label, **plan.labels}
         plans = ((k, dataclasses.replace(plan, labels=labels | {"trial": k})) for k in range(n))
         runs, ending = self._runs(setup, take, budget), None
         self._show(batch)

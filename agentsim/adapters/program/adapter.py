@@ -32,8 +32,8 @@ class ProgramAdapter(ProgramLike):
     @functools.cached_property
     def held(self) -> Tools:
         """Its own tools, and those of its agents whose framework cannot be hooked."""
-        unhooked = [agent for agent in self._agents if isinstance(agent, FrameworkProgram)]
-        return Tools([*self._listed, *(tool for agent in unhooked for tool in agent.held)], self)
+        theirs = (tool for agent in self._unhooked for tool in agent.held)
+        return Tools([*self._listed, *theirs], self)
 
     def start(self) -> Conversation:
         return Running(self.function, not self.starts_itself, self.held)
@@ -52,12 +52,16 @@ class ProgramAdapter(ProgramLike):
 
     def is_agent(self, owner: object, agent: object) -> bool:
         if owner is self:
-            unhooked = (each for each in self._agents if isinstance(each, FrameworkProgram))
-            return agent in (self, self.function) or any(p.is_agent(p, agent) for p in unhooked)
+            is_itself = agent in (self, self.function)
+            return is_itself or any(each.is_agent(each, agent) for each in self._unhooked)
         return any(adapter.is_agent(owner, agent) for adapter in self._agents)
 
     def may_have_tool(self, name: str) -> bool:
         return name.rpartition(".")[2] in names_in(self._roots)
+
+    @property
+    def _unhooked(self) -> list[FrameworkProgram]:
+        return [agent for agent in self._agents if isinstance(agent, FrameworkProgram)]
 
     @property
     def _roots(self) -> list[object]:

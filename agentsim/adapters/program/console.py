@@ -4,7 +4,6 @@ Other code's go where they did.
 """
 
 import builtins
-import contextlib
 import sys
 import threading
 from collections.abc import Callable
@@ -13,9 +12,9 @@ from typing import Any, Protocol
 
 from wrapt import ObjectProxy
 
+from agentsim.adapters.common.hosts import host_of
 from agentsim.engine.branch import locate
 from agentsim.engine.gate import Gate
-from agentsim.engine.runners import running_loop
 from agentsim.log.asides import Aside
 
 _replacing = threading.Lock()
@@ -49,11 +48,10 @@ class _Output(ObjectProxy):  # type: ignore[type-arg]
             return self.__wrapped__.write(text)
         call = found[1] or branch.parent
         log = partial(_log, gate, text, branch.agent, call.step if call else None)
-        if running_loop() is gate.loop:  # The run may be over before the loop's next turn.
-            log()
+        if (bridge := host_of(gate).bridge).is_away:
+            bridge.soon(log)
         else:
-            with contextlib.suppress(RuntimeError):  # The loop has closed.
-                gate.loop.call_soon_threadsafe(log)
+            log()  # The run may be over before the loop's next turn.
         is_shown = not (is_in_experiment or gate.closed or gate.past)
         return self.__wrapped__.write(text) if is_shown else len(text)
 
