@@ -17,6 +17,7 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 from nbformat import NotebookNode
 from PIL import Image
+from traitlets.config import Config
 
 ROOT = Path(__file__).resolve().parent.parent
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
@@ -33,9 +34,13 @@ def execute(notebook: NotebookNode) -> NotebookNode:
     """Run All in a new kernel and an empty folder. A cell that raises stops it."""
     # On a new machine this builds a cache, which the kernel would announce in a cell's output.
     importlib.import_module("matplotlib.font_manager")
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as sockets:
+        # Another process can take a TCP port before the kernel binds it, but not a socket file.
+        transport = "ipc" if sys.platform == "linux" else "tcp"
+        kernel = {"transport": transport, "connection_file": f"{sockets}/kernel.json"}
         client = _Client(
             notebook,
+            config=Config(KernelManager=kernel),
             kernel_name="python3",
             timeout=120,
             record_timing=False,

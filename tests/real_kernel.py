@@ -1,11 +1,13 @@
 """A real kernel, driven as JupyterLab drives it."""
 
-from contextlib import contextmanager
+import tempfile
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
-from jupyter_client.manager import start_new_kernel
+from jupyter_client.manager import KernelManager
 
 from tests.kit import WAIT
+from tests.sockets import KERNEL_TRANSPORT
 
 
 @dataclass
@@ -50,9 +52,21 @@ class Kernel:
 
 @contextmanager
 def started_in(folder):
-    manager, client = start_new_kernel(startup_timeout=WAIT, cwd=str(folder))
-    try:
+    with ExitStack() as stack:
+        # The path of a socket file has at most 107 bytes, which a test's own folder can exceed.
+        sockets = stack.enter_context(tempfile.TemporaryDirectory())
+        manager = KernelManager(
+            transport=KERNEL_TRANSPORT, connection_file=f"{sockets}/kernel.json"
+        )
+        manager.start_kernel(cwd=str(folder))
+        stack.callback(_shut_down, manager)
+        client = manager.client()
+        client.start_channels()
+        stack.callback(client.stop_channels)
+        client.wait_for_ready(timeout=WAIT)
         yield Kernel(manager, client)
-    finally:
-        client.stop_channels()
+
+
+def _shut_down(manager):
+    if manager.has_kernel:
         manager.shutdown_kernel(now=True)

@@ -18,6 +18,7 @@ import secrets
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,6 +26,8 @@ from pathlib import Path
 import nbformat
 import psutil
 from playwright.sync_api import Page, expect, sync_playwright
+
+from tests.sockets import KERNEL_TRANSPORT, reserved_port
 
 PATIENCE = int(
     os.environ.get("AGENTSIM_TEST_PATIENCE", 60)
@@ -41,6 +44,7 @@ _SETTINGS = {
     # Or cells that are out of sight would not be in the page.
     "notebook-extension/tracker": {"windowingMode": "none"},
 }
+_KERNELS = {"KernelManager": {"transport": KERNEL_TRANSPORT}}
 # The splash screen and the search for language servers are slow on a small machine.
 _CONFIG = {
     "config/labconfig/page_config.json": {
@@ -48,6 +52,8 @@ _CONFIG = {
         "exposeAppInBrowser": True,
     },
     "config/jupyter_server_config.json": {"LanguageServerManager": {"autodetect": False}},
+    "config/jupyter_config.json": _KERNELS,
+    "config/voila.json": _KERNELS,
 }
 _numbers = itertools.count(1)
 
@@ -190,13 +196,7 @@ def write_notebook(path, cells):
     nbformat.write(nbformat.v4.new_notebook(cells=code, metadata={"kernelspec": kernel}), path)
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-def isolated_environment(home):
+def isolated_environment(home, runtime):
     """The user's own Jupyter settings, kernels and history are neither read nor changed."""
     files = {f"settings/@jupyterlab/{n}.jupyterlab-settings": v for n, v in _SETTINGS.items()}
     for name, values in (files | _CONFIG).items():
@@ -209,7 +209,7 @@ def isolated_environment(home):
         "IPYTHONDIR": str(home / "ipython"),
         "JUPYTER_CONFIG_DIR": str(home / "config"),
         "JUPYTER_DATA_DIR": str(home / "data"),
-        "JUPYTER_RUNTIME_DIR": str(home / "runtime"),
+        "JUPYTER_RUNTIME_DIR": runtime,
         "JUPYTERLAB_SETTINGS_DIR": str(home / "settings"),
         "JUPYTERLAB_WORKSPACES_DIR": str(home / "workspaces"),
     }
@@ -218,10 +218,13 @@ def isolated_environment(home):
 @contextlib.contextmanager
 def launch(command, folder, environment=None):
     """Start a server in `folder`. Gives its address and the line of its log that has it."""
+    # The path of a kernel's socket has at most 107 bytes, which one under `folder` can exceed.
+    runtime = tempfile.TemporaryDirectory()
+    home = Path(folder) / ".jupyter-home"
     process = subprocess.Popen(
         command,
         cwd=folder,
-        env=isolated_environment(Path(folder) / ".jupyter-home") | (environment or {}),
+        env=isolated_environment(home, runtime.name) | (environment or {}),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -248,6 +251,7 @@ def launch(command, folder, environment=None):
         yield address
     finally:
         _end(process)
+        runtime.cleanup()
 
 
 def _accepts(url):
@@ -268,7 +272,7 @@ def _end(process):
 
 @contextlib.contextmanager
 def serve(app, folder):
-    token, port = secrets.token_hex(16), free_port()
+    token, port = secrets.token_hex(16), reserved_port()
     if app == "voila":
         command = ["voila", "--Voila.ip=127.0.0.1", f"--token={token}", "--show_tracebacks=True"]
     else:

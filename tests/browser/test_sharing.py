@@ -14,6 +14,7 @@ from agentsim.demos import SCENARIOS, refund_agent, support_agent
 from tests.browser.harness import PHONE, inaccessible, visit, write_notebook
 from tests.browser.test_page import AWKWARD, OVERFLOWING
 from tests.browser.user import User
+from tests.sockets import KERNEL_TRANSPORT
 
 CELLS = [
     "from agentsim import Simulator\nfrom agentsim.demos import support_agent\n"
@@ -24,7 +25,9 @@ CELLS = [
 
 def exported(path, *options):
     command = [sys.executable, "-m", "nbconvert", "--to=html", "--stdout", *options, str(path)]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    # A kernel starts in its notebook's folder, and makes its socket files there.
+    run = subprocess.run(command, cwd=path.parent, capture_output=True, text=True, check=True)
+    return run.stdout
 
 
 def test_a_saved_notebook_shows_the_run_as_the_clicks_left_it(lab, chrome):
@@ -62,7 +65,7 @@ def test_a_restart_is_noticed(lab, chrome):
 
 def test_a_notebook_that_nbconvert_runs_shows_what_later_cells_did(tmp_path):
     write_notebook(path := tmp_path / "run.ipynb", CELLS)
-    page = exported(path, "--execute")
+    page = exported(path, "--execute", f"--KernelManager.transport={KERNEL_TRANSPORT}")
     assert re.search(r"agentsim-saved .*<td>find_order\(", page, re.S)
     assert nbformat.read(path, 4).cells[0].outputs == []
 

@@ -9,7 +9,6 @@ import weakref
 
 import pytest
 from ipywidgets.widgets.widget import _instances
-from jupyter_client.manager import start_new_kernel
 
 from agentsim import Simulator, UsageError
 from agentsim.demos import support_agent
@@ -88,18 +87,13 @@ def test_panel_says_what_it_takes():
         panel(sim, prompts="hello")
 
 
-def test_a_front_end_with_no_cell_ids_leaks_no_panels():
-    manager, client = start_new_kernel()
+def test_a_front_end_with_no_cell_ids_leaks_no_panels(kernel):
     setup = """
 from ipywidgets.widgets.widget import _instances
 from agentsim import Simulator
 from agentsim.demos import support_agent
 sim = Simulator(support_agent())"""
     check = "assert (len(_instances), len(sim._core.settings.listeners.all)) == (4, 4)"
-    try:
-        for code in (setup, "sim", "sim.cell('other')", "sim", "sim", check):
-            reply = client.execute_interactive(code, timeout=120, output_hook=lambda _: None)
-            assert reply["content"]["status"] == "ok", reply["content"]
-    finally:
-        client.stop_channels()
-        manager.shutdown_kernel(now=True)
+    for code in (setup, "sim", "sim.cell('other')", "sim", "sim", check):
+        reply = kernel.client.execute_interactive(code, timeout=120, output_hook=lambda _: None)
+        assert reply["content"]["status"] == "ok", reply["content"]

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.harness import free_port, launch, visit
+from tests.browser.harness import launch, visit
 from tests.browser.user import User
+from tests.sockets import reserved_port
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +22,12 @@ def link():
         "JUPYTER_DATA_DIR": str(work / "data"),
         "JUPYTERLAB_WORKSPACES_DIR": str(work / "config" / "lab" / "workspaces"),
     }
-    command = [programs / "jupyter-lab", "--ip=127.0.0.1", f"--port={free_port()}", "--no-browser"]
+    command = [
+        programs / "jupyter-lab",
+        "--ip=127.0.0.1",
+        f"--port={reserved_port()}",
+        "--no-browser",
+    ]
     command += ["--allow-root", "--expose-app-in-browser", "--LabApp.extension_manager=readonly"]
     with launch(command, work / "repository", environment) as (url, announcement):
         token = re.search(r"token=\w+", announcement)[0]

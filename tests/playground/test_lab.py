@@ -8,8 +8,9 @@ import urllib.request
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.harness import free_port, launch, visit
+from tests.browser.harness import launch, visit
 from tests.browser.user import User
+from tests.sockets import reserved_port
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +22,7 @@ def lab(tmp_path_factory):
         "c.LabApp.expose_app_in_browser = True\nc.LabApp.extension_manager = 'readonly'\n"
     )
     command = [sys.executable, "-m", "agentsim", "lab", "--no-browser", "--allow-root"]
-    with launch([*command, f"--port={free_port()}"], folder) as (url, announcement):
+    with launch([*command, f"--port={reserved_port()}"], folder) as (url, announcement):
         yield url, announcement
 
 

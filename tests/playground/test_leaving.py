@@ -13,8 +13,9 @@ import psutil
 import pytest
 
 from agentsim.playground.servers import PAGE
-from tests.browser.harness import PATIENCE, free_port, launch, visit
+from tests.browser.harness import PATIENCE, launch, visit
 from tests.browser.user import User
+from tests.sockets import reserved_port
 
 PREFIX = "/user/visitor/"
 
@@ -60,7 +61,7 @@ def test_the_kernel_ends_with_its_page_and_at_no_other_request(server, chrome, t
         command = ["jupyter_server", f"--ServerApp.base_url={PREFIX}", "--ip=127.0.0.1"]
         command += ["--allow-root", "--IdentityProvider.token=visitor"]
         path = f"voila/render/{PAGE.name}?token=visitor"
-    command = [sys.executable, "-m", *command, "--no-browser", f"--port={free_port()}"]
+    command = [sys.executable, "-m", *command, "--no-browser", f"--port={reserved_port()}"]
     with (
         launch(command, tmp_path) as (url, _),
         proxy_to(url) as outside,

@@ -12,8 +12,9 @@ import psutil
 import pytest
 import websocket
 
-from tests.browser.harness import free_port, launch
+from tests.browser.harness import launch
 from tests.kit import WAIT
+from tests.sockets import reserved_port
 
 
 def fetch(url, path, method="GET"):
@@ -147,7 +148,7 @@ def test_a_token_in_voilas_own_configuration_still_guards_the_page(tmp_path):
     pytest.importorskip("voila")
     (tmp_path / "voila.json").write_text(json.dumps({"Voila": {"token": "class"}}))
     command = [sys.executable, "-m", "agentsim", "playground", "--no-browser"]
-    settings = {"JUPYTER_CONFIG_DIR": str(tmp_path)}
-    with launch([*command, f"--port={free_port()}"], tmp_path, settings) as (url, _):
+    settings = {"JUPYTER_CONFIG_PATH": str(tmp_path)}
+    with launch([*command, f"--port={reserved_port()}"], tmp_path, settings) as (url, _):
         assert "kernelId" not in fetch(url, "/")[1]
         assert "kernelId" in fetch(url, "/?token=class")[1]

@@ -2,7 +2,6 @@
 
 import psutil
 import pytest
-from jupyter_client.manager import start_new_kernel
 
 from tests.kit import WAIT
 from tests.toolsets.rig import survivors
@@ -20,22 +19,16 @@ sim.step(timeout=0)
 
 
 @pytest.mark.parametrize(("runner", "end"), [("nested", "shutdown"), ("thread", "kill")])
-def test_no_process_outlives_the_kernel(servers, runner, end):
-    manager, client = start_new_kernel(kernel_name="python3")
-    try:
-        cell = CELL.format(command=servers.command, runner=runner)
-        reply = client.execute_interactive(cell, timeout=2 * WAIT)
-        assert reply["content"]["status"] == "ok", reply["content"]
-        servers.wait_for("hang")
-        kernel = psutil.Process(manager.provisioner.pid)
-        started = kernel.children(recursive=True)
-        assert set(servers.processes) < set(started)
-        if end == "kill":
-            kernel.kill()
-        else:
-            manager.shutdown_kernel()
-        assert survivors(started) == []
-    finally:
-        client.stop_channels()
-        if manager.has_kernel:
-            manager.shutdown_kernel(now=True)
+def test_no_process_outlives_the_kernel(servers, kernel, runner, end):
+    cell = CELL.format(command=servers.command, runner=runner)
+    reply = kernel.client.execute_interactive(cell, timeout=2 * WAIT)
+    assert reply["content"]["status"] == "ok", reply["content"]
+    servers.wait_for("hang")
+    process = psutil.Process(kernel.manager.provisioner.pid)
+    started = process.children(recursive=True)
+    assert set(servers.processes) < set(started)
+    if end == "kill":
+        process.kill()
+    else:
+        kernel.manager.shutdown_kernel()
+    assert survivors(started) == []
