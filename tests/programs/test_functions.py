@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import gc
 import inspect
 import itertools
 import sqlite3
@@ -186,6 +187,25 @@ def test_a_pause_shows_every_call_that_is_made_at_once(simulate, program):
             assert sorted(call.arguments["item"] for call in sim.pending) == ["a", "b", "c"]
             sim.run()
             assert (sim.status, len(outputs(sim))) == ("idle", 3)
+
+
+@pytest.mark.parametrize("collects", [True, False])
+def test_no_garbage_is_collected_while_threads_are_looked_at(simulate, monkeypatch, collects):
+    """On Python 3.11 that can deadlock the process, or leave a frame that has been freed."""
+    seen = set()
+
+    def frames():
+        seen.add(gc.isenabled())
+        return sys._current_frames()
+
+    monkeypatch.setattr("agentsim.adapters.common.workers._frames", frames)
+    try:
+        gc.enable() if collects else gc.disable()
+        with simulate(adapt(in_threads, tools=[price])) as sim:
+            sim.say("a b")
+        assert (seen, gc.isenabled()) == ({False}, collects)
+    finally:
+        gc.enable()
 
 
 def test_a_pause_waits_for_a_call_that_has_left_its_thread(simulate, counted_pauses, monkeypatch):

@@ -1,10 +1,12 @@
 """Counting a pause when the agent's code runs in threads and on event loops of its own."""
 
 import asyncio
+import gc
 import inspect
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from time import monotonic
 from types import FrameType
 
@@ -14,6 +16,7 @@ _START = inspect.unwrap(threading.Thread.start).__code__
 _frames = sys._current_frames  # noqa: SLF001 (public, in spite of its name)
 _POLL = 0.001
 _PATIENCE = 5.0  # A thread that works or sleeps for longer is not waited for. Its call comes later.
+_gc_lock = threading.RLock()
 
 
 class Workers:
@@ -99,9 +102,10 @@ class Workers:
 
     def _moving(self) -> set[int]:
         """Threads run on, and wake each other, while they are looked at. So each is seen twice."""
-        threads, first = self._threads.copy(), _frames()
-        moving = {ident for ident in [*threads, *threads] if not _waits(first.get(ident))}
-        last = _frames()
+        with _gc_paused():
+            threads, first = self._threads.copy(), _frames()
+            moving = {ident for ident in [*threads, *threads] if not _waits(first.get(ident))}
+            last = _frames()
         moved = {ident for ident in threads if first.get(ident) is not last.get(ident)}
         return moving | moved | (self._threads - threads)
 
@@ -120,6 +124,23 @@ def current_worker() -> object:
         return asyncio.current_task() or threading.current_thread()
     except RuntimeError:
         return threading.current_thread()
+
+
+@contextmanager
+def _gc_paused() -> Iterator[None]:
+    """Keep the garbage collector from running while another thread's frames are read.
+
+    Python 3.11 can collect in the middle of such a read. That lets the other threads go on, which
+    frees the frame or deadlocks the process (CPython's gh-106883).
+    """
+    with _gc_lock:
+        was_enabled = gc.isenabled()
+        try:
+            gc.disable()
+            yield
+        finally:
+            if was_enabled:
+                gc.enable()
 
 
 def _waits(frame: FrameType | None) -> bool:
