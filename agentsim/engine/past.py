@@ -80,6 +80,9 @@ class Past(Playback):
         self.has_strayed = False
         """Whether a call has come that the log does not have, where it has others."""
         self._first_reopened = min(unlogged.reopened, default=math.inf)
+        failures = [script.failures[step] for step in unlogged.reopened.keys() & script.failures]
+        self._failed_at = min((script.row_of(tries[-1]) for tries in failures), default=-1)
+        """The row of the first failure that nothing handled."""
 
     def enters(self, node: Node | None, delegates: bool) -> bool:
         """Whether the call's body must run, for the calls inside it to come up."""
@@ -117,10 +120,12 @@ class Past(Playback):
     def owes(self, node: Node) -> bool:
         """Whether the agent has to ask for it again.
 
-        A loop gives its own answers only once their batch is over, and what came after a failure
-        that nothing handled may have come of that failure.
+        A loop gives its own answers only once their batch is over, and what was asked for after a
+        failure that nothing handled may have come of that failure.
         """
-        return node.step not in self.unlogged.unheld and node.step <= self._first_reopened
+        if node.step in self.unlogged.unheld:
+            return False
+        return node.step <= self._first_reopened or self.script.asked_at(node) <= self._failed_at
 
 
 def before_step(snapshot: Snapshot, at: int, keeps_call: bool = False) -> Past:

@@ -1,8 +1,10 @@
 """A model's failure reaches the agent's own retries and fallbacks, as it does with no simulator."""
 
+import asyncio
+
 import pytest
 
-from agentsim import Simulator
+from agentsim import Simulator, adapt
 from tests.adapters.kit import INSTRUCTIONS, Script
 from tests.adapters.providers.pairs import SCRIPT, TEXTS, Pair, finish, played, reloaded
 from tests.adapters.shop import errors
@@ -208,3 +210,33 @@ def test_a_failure_given_by_hand(kit):
             for run in (sim, fork):
                 assert (run.status, errors(run)) == ("idle", ["ConnectionError: no route"])
                 assert run.events[-1].text == "Hello."
+
+
+def test_a_call_that_was_pending_beside_a_failed_one_keeps_its_step():
+    """Trying again runs the program afresh, and this time its second call is slow to come."""
+    pytest.importorskip("openai")
+    from tests.adapters.kits import sdk_openai as kit
+
+    helper, delays = kit.agent(Script("Sunny.")), iter([0, 0.5])
+
+    async def ask(city, delay):
+        await asyncio.sleep(delay)
+        try:
+            return await kit.ask(helper, await kit.ask(helper, city))
+        except TimeoutError:
+            return "No answer."
+
+    async def both(text):
+        await kit.ask(helper, text)  # The client starts a thread on its first call only.
+        return await asyncio.gather(ask("Oslo", 0), ask("Rome", next(delays)))
+
+    with Simulator(adapt(both)) as sim:
+        sim.say("Hi.")
+        sim.step()
+        sim.answer(ConnectionError("no route"), 2)
+        assert [call.step for call in sim.pending] == [2, 3]
+        sim.step(2)
+        assert [call.step for call in sim.pending] == [3, 4]
+        assert sim.request(3).messages[-1]["content"] == "Rome"
+        sim.run()
+        assert (sim.status, sim.result) == ("idle", ["Sunny.", "Sunny."])
