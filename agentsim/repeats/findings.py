@@ -67,7 +67,7 @@ def _hint(loop: _Loop, outputs: dict[int, object]) -> str:
     return " Its results differed. If that is progress, use RepeatPolicy(allow_progress=True)."
 
 
-def wasted_steps(events: Iterable[Event], loops: Sequence[Finding]) -> set[int]:
+def wasted_steps(events: Sequence[Event], loops: Sequence[Finding]) -> set[int]:
     """The calls in a loop after its first try: one call, or one of each where it has several."""
     calls = {event.step: event for event in events if event.kind == "function_call"}
     wasted = set()

@@ -71,7 +71,7 @@ def _count(events: Sequence[Event], loops: Sequence[Finding]) -> dict[str, Count
     calls = [event for event in events if event.kind == "function_call" and event.agent != USER]
     outputs = {event.step: event for event in events if event.kind == "function_call_output"}
     reported = {event.step for event in events if event.kind == "repeat_detected"}
-    wasted, tokens = wasted_steps(calls, loops), _token_shares(events, calls)
+    wasted, tokens = wasted_steps(events, loops), _token_shares(events, calls)
     tools: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for call in calls:
         counts, output = tools[call.tool or ""], outputs.get(call.step)

@@ -12,11 +12,14 @@ from agentsim import (
     RepeatPolicy,
     Rule,
     SameError,
+    Simulator,
     UsageError,
+    call,
     load,
 )
 from agentsim.log.failures import reads_as_error
 from agentsim.repeats.watcher import Watcher
+from tests.kit import scripted
 from tests.transcripts.samples import chat
 
 A, B, C = (("a", {}, "same"), ("b", {"x": 1}, "same"), ("c", {}, "same"))
@@ -214,3 +217,13 @@ def test_a_count_of_errors_goes_on_past_the_call_that_the_guard_reports():
         )
         messages.append({"role": "tool", "tool_call_id": f"{number}", "content": "Error: no"})
     assert "book failed 5 times" in load(messages).findings[0].text
+
+
+def test_the_first_try_of_each_required_message_is_not_wasted():
+    def send(to: str, message: str) -> str:
+        return "Nobody is there."
+
+    cycle = [call("send", to="sales", message=text) for text in ["Hello?", "Anyone?"] * 4]
+    with Simulator(scripted(*cycle, "I give up.", tools=[send])) as sim:
+        sim.run("Reach sales.")
+        assert list(sim.summary().wasted_calls) == [6]
