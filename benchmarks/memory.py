@@ -4,7 +4,6 @@ Each figure is one process's resident set, which counts shared libraries in full
 """
 
 import os
-import socket
 import subprocess
 import sys
 import tempfile
@@ -17,6 +16,7 @@ from pathlib import Path
 
 import nbformat
 import psutil
+from ephemeral_port_reserve import reserve
 from nbclient import NotebookClient
 
 from agentsim.playground.course import course_folder
@@ -44,9 +44,7 @@ def kernel_after(lesson: Path) -> float:
 @contextmanager
 def visited(*command: str) -> Iterator[psutil.Process]:
     """An `agentsim` server that has served its first page."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = reserve("127.0.0.1")
     with tempfile.TemporaryDirectory() as folder:
         own = {"JUPYTER_TOKEN": _TOKEN, "JUPYTER_CONFIG_DIR": folder, "JUPYTER_DATA_DIR": folder}
         server = subprocess.Popen(

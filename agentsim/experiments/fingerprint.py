@@ -24,6 +24,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePath
 from typing import Any
 
+from agentsim.adapters.common.survey import with_inner_code
 from agentsim.adapters.frameworks import given_to_adapt
 from agentsim.adapters.program.tools import unswapped
 from agentsim.recording import Readable
@@ -107,7 +108,8 @@ class _Walk:
         """Return the files and environment variables that a value or a function names."""
         parts, values = {}, [thing]
         if isinstance(thing, types.FunctionType) and _is_own(thing):
-            values = list(_constants_of(unswapped(thing).__code__))
+            codes = with_inner_code(unswapped(thing).__code__)
+            values = [constant for code in codes for constant in code.co_consts]
         elif is_used_directly and _package_of(thing) not in ("agentsim", *sys.stdlib_module_names):
             # The user's own package may be installed like any library.
             file = getattr(sys.modules.get(_module_of(thing)), "__file__", None)
@@ -262,16 +264,8 @@ def _code_of(code: types.CodeType) -> Any:
     return code.co_name, code.co_code, code.co_names, code.co_varnames, constants
 
 
-def _constants_of(code: types.CodeType) -> Iterator[Any]:
-    for constant in code.co_consts:
-        yield constant
-        if isinstance(constant, types.CodeType):
-            yield from _constants_of(constant)
-
-
 def _names_in(code: types.CodeType) -> list[str]:
-    inner = (c for c in _constants_of(code) if isinstance(c, types.CodeType))
-    return list(dict.fromkeys(name for each in (code, *inner) for name in each.co_names))
+    return list(dict.fromkeys(name for each in with_inner_code(code) for name in each.co_names))
 
 
 def _annotations_of(thing: Any) -> str:

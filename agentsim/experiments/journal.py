@@ -158,7 +158,7 @@ def _load(path: Path) -> tuple[list[Any], bool]:
     try:
         with path.open("a+b") as file:
             file.seek(0)
-            first = file.readline(20_000_000)
+            first = file.readline(native.LONGEST_HEADER)
     except OSError as error:
         raise FormatError(f"Cannot open {path}: {error.strerror}.") from error
     is_cut = b"\n" not in first and b"\r" not in first

@@ -143,7 +143,7 @@ class Journal:
 
     def _check_ours(self) -> None:
         with self._path.open("rb") as file:
-            first = file.readline(20_000_000).decode("utf-8", "replace")
+            first = file.readline(native.LONGEST_HEADER).decode("utf-8", "replace")
         if not native.recognises(first):
             raise FormatError(f"{self._path} is not an agentsim file, so it was left alone.")
         native.read_text(first, str(self._path))  # refuses a newer version

@@ -41,6 +41,7 @@ from agentsim.secrets import hide
 FORMAT = "agentsim"
 VERSION = 2
 MAX_AGENT_DEPTH = 100
+LONGEST_HEADER = 20_000_000
 
 _DEFAULTS = {field.name: field.default for field in dataclasses.fields(Event)}
 _ASIDE_FIELDS = ("kind", "step", "agent", "inside", "node", "value")
@@ -155,7 +156,7 @@ def is_header(data: object) -> bool:
 def recognises(text: str) -> bool:
     """Whether the first line of `text` is our header."""
     try:
-        return is_header(json.loads(text[:20_000_000].lstrip().partition("\n")[0]))
+        return is_header(json.loads(text[:LONGEST_HEADER].lstrip().partition("\n")[0]))
     except (ValueError, RecursionError):
         return False
 

@@ -27,6 +27,6 @@ def _headers(path: Path) -> Iterator[dict[str, Any]]:
         if not path.is_file():
             return
         with path.open("rb") as file:
-            if native.header_in(file.readline(20_000_000)) is not None:
+            if native.header_in(file.readline(native.LONGEST_HEADER)) is not None:
                 file.seek(0)
                 yield from filter(None, map(native.header_in, file))

@@ -13,7 +13,7 @@ from agentsim.secrets import learn
 from agentsim.secrets.known import KNOWN
 from agentsim.secrets.placeholders import map_text
 
-Change = Callable[[Any], Any]
+Rewrite = Callable[[Any], Any]
 """From JSON data to JSON data. It returns the same object if there is nothing to change."""
 
 _CONTENT = (
@@ -22,13 +22,13 @@ _CONTENT = (
 )
 
 
-def rewritten_event(event: Event, change: Change) -> Event:
+def rewritten_event(event: Event, change: Rewrite) -> Event:
     content = ((name, getattr(event, name)) for name in _CONTENT)
     changed = {name: new for name, old in content if old and (new := change(old)) is not old}
     return dataclasses.replace(event, **changed) if changed else event
 
 
-def rewritten(events: Sequence[Event], change: Change) -> Log:
+def rewritten(events: Sequence[Event], change: Rewrite) -> Log:
     """The requests share what they shared before, so the cost is in step with the run."""
     rewriter, asides = _RequestRewriter(change), with_secrets_whole(asides_of(events))
     return Log(
@@ -65,7 +65,7 @@ def secrets_in(events: Sequence[Event], metadata: Any) -> set[str]:
 
 
 class _RequestRewriter:
-    def __init__(self, change: Change) -> None:
+    def __init__(self, change: Rewrite) -> None:
         self._change = change
         self._stretches: dict[Stretch | None, Stretch | None] = {None: None}
         self._done: dict[int, tuple[Any, Any]] = {}
@@ -85,7 +85,7 @@ class _RequestRewriter:
             unchanged=request.unchanged and self.request(request.unchanged),
         )
 
-    def _once(self, value: Any, change: Change) -> Any:
+    def _once(self, value: Any, change: Rewrite) -> Any:
         if id(value) not in self._done:
             self._done[id(value)] = (value, change(value))
         return self._done[id(value)][1]

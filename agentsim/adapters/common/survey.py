@@ -44,7 +44,7 @@ def names_in(roots: Iterable[object]) -> set[str]:
 
     def note(thing: Any) -> bool:
         if type(thing) is types.FunctionType and _is_the_users_function(thing):
-            for code in _codes(thing.__code__):
+            for code in with_inner_code(thing.__code__):
                 texts = (value for value in code.co_consts if isinstance(value, str))
                 names.update(code.co_names, code.co_varnames, code.co_freevars, texts)
         return False
@@ -115,12 +115,12 @@ def _is_the_users_function(function: types.FunctionType) -> bool:
     return str(function.__globals__.get("__name__")).partition(".")[0] not in _NOT_THE_USERS
 
 
-def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
+def with_inner_code(code: types.CodeType) -> Iterator[types.CodeType]:
     """It, and the functions that are defined inside it."""
     yield code
     for value in code.co_consts:
         if isinstance(value, types.CodeType):
-            yield from _codes(value)
+            yield from with_inner_code(value)
 
 
 def _package(kind: type) -> str:
@@ -160,7 +160,7 @@ def variables(function: types.FunctionType) -> list[tuple[str, object]]:
     if str(function.__globals__.get("__name__")).partition(".")[0] in _LIBRARIES:
         return found
     scope = function.__globals__
-    for code in _codes(function.__code__):
+    for code in with_inner_code(function.__code__):
         for name in code.co_names:
             found.append((name, value := scope.get(name)))
             if type(value) is types.ModuleType:
