@@ -17,7 +17,7 @@ def _show_the_panel(cell: object) -> object:
 
 
 def _write_the_page(page: _display.Page) -> str:
-    from agentsim.notebook.page import as_html
+    from agentsim.notebook.export.page import as_html
 
     return as_html(page)
 

@@ -10,7 +10,7 @@ from typing import Any
 from agentsim.errors import UsageError
 from agentsim.log.values import shorten
 from agentsim.notebook.executions import follow_executions
-from agentsim.notebook.saved import FOOTER, SavedTable, has_kernel, static_html
+from agentsim.notebook.export.saved import FOOTER, SavedTable, has_kernel, static_html
 from agentsim.notebook.widget import Panel
 from agentsim.simulator.cell import Cell
 from agentsim.simulator.simulator import Simulator

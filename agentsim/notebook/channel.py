@@ -18,9 +18,9 @@ from typing import Any
 from agentsim.errors import AgentSimError, UsageError, describe
 from agentsim.notebook import commands
 from agentsim.notebook.panel_state import PanelState
-from agentsim.notebook.patches import Data, changes
+from agentsim.notebook.screen.patches import Data, changes
+from agentsim.notebook.screen.trees import clip
 from agentsim.notebook.transfers import Download
-from agentsim.notebook.trees import clip
 from agentsim.secrets import hide_values
 from agentsim.simulator.cell import Cell
 from agentsim.simulator.controls import core_of

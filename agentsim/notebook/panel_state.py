@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from agentsim.engine.commands import Run, Start
 from agentsim.errors import StateError
 from agentsim.mocks.scopes import Caller
-from agentsim.notebook.experiments import Experiments
-from agentsim.notebook.patches import Data
-from agentsim.notebook.run_view import Opened, RunView
+from agentsim.notebook.screen.experiments import Experiments
+from agentsim.notebook.screen.patches import Data
+from agentsim.notebook.screen.run_view import Opened, RunView
 from agentsim.notebook.transfers import Upload
 from agentsim.recording import Readable
 from agentsim.simulator.cell import Cell

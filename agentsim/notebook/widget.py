@@ -9,7 +9,7 @@ import traitlets
 
 from agentsim.notebook import assets
 from agentsim.notebook.channel import Channel
-from agentsim.notebook.saved import SavedTable
+from agentsim.notebook.export.saved import SavedTable
 from agentsim.simulator.cell import Cell
 
 

@@ -10,8 +10,8 @@ from agentsim import Agent, ScriptedModel, call, sequence
 from agentsim.log.values import shorten
 from agentsim.notebook import transfers
 from agentsim.notebook.commands import registry
-from agentsim.notebook.patches import changes
-from agentsim.notebook.trees import preview
+from agentsim.notebook.screen.patches import changes
+from agentsim.notebook.screen.trees import preview
 from tests.panel.remote import Refused, merge
 
 json_data = st.recursive(

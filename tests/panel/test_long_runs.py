@@ -3,7 +3,7 @@
 import pytest
 
 from agentsim import Agent, Simulator, call
-from agentsim.notebook import run_view
+from agentsim.notebook.screen import run_view
 
 
 def count(n: int):

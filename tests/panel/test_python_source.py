@@ -7,7 +7,7 @@ import sys
 
 from agentsim import RepeatPolicy, Simulator, one_of
 from agentsim.demos import support_agent
-from agentsim.notebook.python_source import python_for
+from agentsim.notebook.export.python_source import python_for
 
 AWKWARD = "'''\"\"\")\nprint('not data')\n# \\ \ud800 \x00 \u2028 {x}"
 NOTEBOOK = """

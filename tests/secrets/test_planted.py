@@ -22,7 +22,7 @@ from agentsim import (
     trials,
 )
 from agentsim.cli import main
-from agentsim.notebook.saved import static_html
+from agentsim.notebook.export.saved import static_html
 from tests.kit import WAIT, scripted
 from tests.panel.remote import Remote
 from tests.secrets.programs import HI, PLACES

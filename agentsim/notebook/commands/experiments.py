@@ -9,12 +9,12 @@ from pydantic import Field
 from agentsim.engine.changes import Whole, system_text
 from agentsim.errors import StateError, UsageError
 from agentsim.log.events import USER, Event
-from agentsim.notebook import typed_text
-from agentsim.notebook.branches import position
 from agentsim.notebook.commands.registry import command, reading
-from agentsim.notebook.experiments import Check, CheckKind
 from agentsim.notebook.panel_state import PanelState
-from agentsim.notebook.patches import Data
+from agentsim.notebook.screen import typed_text
+from agentsim.notebook.screen.branches import position
+from agentsim.notebook.screen.experiments import Check, CheckKind
+from agentsim.notebook.screen.patches import Data
 from agentsim.simulator.cell import scope_of
 from agentsim.simulator.commands import Rewind
 from agentsim.simulator.travel import Destination

@@ -6,12 +6,12 @@ from typing import Any
 from agentsim.log.values import capture
 from agentsim.notebook import transfers
 from agentsim.notebook.commands.registry import command
+from agentsim.notebook.export.python_source import python_for
 from agentsim.notebook.panel_state import PanelState
-from agentsim.notebook.python_source import python_for
-from agentsim.notebook.requests import settings_of, tools_of
+from agentsim.notebook.screen.requests import settings_of, tools_of
+from agentsim.notebook.screen.trees import clip
+from agentsim.notebook.screen.typed_text import as_json
 from agentsim.notebook.transfers import Download
-from agentsim.notebook.trees import clip
-from agentsim.notebook.typed_text import as_json
 from agentsim.secrets import hide
 from agentsim.simulator.controls import core_of
 

@@ -5,12 +5,12 @@ import asyncio
 from agentsim.errors import MockError, StateError, UsageError
 from agentsim.log.names import names_tool
 from agentsim.log.values import as_text, capture
-from agentsim.notebook import typed_text
 from agentsim.notebook.commands.registry import command, reading
+from agentsim.notebook.export.python_source import python_for
 from agentsim.notebook.panel_state import PanelState
-from agentsim.notebook.patches import Data
-from agentsim.notebook.python_source import python_for
-from agentsim.notebook.toggles import UNMOCKED, is_data
+from agentsim.notebook.screen import typed_text
+from agentsim.notebook.screen.patches import Data
+from agentsim.notebook.screen.toggles import UNMOCKED, is_data
 from agentsim.simulator.cell import mocks_of
 
 _LONGEST_NAME = 40

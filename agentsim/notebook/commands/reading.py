@@ -4,10 +4,10 @@ from typing import Literal
 
 from agentsim.log.values import capture
 from agentsim.notebook.commands.registry import reading
-from agentsim.notebook.inspector import program_details
-from agentsim.notebook.paging import Filter, Page, Show
 from agentsim.notebook.panel_state import PanelState
-from agentsim.notebook.patches import Data
+from agentsim.notebook.screen.inspector import program_details
+from agentsim.notebook.screen.paging import Filter, Page, Show
+from agentsim.notebook.screen.patches import Data
 
 
 @reading

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from agentsim.errors import UsageError
 from agentsim.notebook.panel_state import PanelState
-from agentsim.notebook.patches import Data
+from agentsim.notebook.screen.patches import Data
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 

@@ -8,11 +8,11 @@ from agentsim.engine.state import Call
 from agentsim.errors import StateError, UsageError
 from agentsim.log.replies import Reply, ToolCall
 from agentsim.log.values import capture
-from agentsim.notebook import typed_text
-from agentsim.notebook.cards import blank_arguments
 from agentsim.notebook.commands.registry import command
 from agentsim.notebook.panel_state import PanelState
-from agentsim.notebook.patches import Data
+from agentsim.notebook.screen import typed_text
+from agentsim.notebook.screen.cards import blank_arguments
+from agentsim.notebook.screen.patches import Data
 from agentsim.simulator.commands import Edit
 
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from agentsim.engine.commands import Predicate, Run
 from agentsim.errors import StateError, UsageError
 from agentsim.log.events import Event, starts_turn
-from agentsim.notebook import typed_text
-from agentsim.notebook.branches import comparison, end_of, position
 from agentsim.notebook.commands.registry import command, reading
 from agentsim.notebook.panel_state import PanelState
-from agentsim.notebook.patches import Data
+from agentsim.notebook.screen import typed_text
+from agentsim.notebook.screen.branches import comparison, end_of, position
+from agentsim.notebook.screen.patches import Data
 from agentsim.recording import Recording
 from agentsim.simulator.commands import Aim, Reset, Rewind
 from agentsim.simulator.travel import Destination

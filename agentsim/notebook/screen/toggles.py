@@ -10,8 +10,8 @@ from agentsim.log.values import capture
 from agentsim.mocks.catalog import ToolEntry
 from agentsim.mocks.ready_made import ReadyMade, length_of, shown
 from agentsim.mocks.scopes import Caller
-from agentsim.notebook.patches import Data
-from agentsim.notebook.trees import clip, preview
+from agentsim.notebook.screen.patches import Data
+from agentsim.notebook.screen.trees import clip, preview
 from agentsim.simulator.cell import Cell, mocks_of
 from agentsim.simulator.controls import core_of
 from agentsim.simulator.player import Breakpoints

@@ -6,7 +6,7 @@ from typing import Any
 
 from agentsim.errors import ToolError
 from agentsim.log.values import NotPlainError, copy_plain
-from agentsim.notebook.typed_text import ERRORS
+from agentsim.notebook.screen.typed_text import ERRORS
 from agentsim.repeats.policy import DEFAULT_POLICY, RepeatPolicy
 from agentsim.secrets import hide
 from agentsim.simulator.cell import Cell, mocks_of

@@ -9,11 +9,11 @@ from agentsim.log.asides import Aside
 from agentsim.log.events import Event, origin, starts_turn
 from agentsim.log.likeness import differences
 from agentsim.log.requests import Request
-from agentsim.notebook.cards import repeat_notice
-from agentsim.notebook.paging import timeline_row
-from agentsim.notebook.patches import Data
-from agentsim.notebook.requests import about_request, earlier_requests, message_line
-from agentsim.notebook.trees import Budget, clip
+from agentsim.notebook.screen.cards import repeat_notice
+from agentsim.notebook.screen.paging import timeline_row
+from agentsim.notebook.screen.patches import Data
+from agentsim.notebook.screen.requests import about_request, earlier_requests, message_line
+from agentsim.notebook.screen.trees import Budget, clip
 from agentsim.repeats.findings import findings
 from agentsim.repeats.policy import RepeatPolicy
 from agentsim.secrets import hide

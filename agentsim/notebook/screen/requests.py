@@ -7,8 +7,8 @@ from agentsim.log.likeness import unlike_texts
 from agentsim.log.messages import Messages, Stretch, count_alike
 from agentsim.log.requests import Request
 from agentsim.log.values import capture
-from agentsim.notebook.patches import Data
-from agentsim.notebook.trees import Budget, clip, preview
+from agentsim.notebook.screen.patches import Data
+from agentsim.notebook.screen.trees import Budget, clip, preview
 from agentsim.views.summary import counted
 
 

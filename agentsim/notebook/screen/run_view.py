@@ -9,14 +9,14 @@ from typing import NamedTuple
 from agentsim.engine.gate import Gate
 from agentsim.engine.logbook import Logbook
 from agentsim.log.events import Event, origin, starts_turn
-from agentsim.notebook.branches import Branches, end_of, position
-from agentsim.notebook.cards import MOST_CARDS, card, cards_ahead, repeat_notice
-from agentsim.notebook.experiments import describe_change
-from agentsim.notebook.inspector import Inspector, loops_in
-from agentsim.notebook.paging import Filter, Pager, bubble_at, in_conversation, line_at
-from agentsim.notebook.patches import Data
-from agentsim.notebook.toggles import tool_rows
-from agentsim.notebook.trees import clip
+from agentsim.notebook.screen.branches import Branches, end_of, position
+from agentsim.notebook.screen.cards import MOST_CARDS, card, cards_ahead, repeat_notice
+from agentsim.notebook.screen.experiments import describe_change
+from agentsim.notebook.screen.inspector import Inspector, loops_in
+from agentsim.notebook.screen.paging import Filter, Pager, bubble_at, in_conversation, line_at
+from agentsim.notebook.screen.patches import Data
+from agentsim.notebook.screen.toggles import tool_rows
+from agentsim.notebook.screen.trees import clip
 from agentsim.repeats.policy import DEFAULT_POLICY, RepeatPolicy
 from agentsim.secrets import hide
 from agentsim.simulator.cell import Cell, mocks_of

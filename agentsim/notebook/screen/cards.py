@@ -11,8 +11,8 @@ from agentsim.engine.state import Call
 from agentsim.log.chat import ToolSpec
 from agentsim.log.events import Event
 from agentsim.mocks.scopes import Caller
-from agentsim.notebook.patches import Data
-from agentsim.notebook.trees import clip, preview
+from agentsim.notebook.screen.patches import Data
+from agentsim.notebook.screen.trees import clip, preview
 from agentsim.repeats.guard import CONSECUTIVE
 from agentsim.repeats.policy import RepeatPolicy, policy_for
 from agentsim.secrets import hide_stream

@@ -7,9 +7,9 @@ from agentsim.engine.branch import Branch
 from agentsim.engine.gate import Gate
 from agentsim.log.events import Event, origin, starts_turn
 from agentsim.log.values import as_text
-from agentsim.notebook.paging import timeline_row
-from agentsim.notebook.patches import Data
-from agentsim.notebook.trees import preview
+from agentsim.notebook.screen.paging import timeline_row
+from agentsim.notebook.screen.patches import Data
+from agentsim.notebook.screen.trees import preview
 from agentsim.recording import Recording
 from agentsim.secrets import hide
 from agentsim.views.diff import align

@@ -13,12 +13,17 @@ from agentsim.log.rebuilding import rebuilt_requests
 from agentsim.log.requests import Request, asides_of, requests_of
 from agentsim.log.tree import Tree
 from agentsim.notebook import assets
-from agentsim.notebook.branches import comparison, end_of, gist
-from agentsim.notebook.inspector import CHARACTERS, Inspector, loops_in, program_details
-from agentsim.notebook.paging import bubble_at, in_conversation, shows_of, texts_of
-from agentsim.notebook.patches import Data
-from agentsim.notebook.requests import about_request, alike_messages, earlier_requests, message_line
-from agentsim.notebook.trees import Budget, clip
+from agentsim.notebook.screen.branches import comparison, end_of, gist
+from agentsim.notebook.screen.inspector import CHARACTERS, Inspector, loops_in, program_details
+from agentsim.notebook.screen.paging import bubble_at, in_conversation, shows_of, texts_of
+from agentsim.notebook.screen.patches import Data
+from agentsim.notebook.screen.requests import (
+    about_request,
+    alike_messages,
+    earlier_requests,
+    message_line,
+)
+from agentsim.notebook.screen.trees import Budget, clip
 from agentsim.recording import Readable, hidden_copies
 from agentsim.secrets import hide
 from agentsim.views.requests import instructions_of

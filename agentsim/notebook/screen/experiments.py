@@ -14,9 +14,9 @@ from agentsim.experiments.tally import Tally, describe_missing
 from agentsim.log.events import USER, Event, starts_turn
 from agentsim.log.names import names_tool
 from agentsim.log.values import as_text, canonical
-from agentsim.notebook.branches import position
-from agentsim.notebook.patches import Data
-from agentsim.notebook.trees import clip, preview
+from agentsim.notebook.screen.branches import position
+from agentsim.notebook.screen.patches import Data
+from agentsim.notebook.screen.trees import clip, preview
 from agentsim.recording import Readable, Recording, finished
 from agentsim.simulator.cell import Cell, scope_of
 from agentsim.simulator.controls import core_of

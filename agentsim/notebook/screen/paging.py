@@ -11,9 +11,9 @@ from agentsim.log.events import SYSTEM, USER, Event, origin
 from agentsim.log.failures import failed
 from agentsim.log.names import names_tool
 from agentsim.log.values import as_text
-from agentsim.notebook.patches import Data
-from agentsim.notebook.trees import clip, preview
-from agentsim.notebook.typed_text import as_json
+from agentsim.notebook.screen.patches import Data
+from agentsim.notebook.screen.trees import clip, preview
+from agentsim.notebook.screen.typed_text import as_json
 from agentsim.secrets.known import KNOWN
 from agentsim.views.rows import Row, accepts_answer, row_of
 

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from agentsim.log.values import shorten
-from agentsim.notebook.patches import Data
+from agentsim.notebook.screen.patches import Data
 from agentsim.secrets import hide, hide_start
 
 _NODE_COST = 20

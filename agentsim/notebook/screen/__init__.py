@@ -1,0 +1,1 @@
+"""What the panel shows, as JSON data. `run_view` puts the parts together."""
