@@ -5,11 +5,18 @@ EXTRAS = test,test-mcp,test-providers,mcp,openai,playground,adk,langchain,liveki
 # The tests start many kernels, and each would compile afresh.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test lint bench
+.PHONY: lab quick test lint bench
 
 lab: $(VENV)/.lab
 	$(VENV)/bin/jupyter trust notebooks/*.ipynb
 	$(VENV)/bin/jupyter lab notebooks/01-tour.ipynb
+
+# tests/quick.py leaves out the slow ones of these, and fails if a framework is imported.
+QUICK = cli engine experiments panel programs repeats testing time_travel transcripts views \
+	course/test_demos.py released/test_stored.py secrets/test_hiding.py toolsets/test_holders.py
+
+quick: $(VENV)/.test
+	$(VENV)/bin/python -m pytest -n 2 --dist loadfile -p tests.quick $(QUICK:%=tests/%) $(ARGS)
 
 # One more than two cores, as a test often waits for a kernel, a server or a browser.
 test: $(VENV)/.test

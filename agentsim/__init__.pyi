@@ -7,13 +7,10 @@ from .agents.openai import OpenAIModel as OpenAIModel
 from .agents.tools import Tool as Tool
 from .agents.tools import tool as tool
 from .agents.toolsets import Toolset as Toolset
-from .engine.adapter import Adapter as Adapter
-from .engine.adapter import Conversation as Conversation
-from .engine.calls import PendingCall as PendingCall
-from .engine.calls import Target as Target
-from .engine.calls import ToolResult as ToolResult
-from .engine.invocation import Invocation as Invocation
-from .engine.replay import Divergence as Divergence
+from .engine.playback.divergence import Divergence as Divergence
+from .engine.targets import PendingCall as PendingCall
+from .engine.targets import Target as Target
+from .engine.targets import ToolResult as ToolResult
 from .engine.users import SimulatedUser as SimulatedUser
 from .errors import AgentSimError as AgentSimError
 from .errors import DivergenceError as DivergenceError
@@ -56,6 +53,9 @@ from .repeats.rules import NoProgress as NoProgress
 from .repeats.rules import Rule as Rule
 from .repeats.rules import SameError as SameError
 from .repeats.rules import SeenCall as SeenCall
+from .runtime.adapter import Adapter as Adapter
+from .runtime.adapter import Conversation as Conversation
+from .runtime.invocation import Invocation as Invocation
 from .simulator.cell import Cell as Cell
 from .simulator.context import mock_tools as mock_tools
 from .simulator.player import Player as Player

@@ -13,12 +13,12 @@ class Page(NamedTuple):
 
     title: str
     runs: Sequence[tuple[str, Any, Sequence[tuple[str, Any]]]]
-    """Each with its name, and with its branches and theirs."""
+    """Each item is a name, a run, and the run's branches with their names."""
     lines: Sequence[str] = ()
     picture: bytes | None = None
     tables: Sequence[str] = ()
     step: int | None = None
-    """The one to select at first."""
+    """The step to select at first."""
 
 
 mimebundle: Callable[[Any], Any]

@@ -17,7 +17,7 @@ def _hide_in(record: logging.LogRecord) -> bool:
 logger = logging.getLogger("agentsim")
 logger.addFilter(_hide_in)
 
-# What runs the user's code, and so comes before it in a traceback.
+# These packages run the user's code, so their frames come before it in a traceback.
 _RUNNERS = {
     *("agentsim", "asyncio", "concurrent", "contextlib", "threading", "anyio", "opentelemetry"),
     *("agents", "google", "langchain", "langchain_core", "langgraph", "langsmith", "livekit"),
@@ -39,7 +39,7 @@ class AgentSimError(Exception):
     """
 
     def __init__(self, *args: object) -> None:
-        # These two are for the agent, which gets the originals. Any other ends in a traceback.
+        # The agent reads these two, so they keep their secrets. Any other ends in a traceback.
         is_for_the_agent = isinstance(self, ToolError | ModelError)
         super().__init__(*(args if is_for_the_agent else map(hide, args)))
 
@@ -50,6 +50,10 @@ class UsageError(AgentSimError, ValueError):
 
 class StateError(AgentSimError, RuntimeError):
     """The simulator cannot do that now."""
+
+
+class Refusal(StateError):
+    """A call cannot be answered from the log as it was, so the run does not go on."""
 
 
 class MockError(UsageError):
@@ -98,7 +102,7 @@ class TranscriptWarning(UserWarning):
 
 
 def describe(error: BaseException) -> str:
-    """An exception in a line, as a model or a timeline shows it."""
+    """Return an exception as one line, as a model or a timeline shows it."""
     name = "Error" if type(error) is ToolError else type(error).__name__
     try:
         message = str(error)
@@ -108,7 +112,7 @@ def describe(error: BaseException) -> str:
 
 
 def explain(error: BaseException) -> str:
-    """As `describe`, with advice where the cause is a known one."""
+    """Describe an exception, and add advice if its cause is a known one."""
     text = describe(error)
     if any(sign in text for sign in ("same thread", "different thread", "main thread")):
         return text + _OTHER_THREAD
@@ -117,7 +121,7 @@ def explain(error: BaseException) -> str:
 
 
 def users_frames(error: BaseException) -> TracebackType | None:
-    """Its traceback from the user's first line on, less our own frames. None if there is none."""
+    """Return the traceback from the user's first frame on, without our own frames, or None."""
     kept: list[TracebackType] = []
     frames = error.__traceback__
     while frames is not None:
@@ -132,7 +136,7 @@ def users_frames(error: BaseException) -> TracebackType | None:
 
 
 def format_traceback(error: BaseException) -> str:
-    """With no line of the user's in it, only the last frame is of use."""
+    """Format the user's frames of a traceback, or only the last frame if there are none."""
     frames = users_frames(error)
     text = traceback.format_exception(
         type(error), error, frames or error.__traceback__, limit=None if frames else -1

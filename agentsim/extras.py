@@ -8,7 +8,7 @@ from types import ModuleType
 
 from agentsim.errors import UsageError
 
-# By extra and distribution: the oldest version that works. No version is too new.
+# This is the oldest version that works, by extra and distribution. No version is too new.
 OLDEST = {
     "adk": {"google-adk": "2.17"},
     "langchain": {"langchain": "1.7", "langgraph": "1.3.2"},

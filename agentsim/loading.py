@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from agentsim.errors import FormatError, TranscriptWarning
-from agentsim.formats import sources
-from agentsim.formats.sources import Beside, display_name
+from agentsim.formats.input import sources
+from agentsim.formats.input.sources import display_name
+from agentsim.formats.readers.common.siblings import SiblingFiles
+from agentsim.formats.readers.wrappers import UnknownFormatError
 from agentsim.formats.transcripts import Transcript, from_data, from_text
-from agentsim.formats.wrappers import UnknownFormatError
 from agentsim.recording import Recording, Recordings, recording_of
 from agentsim.repeats.policy import DEFAULT_POLICY, RepeatPolicy, check_policy
 from agentsim.repeats.watcher import marked
@@ -92,9 +93,9 @@ def _transcripts(source: object, progress: bool, problems: list[Warning]) -> Ite
         if source and os.path.isdir(path):
             yield from _in_folder(path, progress, problems)
         else:
-            yield _in_file(path, Beside(path))
+            yield _in_file(path, SiblingFiles(path))
     elif isinstance(source, bytes | bytearray | memoryview) or hasattr(source, "read"):
-        yield from_text(*sources.read_file(source), Beside())
+        yield from_text(*sources.read_file(source), SiblingFiles())
     else:
         if isinstance(source, Iterator):
             source = list(source)
@@ -102,34 +103,34 @@ def _transcripts(source: object, progress: bool, problems: list[Warning]) -> Ite
             for path in with_progress(source, "file", progress):
                 yield from _transcripts(path, False, problems)
         else:
-            yield from_data(sources.as_data(source), Beside())
+            yield from_data(sources.as_data(source), SiblingFiles())
 
 
 def _is_path(source: object) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
-def _in_file(path: Path, beside: Beside) -> Transcript:
-    return from_text(sources.read_path(path), display_name(path), beside)
+def _in_file(path: Path, siblings: SiblingFiles) -> Transcript:
+    return from_text(sources.read_path(path), display_name(path), siblings)
 
 
 def _in_folder(folder: Path, progress: bool, problems: list[Warning]) -> list[Transcript]:
-    """A file that cannot be read is reported, and does not keep the others from loading."""
+    """Load a folder. A file that cannot be read is reported, and the others still load."""
     found: dict[Path, Transcript] = {}
     inside_others: set[Path] = set()
     foreign, damaged = [], []
     for path in with_progress(sources.files_in(folder), "file", progress):
         if path.resolve() in inside_others:
             continue
-        beside = Beside(path)
+        siblings = SiblingFiles(path)
         try:
-            found[path.resolve()] = _in_file(path, beside)
+            found[path.resolve()] = _in_file(path, siblings)
         except UnknownFormatError:
             foreign.append(display_name(path.relative_to(folder)))
         except FormatError as error:
             damaged.append(DamagedFileWarning(f"Left out a file. {error}"))
         else:
-            inside_others |= beside.opened
+            inside_others |= siblings.opened
     if foreign:
         names = ", ".join(foreign[:5]) + (", …" if foreign[5:] else "")
         what = f"files in {display_name(folder)} that are no transcript"

@@ -20,7 +20,7 @@ from agentsim.repeats.rules import Finding
 from agentsim.secrets import hide, remember
 from agentsim.views import summary
 from agentsim.views.diff import By, diff, side_by_side
-from agentsim.views.expect import Cursor, Expect
+from agentsim.views.expect import Expect, ExpectCursor
 from agentsim.views.model_calls import model_calls
 from agentsim.views.overview import overview
 from agentsim.views.progress import with_progress
@@ -127,8 +127,8 @@ class Readable:
         return Expect(self.events, self._cursor)
 
     @cached_property
-    def _cursor(self) -> Cursor:
-        return Cursor()
+    def _cursor(self) -> ExpectCursor:
+        return ExpectCursor()
 
     def diff(self, other: "Readable", by: By = "all") -> "pd.DataFrame":
         """The differences from `other`, call by call; empty when there are none.
@@ -213,7 +213,7 @@ class Recording(Readable):
         return self._world
 
     def __getstate__(self) -> dict[str, Any]:
-        """The world stays, as it may be a database.
+        """Leave out the world, which may be a database.
 
         Another process is told which of the run's values are secrets, to hide them as this would.
         """
@@ -237,7 +237,7 @@ def check_success(success: object) -> None:
 
 
 def hidden_copies(runs: Sequence[Readable]) -> list[Recording]:
-    """Copies to export. A secret that one of the runs names is hidden in them all."""
+    """Return copies to export. A secret that one of the runs names is hidden in them all."""
     for run in runs:
         learn_from(run.events, run.metadata)
     return [

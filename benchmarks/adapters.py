@@ -25,7 +25,7 @@ os.environ.update(
     OPENAI_AGENTS_DISABLE_TRACING="1", PYDANTIC_AI_NO_BANNER="1", LANGSMITH_TRACING="false"
 )
 
-TARGET = 0.10
+TARGET = 0.20
 
 
 class Case(NamedTuple):

@@ -157,7 +157,7 @@ def main() -> None:
     for name, seconds in peers.items():
         show(f"Round at 1,000: {name}", f"{seconds * 1e3:.2f} ms")
     ours = apart(per_round, 1000, 20)
-    show("Round at 1,000: agentsim", f"{ours * 1e3:.3f} ms, {min(peers.values()) / ours:.0f}x less")
+    show("Round at 1,000: agentsim", f"{ours * 1e3:.3f} ms, {peers[fastest] / ours:.1f}x less")
     early, late = apart(early_and_late)
     show("Round at 100,000", f"{late * 1e3:.3f} ms, {late / early:.2f}x {early * 1e3:.3f} at 1,000")
     threaded, awaited = apart(sync_and_async)

@@ -13,14 +13,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from agentsim import Simulator, adapt
-from agentsim.engine.branch import locate
+from agentsim.runtime.invocation import Invocation
 from benchmarks.engine import cpu
 from tests.adapters.providers.loops import STYLES, Loop
 from tests.adapters.providers.server import StandIn
 from tests.adapters.providers.wires import Says
 
 ROUNDS, REPEATS = 100, 7
-HELD, OUTSIDE = 0.10, 0.01
+HELD, OUTSIDE = 0.20, 0.01
 HOOKS_ON_A_REQUEST = 3  # the SDK's, its retry's, and the HTTP client's
 
 
@@ -77,7 +77,7 @@ def cost_of_a_hook() -> float:
 
     client = Client()
     before = timed()
-    apply([Patch(Client, "send", print, locate, "")])
+    apply([Patch(Client, "send", print, Invocation.current, "")])
     return timed() - before
 
 

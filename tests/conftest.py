@@ -6,13 +6,35 @@ import shutil
 import signal
 from pathlib import Path
 
+import certifi
 import pytest
 from hypothesis import settings
+
+from tests import scheduling
 
 ROOT = Path(__file__).parent.parent
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# The frameworks' modules are some 800,000 objects, which each full collection walks.
+gc.set_threshold(50_000)
+# Each process that imports NumPy would start threads that spin, and no test has work for them.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# LangSmith's plugin would triple the time that it takes to start a pytest inside a test.
+os.environ.setdefault("PYTEST_ADDOPTS", "-p no:langsmith_plugin")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_certificate(tmp_path_factory):
+    """Each HTTP client would spend 25 ms or more on reading certificates that no test needs."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not os.environ.get("AGENTSIM_LLAMA_URL", "").startswith("https:"):
+            first, end, _ = certifi.contents().partition("-----END CERTIFICATE-----")
+            path = tmp_path_factory.mktemp("certificates") / "one.pem"
+            path.write_text(first + end)
+            patch.setenv("SSL_CERT_FILE", str(path))
+        yield
 
 
 @pytest.fixture
@@ -24,10 +46,9 @@ def interruptible():
 
 
 @pytest.fixture
-def counted_pauses(monkeypatch):
-    """A pause that only the timers of last resort would find now never comes."""
-    monkeypatch.setattr("agentsim.adapters.common.workers._PATIENCE", 1e6)
-    monkeypatch.setattr("agentsim.engine.batch._DEADLOCK", 1e6)
+def patient_pauses(monkeypatch):
+    """A pause waits so long for other calls that a loaded machine cannot make one come late."""
+    monkeypatch.setattr("agentsim.runtime.waiting.SETTLING_TIME", 1.0)
 
 
 @pytest.fixture(scope="session")
@@ -57,9 +78,20 @@ def kernel(tmp_path, monkeypatch):
 
 
 def pytest_collection_finish():
-    """The frameworks' modules are some 800,000 objects, which each full collection walks."""
     gc.freeze()
-    gc.set_threshold(10_000)
+
+
+def pytest_collection_modifyitems(config, items):
+    if hasattr(config, "workerinput"):
+        items.sort(key=scheduling.rank)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    if config.option.dist != "loadfile":
+        return None
+    config.option.loadscopereorder = False  # It would put the files with the most tests first.
+    return scheduling.Scheduler(config, log)
 
 
 def fail_on_skip(report):

@@ -12,20 +12,20 @@ from agentsim.adapters.own import OwnAdapter
 from agentsim.adapters.program.adapter import ProgramAdapter
 from agentsim.adapters.program.framework import LOST
 from agentsim.agents.agent import Agent
-from agentsim.engine.adapter import Adapter
 from agentsim.errors import UsageError, logger
 from agentsim.extras import OLDEST, check_not_too_old, import_extra, installed
+from agentsim.runtime.adapter import Adapter
 
 
 class Framework(NamedTuple):
-    """`bases` are the classes that it takes, each as its package and its name."""
+    """One with an adapter. `bases` are the classes that it takes, each by package and name."""
 
     title: str
     extra: str
     adapter: str
     bases: tuple[tuple[str, str], ...]
     options: str
-    """Those of `adapt`."""
+    """The options that `adapt` takes for it."""
     ways_in: tuple[str, ...] = ()
     """A module, a class in it, and the methods by which a run begins."""
 
@@ -185,7 +185,7 @@ def _framework_of(thing: object) -> Framework | None:
 
 
 def _adapter_inside(thing: object) -> Adapter | None:
-    """For an agent that a program refers to, if that will be stepped."""
+    """Return the adapter for an agent that a program refers to, if that will be stepped."""
     if (framework := _framework_of(thing)) is None or not framework.ways_in:
         return None
     try:

@@ -1,5 +1,6 @@
 """Our own agent's loop: the first adapter."""
 
+import asyncio
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NoReturn
@@ -9,19 +10,18 @@ from agentsim.agents.models import HumanModel, ScriptedModel, described
 from agentsim.agents.toolbox import Listing, Survey, Toolbox
 from agentsim.agents.tools import body_of
 from agentsim.agents.toolsets import Toolset
-from agentsim.engine.adapter import Adapter, Conversation
-from agentsim.engine.branch import Branch, Calls, branch_of
-from agentsim.engine.calls import Target, ToolResult
-from agentsim.engine.functions import invoke
-from agentsim.engine.invocation import Invocation
-from agentsim.engine.resources import Resources
-from agentsim.engine.state import Asking
+from agentsim.engine.targets import ModelTarget, Target, ToolResult
 from agentsim.errors import ToolError
 from agentsim.log.chat import Chat, History
 from agentsim.log.messages import Output
 from agentsim.log.names import suggest
 from agentsim.log.replies import Reply, ToolCall
+from agentsim.log.tree import ModelNode
 from agentsim.mocks.catalog import ToolEntry
+from agentsim.runtime.adapter import Adapter, Conversation
+from agentsim.runtime.invocation import Invocation
+from agentsim.runtime.resources import Resources
+from agentsim.runtime.threads import invoke
 
 
 class OwnAdapter(Adapter):
@@ -35,7 +35,7 @@ class OwnAdapter(Adapter):
         )
 
     def start(self) -> Conversation:
-        return _Dialogue(self.agent, {}, self._models)
+        return OwnConversation(self.agent, {}, self._models)
 
     def tools(self) -> Sequence[ToolEntry]:
         return self._survey().entries
@@ -48,46 +48,54 @@ class OwnAdapter(Adapter):
         return survey.entries
 
     def _survey(self) -> Survey:
-        """What is known with no toolset opened."""
+        """Return what is known with no toolset opened."""
         survey = Survey(self.agent)
         for agent in survey.agents:
             survey.add(agent, [tool for tool, _ in own_tools(agent)])
         return survey
 
 
-def asking(model: Model | None, chat: Chat) -> Asking:
-    """Our loop has no handler for a model's failure, so such a call is pending again."""
+def model_target(model: Model | None, chat: Chat, logged: ModelNode | None = None) -> ModelTarget:
+    """No code of the user's is round our own loop, so a call that fails is simply pending again."""
     if model is None or isinstance(model, HumanModel):
-        return Asking(None)
-    return Asking(
-        partial(_play if type(model) is ScriptedModel else invoke, model, chat), model=model
-    )
+        return ModelTarget(stays_pending=True, logged=logged)
+    run = partial(_play if type(model) is ScriptedModel else invoke, model, chat)
+    return ModelTarget(run, own_model=model, stays_pending=True, logged=logged)
 
 
 async def _play(model: Model, chat: Chat) -> Any:
     return model(chat)  # It cannot block, so it needs no thread.
 
 
-async def run_batch(gate: Branch, history: History, reply: Reply, batch: Calls) -> None:
+async def run_batch(
+    gate: Invocation, history: History, reply: Reply, targets: Sequence[Target]
+) -> list[ToolResult]:
     """Make a reply's calls, and add it to `history` with their outputs in the model's order."""
-    results: list[ToolResult | None] = [None] * len(batch)
+    results: dict[int, ToolResult] = {}
+
+    async def make(index: int) -> None:
+        results[index] = await gate.tool(reply.calls[index], targets[index])
+
     try:
-        if len(batch) == 1 and gate.parent is None:  # Tasks keep a sub-agent's stack short.
-            results[0] = await gate.tool(*batch[0])
-        elif batch:
-            await gate.tools_into(batch, results)
-    finally:
+        if len(targets) == 1 and not targets[0].delegates:  # A task keeps the stack short.
+            await make(0)
+        else:
+            async with asyncio.TaskGroup() as group:
+                for index in range(len(targets)):
+                    group.create_task(make(index))
+    finally:  # A turn that is abandoned keeps the outputs that it has.
         history.add_reply(reply)
-        for index, result in enumerate(results):
-            if result is not None and result.source is not None:
-                call = batch[index][0]
+        for index, result in sorted(results.items()):
+            if result.source is not None:
+                call, value = reply.calls[index], result.value if result.value_type else None
                 history.add_output(
-                    Output(call.id, call.name, result.output, result.is_error, result.value)
+                    Output(call.id, call.name, result.output, result.is_error, value)
                 )
+    return list(results.values())
 
 
-class _Dialogue(Conversation):
-    """A history, and the agent that has it. A sub-agent's call has a dialogue of its own."""
+class OwnConversation(Conversation):
+    """A history, and the agent that has it. A sub-agent's call has one of its own."""
 
     def __init__(
         self, agent: Agent, toolboxes: dict[Agent, Toolbox], models: dict[Agent, Model]
@@ -96,19 +104,15 @@ class _Dialogue(Conversation):
         self._history = History()
         self._replies: dict[int, int] = {}
         self._handoffs: dict[str | None, Agent] = {}
-        self._targets: dict[str, tuple[Listing, Target]] = {}
 
     async def turn(self, text: str, gate: Invocation) -> str:
-        return await self.answer(text, branch_of(gate))
-
-    async def answer(self, text: str, gate: Branch) -> str:
         history = self._history
         history.add_user(text)
         while True:
             agent = self._agent
             if (toolbox := self._toolboxes.get(agent)) is None:
                 toolbox = self._toolboxes[agent] = Toolbox(agent)
-            listing = toolbox.unchanged() or await toolbox.listing(gate.resources)
+            listing = await toolbox.listing(gate.resources)
             model = self._models.get(agent, agent.model)
             name, settings = described(model)
             chat = Chat(
@@ -118,14 +122,17 @@ class _Dialogue(Conversation):
                 model=name,
                 settings=settings,
             )
-            reply = await gate.ask(chat, asking(model, chat))
+            reply = await gate.model(chat, model_target(model, chat))
             self._replies[id(model)] = position + 1
-            batch = [(call, self._target(call, listing, gate)) for call in reply.calls]
+            targets = [self._target(call, listing, gate) for call in reply.calls]
             try:
-                await run_batch(gate, history, reply, batch)
+                results = await run_batch(gate, history, reply, targets)
             finally:
                 if self._handoffs:  # The model was told so, even if the turn is then abandoned.
                     self._hand_over(reply.calls, gate)
+            for result in results:  # A sub-agent's model that fails is no fault of the tool's.
+                if result.error is not None and gate.is_model_failure(result.error):
+                    raise result.error
             if not reply.calls:
                 return reply.text or ""
 
@@ -135,12 +142,10 @@ class _Dialogue(Conversation):
         self._handoffs.clear()
         gate.handoff(self._agent.name)
 
-    def _target(self, call: ToolCall, listing: Listing, gate: Branch) -> Target:
+    def _target(self, call: ToolCall, listing: Listing, gate: Invocation) -> Target:
         agent = self._agent
         if call.name not in listing.tools:
             return Target(validate=partial(_no_such_tool, call.name, listing), owner=agent)
-        if (known := self._targets.get(call.name)) is not None and known[0] is listing:
-            return known[1]
         tool, lease = listing.tools[call.name]
         body = body_of(tool)
         if isinstance(tool, Handoff):
@@ -149,20 +154,23 @@ class _Dialogue(Conversation):
         if isinstance(tool, AgentTool):
             delegate = partial(self._delegate, tool.agent, gate)
             return Target(delegate, body.validate, agent, tool.timeout, delegates=True)
-        run = body.run if lease is None else partial(lease.call, body)
-        target = Target(
-            run, body.validate, agent, tool.timeout, False, tool.rerun, body.context_name
+        return Target(
+            body.run if lease is None else partial(lease.call, body),
+            body.validate,
+            agent,
+            tool.timeout,
+            rerun=tool.rerun,
+            context_name=body.context_name,
+            function=tool.function,
         )
-        self._targets[call.name] = listing, target
-        return target
 
     async def _accept_handoff(self, call_id: str | None, to: Agent, _: dict[str, Any]) -> str:
         self._handoffs[call_id] = to
         return f"Transferred to {to.name}."
 
-    async def _delegate(self, agent: Agent, gate: Branch, arguments: dict[str, Any]) -> str:
+    async def _delegate(self, agent: Agent, gate: Invocation, arguments: dict[str, Any]) -> str:
         with gate.child(agent.name) as inner:
-            return await _Dialogue(agent, self._toolboxes, self._models).answer(
+            return await OwnConversation(agent, self._toolboxes, self._models).turn(
                 arguments["request"], inner
             )
 

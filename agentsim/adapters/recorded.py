@@ -1,26 +1,24 @@
 """A recording as an agent, for when the real one is not at hand."""
 
 import asyncio
-import contextlib
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any
 
-from agentsim.adapters.own import asking, run_batch
+from agentsim.adapters.own import model_target, run_batch
 from agentsim.agents.agent import Model
 from agentsim.agents.models import described
-from agentsim.engine.adapter import Adapter, Conversation
-from agentsim.engine.branch import Branch, branch_of
-from agentsim.engine.calls import NoOutput, Target
 from agentsim.engine.changes import system_text
-from agentsim.engine.invocation import Invocation
-from agentsim.engine.script import Script, has_ended, items_of
+from agentsim.engine.playback.index import LogIndex, has_ended
+from agentsim.engine.targets import NoOutput, Target
 from agentsim.log.chat import Chat, History
 from agentsim.log.events import Event
 from agentsim.log.rebuilding import add_note, history_inside, tools_seen
 from agentsim.log.replies import Reply
 from agentsim.log.tree import Item, ModelNode, ToolNode, Tree, nodes_in
 from agentsim.mocks.catalog import ToolEntry
+from agentsim.runtime.adapter import Adapter, Conversation
+from agentsim.runtime.invocation import Invocation
 
 
 def first_agent(items: Sequence[Item]) -> str | None:
@@ -36,10 +34,10 @@ class RecordedAdapter(Adapter):
 
     lists_all_tools = True
 
-    def __init__(self, script: Script, model: Model | None, instructions: str) -> None:
-        self.name, self.model, self.instructions = main_agent(script.tree), model, instructions
-        self.script, self.specs = script, tools_seen(script.tree)
-        self.last_asked = {r.agent: r for _, r in sorted(script.requests.items())}
+    def __init__(self, recording: LogIndex, model: Model | None, instructions: str) -> None:
+        self.name, self.model, self.instructions = main_agent(recording.tree), model, instructions
+        self.specs = tools_seen(recording.tree)
+        self.last_asked = {r.agent: r for _, r in sorted(recording.requests.items())}
 
     def tools(self) -> Sequence[ToolEntry]:
         return [
@@ -52,103 +50,92 @@ class RecordedAdapter(Adapter):
 
 class _Retelling(Conversation):
     def __init__(self, adapter: RecordedAdapter, history: History, instructions: str = "") -> None:
-        self._adapter, self._script = adapter, adapter.script
-        self._history, self._instructions = history, instructions
+        self._adapter, self._history, self._instructions = adapter, history, instructions
         self._replies = 0
         self._reply: Reply | None = None
 
     async def turn(self, text: str, gate: Invocation) -> str | None:
-        branch = branch_of(gate)
-        if branch.gate.book.turn:  # Turn 0 is what came before the user's first message.
+        if gate.turn:  # Turn 0 is what came before the user's first message.
             self._history.add_user(text)
-        return await self.play(branch)
+        return await self.play(gate)
 
-    async def play(self, branch: Branch) -> str | None:
-        """The last reply's text; None if a changed result has ended the replay."""
-        replay, place = branch.gate.replay, branch.places.recorded
-        assert replay is not None
-        self._reply = None
-        # What is no call has the step of the next, and so goes before it.
-        items = sorted(
-            items_of(place) if place else (), key=lambda i: (i.step, type(i) is not Event)
-        )
-        with _SideBySide(branch, self._script) as others:
+    async def play(self, gate: Invocation) -> str | None:
+        """Return the last reply's text, or None if a changed result has ended the replay."""
+        place, self._reply = gate.recorded, None
+        items, others = place.items, _SideBySide(gate, place.index)
+        try:
             for item, following in zip(items, [*items[1:], None], strict=False):
                 await others.finish_before(item)
-                if not replay.following:
+                if not place.is_followed:
                     break
-                if others.running or (following and _overlap(self._script, item, following)):
+                if others.running or (following and _overlap(place.index, item, following)):
                     others.start(item, partial(self._retell, item))
                 else:
-                    await self._retell(item, branch)
+                    await self._retell(item, gate)
             await others.finish_before(None)
-        if not replay.following or place is None:
-            if not replay.options.live:
+        finally:
+            for task in others.running:
+                task.cancel()
+        if not place.is_complete:
+            if self._adapter.model is None:
                 return None
             while self._reply is None or self._reply.calls:
-                await self._round(branch, None)
+                await self._round(gate, None)
         return (self._reply.text or "") if self._reply else ""
 
-    async def _retell(self, item: Item, branch: Branch) -> None:
+    async def _retell(self, item: Item, gate: Invocation) -> None:
         if isinstance(item, Event):
             add_note(self._history, item)
-            branch.log_note(item)
+            gate.recorded.log_note(item)
         elif isinstance(item, ToolNode):
-            await branch.tool(item.call, self._target(item, branch), agent=item.request.agent)
+            await gate.tool(item.call, self._target(item, gate), agent=item.request.agent)
         elif has_ended(item):
-            branch.agent = item.first.agent
-            await self._round(branch, item)
-        elif item.step in self._script.failures:
-            branch.log_unanswered(item)
-
-    async def _round(self, branch: Branch, node: ModelNode | None) -> None:
-        model, kept = self._adapter.model, node and self._script.requests.get(node.step)
-        if kept is not None:
-            chat = Chat(
-                kept.messages,
-                kept.tools,
-                position=kept.position,
-                model=kept.model,
-                settings=kept.settings,
-                exact=kept.exact,
-            )
+            gate.agent = item.first.agent
+            await self._round(gate, item)
         else:
-            name, settings = described(None if node else model)
-            last = self._adapter.last_asked.get(branch.agent)
-            instructions = system_text(last.messages) if last else self._instructions
-            if last and system_text(self._history.messages()):  # A transcript has them as a note.
-                instructions = self._instructions
-            chat = Chat(
-                self._history.messages(instructions),
-                last.tools if last else self._adapter.specs.get(branch.agent, ()),
-                position=self._replies,
-                model=node.first.model if node else name,
-                settings=settings,
-                exact=node is None,
-            )
+            gate.recorded.log_unanswered(item)
+
+    async def _round(self, gate: Invocation, node: ModelNode | None) -> None:
+        kept = node and gate.recorded.index.requests.get(node.step)
+        chat = kept.chat() if kept else self._chat(gate.agent, node)
+        path, lane = kept.conversation if kept else (None, None)
         try:
-            reply = await branch.ask(chat, asking(model, chat), None, kept and kept.lane, node)
+            target = model_target(self._adapter.model, chat, node)
+            reply = await gate.model(chat, target, lane=lane, path=path)
         except Exception as error:
-            if branch.gate.failed_with(error) is None:
+            if not gate.is_model_failure(error):
                 raise
             return  # The recording has what the agent then did.
         self._reply, self._replies = reply, self._replies + 1
-        # The gate has paired the calls with the recorded ones, unless the reply was changed.
-        nodes = [call.recorded for call in branch.batch.calls.values()]
-        targets = [self._target(n, branch) if isinstance(n, ToolNode) else Target() for n in nodes]
-        await run_batch(branch, self._history, reply, list(zip(reply.calls, targets, strict=True)))
+        targets = [self._target(gate.recorded.counterpart(call), gate) for call in reply.calls]
+        await run_batch(gate, self._history, reply, targets)
 
-    def _target(self, node: ToolNode, branch: Branch) -> Target:
-        if node.inside:
-            return Target(partial(self._enter, node, branch), _any_arguments, delegates=True)
-        return Target(validate=_any_arguments)
+    def _chat(self, agent: str, node: ModelNode | None) -> Chat:
+        """Put a request together for a call whose own is not in the recording."""
+        name, settings = described(None if node else self._adapter.model)
+        last = self._adapter.last_asked.get(agent)
+        instructions = system_text(last.messages) if last else self._instructions
+        if last and system_text(self._history.messages()):  # A transcript has them as a note.
+            instructions = self._instructions
+        return Chat(
+            self._history.messages(instructions),
+            last.tools if last else self._adapter.specs.get(agent, ()),
+            position=self._replies,
+            model=node.first.model if node else name,
+            settings=settings,
+            exact=node is None,
+        )
 
-    async def _enter(self, node: ToolNode, branch: Branch, arguments: dict[str, Any]) -> str:
+    def _target(self, node: ToolNode | None, gate: Invocation) -> Target:
+        if node is not None and node.inside:
+            return Target(partial(self._enter, node, gate), _any_arguments, delegates=True)
+        return Target(validate=node and _any_arguments)
+
+    async def _enter(self, node: ToolNode, gate: Invocation, arguments: dict[str, Any]) -> str:
         inner = _Retelling(self._adapter, history_inside(node, arguments))
-        with branch.child(first_agent(node.inside) or node.call.name) as child:
+        with gate.child(first_agent(node.inside) or node.call.name) as child:
             text = await inner.play(child)
-        replay = branch.gate.replay
-        if text is None or (node.output is None and replay is not None and replay.following):
+        if text is None or (node.output is None and child.recorded.is_complete):
             raise NoOutput
         return text
 
@@ -157,59 +144,38 @@ def _any_arguments(arguments: Any) -> dict[str, Any]:
     return arguments if isinstance(arguments, dict) else {}
 
 
-def _overlap(script: Script, earlier: Item, later: Item) -> bool:
-    """Whether `later` began while `earlier`, or a call that it asked for, was under way."""
-    began = script.row_of(later) if isinstance(later, Event) else script.asked_at(later)
+def _overlap(index: LogIndex, earlier: Item, later: Item) -> bool:
+    """Return whether `later` began while `earlier`, or a call that it asked for, was under way."""
+    began = index.row_of(later) if isinstance(later, Event) else index.asked_at(later)
     return any(
         node.step >= later.step or (has_ended(node) and node.ended >= began)
         for node in nodes_in([earlier])
     )
 
 
-class _SideBySide(contextlib.AbstractContextManager["_SideBySide"]):
+class _SideBySide:
     """Recorded calls that overlapped in time, each retold in a branch and a task of its own."""
 
-    def __init__(self, branch: Branch, script: Script) -> None:
+    def __init__(self, gate: Invocation, index: LogIndex) -> None:
         self.running: dict[asyncio.Task[None], Item] = {}
-        self._branch, self._script = branch, script
-        self._starting = 0
-        self._has_news = False
+        self._gate, self._index = gate, index
 
-    @property
-    def busy(self) -> bool:
-        """So that the run is not taken for paused between one's end and the next one's start."""
-        return self._has_news or self._starting > 0
-
-    def start(self, item: Item, retell: Any) -> None:
-        request = self._script.requests.get(item.step) if isinstance(item, ModelNode) else None
-
+    def start(self, item: Item, retell: Callable[[Invocation], Awaitable[None]]) -> None:
         async def run() -> None:
-            self._starting -= 1
-            with self._branch.branch(self._branch.agent, request and request.strand) as branch:
-                try:
-                    await retell(branch)
-                finally:
-                    self._has_news = True
+            with self._gate.branch(self._gate.agent) as branch:
+                await retell(branch)
 
-        self._branch.gate.branches.add(self)
-        self._starting += 1
+        self._gate.expect_more()
         self.running[asyncio.create_task(run())] = item
 
     async def finish_before(self, item: Item | None) -> None:
         def is_in_the_way(other: Item) -> bool:
-            return item is None or not _overlap(self._script, other, item)
+            return item is None or not _overlap(self._index, other, item)
 
         while self.running:
             for task in [task for task in self.running if task.done()]:
                 del self.running[task]
                 task.result()
-            self._has_news = False
             if not any(map(is_in_the_way, self.running.values())):
                 return
-            self._branch.gate.changed()
             await asyncio.wait(self.running, return_when=asyncio.FIRST_COMPLETED)
-
-    def __exit__(self, *_: object) -> None:
-        for task in self.running:
-            task.cancel()
-        self._branch.gate.branches.discard(self)

@@ -11,10 +11,10 @@ from types import ModuleType
 from typing import Any
 
 from agentsim.adapters.common.patching import Patch, Unexpected, apply
+from agentsim.adapters.common.spawning import follow_tasks
 from agentsim.adapters.frameworks import FRAMEWORKS, Framework, adapter_class, met
-from agentsim.adapters.program.spawning import hook_anyio
-from agentsim.engine.branch import locate
 from agentsim.errors import UsageError, logger
+from agentsim.runtime.invocation import Invocation
 
 _SDKS = {
     "openai._base_client": "stainless",
@@ -32,7 +32,6 @@ def watch_imports() -> None:
 
     for module, hooks in _SDKS.items():
         register_post_import_hook(partial(_hook_sdk, hooks), module)
-    register_post_import_hook(hook_anyio, "anyio._backends._asyncio")
     for framework in FRAMEWORKS:
         if framework.ways_in:
             register_post_import_hook(partial(_hook_ways_in, framework), framework.ways_in[0])
@@ -68,7 +67,7 @@ def _hook_ways_in(framework: Framework, module: ModuleType) -> None:
     _, class_name, *names = framework.ways_in
 
     def find() -> bool | None:
-        return (framework.extra not in met and locate() is not None) or None
+        return (framework.extra not in met and Invocation.current() is not None) or None
 
     def wake(name: str, _: bool, __: Any, *args: Any, **options: Any) -> Any:
         try:
@@ -80,4 +79,5 @@ def _hook_ways_in(framework: Framework, module: ModuleType) -> None:
 
     owner = getattr(module, class_name, None)  # A package of the user's may have the same name.
     if all(hasattr(owner, name) for name in names):
+        follow_tasks()
         apply([Patch(owner, name, partial(wake, name), find, _WAKES) for name in names])

@@ -106,7 +106,7 @@ def checked(item: Any) -> Tool | Toolset:
 
 
 def own_tools(agent: Agent) -> list[tuple[Tool, str]]:
-    """The tools that need no toolset to be opened, each with where it comes from."""
+    """Return the tools that need no toolset to be opened, each with where it comes from."""
     tools: list[tuple[Tool, str]] = []
     for index, item in enumerate(map(checked, agent.tools)):
         if isinstance(item, AgentTool):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
-from agentsim.engine.requesting import ByHand
+from agentsim.engine.targets import ByHand
 from agentsim.errors import StateError, UsageError
 from agentsim.log.chat import Chat
 from agentsim.log.replies import Reply, ToolCall, as_reply
@@ -17,7 +17,7 @@ class ServedModel:
 
 
 def described(model: object) -> tuple[str | None, dict[str, Any] | None]:
-    """Its name and its settings, if it has any."""
+    """Return a model's name and settings, if it has any."""
     return (model.name, model.options) if isinstance(model, ServedModel) else (None, None)
 
 

@@ -20,7 +20,7 @@ def _defining_function(function: Callable[..., Any]) -> Any:
 
 
 def read_docstring(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
-    """The description, and each parameter's, from any of the usual docstring styles."""
+    """Return the description, and each parameter's, from any of the usual docstring styles."""
     import docstring_parser
 
     defining = _defining_function(function)
@@ -69,7 +69,7 @@ class Signature:
 
 
 def _collector(function: Callable[..., Any], parameters: list[inspect.Parameter]) -> Any:
-    """A stand-in with these parameters, which returns its arguments for Pydantic to validate."""
+    """Return a function with these parameters that returns its arguments, for Pydantic."""
 
     def collect(**arguments: Any) -> dict[str, Any]:
         return arguments
@@ -88,7 +88,7 @@ def _collector(function: Callable[..., Any], parameters: list[inspect.Parameter]
 
 
 def _uncopied(default: Any) -> Any:
-    """Pydantic would hand over a copy of a mutable default, not the function's own object."""
+    """Wrap a mutable default, so that Pydantic passes the function's own object and no copy."""
     from pydantic import Field
 
     return default if isinstance(default, Hashable) else Field(default_factory=lambda: default)

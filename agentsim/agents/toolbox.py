@@ -7,10 +7,10 @@ from typing import Any
 from agentsim.agents.agent import Agent, AgentTool, Handoff, check_unique, checked, own_tools
 from agentsim.agents.tools import Tool, spec_of
 from agentsim.agents.toolsets import Lease, Toolset, held_by, label
-from agentsim.engine.resources import Resources
 from agentsim.errors import AgentSimError, ToolsetError, describe
 from agentsim.log.chat import ToolSpec
 from agentsim.mocks.catalog import ToolEntry
+from agentsim.runtime.resources import Resources
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,6 @@ class Toolbox:
         self._toolsets: dict[int, Toolset] = {}
         self._offered: list[tuple[Lease, list[Any]]] | None = None
         self._listing = Listing({}, ())
-
-    def unchanged(self) -> Listing | None:
-        """The last listing, if there is nothing to ask again."""
-        same = not self._toolsets and self._described == (self._agent.tools, self._agent.handoffs)
-        return self._listing if same and self._offered is not None else None
 
     async def listing(self, resources: Resources) -> Listing:
         agent = self._agent

@@ -8,11 +8,11 @@ from collections.abc import Awaitable, Callable
 from typing import Any, overload
 
 from agentsim.agents.signatures import Signature, read_docstring
-from agentsim.engine.functions import in_worker, is_async
-from agentsim.engine.responders import require_object
+from agentsim.engine.resolve import require_object
 from agentsim.errors import UsageError
 from agentsim.log.chat import ToolSpec
 from agentsim.log.names import name_of
+from agentsim.runtime.threads import in_thread, is_async
 
 
 class Tool:
@@ -50,12 +50,11 @@ class Tool:
         self.function, self.name = function, name or name_of(function)
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise UsageError(f"The tool {self.name!r} yields. A tool must return its result.")
-        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
-            raise UsageError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
+        check_timeout(timeout)
         self.timeout, self.rerun = timeout, rerun
         documented, described = read_docstring(function) if parameters is None else ("", {})
         self.description = documented if description is None else description
-        self._body = Body(self, parameters, described)
+        self._body = ToolBody(self, parameters, described)
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -71,7 +70,7 @@ class Tool:
         return self.function(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> "Tool":
-        """Lets `@tool` decorate a method."""
+        """Bind the tool to an instance, so that `@tool` can decorate a method."""
         if instance is None or not inspect.isfunction(self.function):
             return self
         bound = copy.copy(self)
@@ -80,7 +79,7 @@ class Tool:
 
     def __copy__(self) -> "Tool":
         twin = object.__new__(type(self))
-        body = Body(twin, self._body.given_schema, self._body.described)
+        body = ToolBody(twin, self._body.given_schema, self._body.described)
         vars(twin).update(vars(self), _body=body)
         return twin
 
@@ -97,14 +96,13 @@ class Tool:
         return f"<Tool {self.name}>"
 
 
-class Body:
+class ToolBody:
     """How a simulator checks a tool's arguments and runs it."""
 
     def __init__(
         self, tool: Tool, given_schema: dict[str, Any] | None, described: dict[str, str]
     ) -> None:
         self._tool, self.given_schema, self.described = tool, given_schema, described
-        self._is_async: bool | None = None
 
     @functools.cached_property
     def _signature(self) -> Signature | None:
@@ -130,22 +128,21 @@ class Body:
     def run(
         self, arguments: dict[str, Any], hold: Callable[[], Callable[[], None]] | None = None
     ) -> Awaitable[Any]:
-        """`hold()` returns what to call once a sync tool's thread has really ended."""
+        """Call the function. `hold()` returns a callback for when a sync tool's thread ends."""
         function, signature = self._tool.function, self._signature
-        args = (
-            [*map(arguments.pop, signature.positional)]
-            if signature and signature.positional
-            else ()
-        )
-        if self._is_async is None:
-            self._is_async = is_async(function)
-        if self._is_async:
+        args = list(map(arguments.pop, signature.positional)) if signature else []
+        if is_async(function):
             awaitable: Awaitable[Any] = function(*args, **arguments)
             return awaitable
-        return in_worker(functools.partial(function, *args, **arguments), hold and hold())
+        return in_thread(functools.partial(function, *args, **arguments), hold and hold())
 
 
-def body_of(tool: Tool) -> Body:
+def check_timeout(timeout: float | None) -> None:
+    if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+        raise UsageError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
+
+
+def body_of(tool: Tool) -> ToolBody:
     return tool._body  # noqa: SLF001
 
 

@@ -9,11 +9,12 @@ import threading
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from typing import Any, Self, TypeVar
 
-from agentsim.agents.tools import Body
-from agentsim.engine.functions import in_thread, invoke
-from agentsim.engine.resources import Resources
-from agentsim.engine.runners import NestedRunner, Runner, ended, loop_thread, runner_of
+from agentsim.agents.tools import ToolBody
 from agentsim.errors import ToolsetError, describe
+from agentsim.runtime.loop import NestedPortal, loop_thread, portal_to
+from agentsim.runtime.portal import Portal, ended
+from agentsim.runtime.resources import Resources
+from agentsim.runtime.threads import in_thread, invoke
 
 T = TypeVar("T")
 Signal = concurrent.futures.Future[None]
@@ -77,7 +78,7 @@ class Toolset:
     def __exit__(self, *_: object) -> None:
         lease: Lease = vars(self)[_BLOCKS].pop()
         if lease.let_go(will_wait=True):
-            lease.runner.block(lease.closed())
+            lease.portal.block(lease.closed())
 
     async def __aenter__(self) -> Self:
         with _entering(self) as lease:
@@ -88,15 +89,15 @@ class Toolset:
         await vars(self)[_BLOCKS].pop().release()
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy, as in another process, has holders of its own."""
+        """Leave out the lease, because a copy has holders of its own."""
         return {key: value for key, value in vars(self).items() if key not in (_LEASE, _BLOCKS)}
 
 
 async def held_by(toolset: Toolset, resources: Resources) -> "Lease":
-    """Open, and held until `resources` are released."""
+    """Open the toolset if need be, and hold it until `resources` are released."""
     lease: Lease | None = vars(toolset).get(_LEASE)
     if lease is None or lease.over or lease not in resources:
-        here = runner_of(asyncio.get_running_loop())
+        here = portal_to(asyncio.get_running_loop())
         lease = _hold(toolset, loop_thread() if isinstance(toolset, OnLoopThread) else here)
         try:
             resources.hold(lease, lease.release)
@@ -108,7 +109,7 @@ async def held_by(toolset: Toolset, resources: Resources) -> "Lease":
 
 
 class OnLoopThread(Toolset):
-    """One that opens on the default runner's loop, which answers any runner's call at any time."""
+    """A toolset that opens on the default runner's loop, which can serve any runner at any time."""
 
 
 def label(toolset: Toolset) -> str:
@@ -116,12 +117,12 @@ def label(toolset: Toolset) -> str:
     return f"the toolset {type(toolset).__name__}" + (f" {name!r}" if isinstance(name, str) else "")
 
 
-def _hold(toolset: Toolset, runner: Runner) -> "Lease":
-    """One more holder of the current lease, or the first of a new one that opens on `runner`."""
+def _hold(toolset: Toolset, portal: Portal) -> "Lease":
+    """Add a holder to the current lease, or start a new lease that opens on `portal`."""
     with _lock:
         lease: Lease | None = vars(toolset).get(_LEASE)
         if lease is None or lease.over:
-            lease = vars(toolset)[_LEASE] = Lease(toolset, runner, after=lease)
+            lease = vars(toolset)[_LEASE] = Lease(toolset, portal, after=lease)
         else:
             lease.add_holder()
         return lease
@@ -148,8 +149,8 @@ async def _ends_within(seconds: float, future: Signal) -> bool:
 class Lease:
     """One span from `open` to `close`, with its count of holders. It starts with one."""
 
-    def __init__(self, toolset: Toolset, runner: Runner, after: "Lease | None") -> None:
-        self.runner, self._toolset, self._process = runner, toolset, os.getpid()
+    def __init__(self, toolset: Toolset, portal: Portal, after: "Lease | None") -> None:
+        self.portal, self._toolset, self._process = portal, toolset, os.getpid()
         self._holders = 1
         self._spent = False
         self._awaited = False
@@ -158,7 +159,7 @@ class Lease:
         self._unheld: Signal = concurrent.futures.Future()
         self._closing: Signal = concurrent.futures.Future()
         _alive.add(self)
-        self.life = runner.submit(self._live(after))
+        self.life = portal.submit(self._open_and_close(after))
         self.life.future.add_done_callback(lambda _: _alive.discard(self))
 
     @property
@@ -169,9 +170,9 @@ class Lease:
     @property
     def stranded(self) -> bool:
         """Its loop will never run again: it has closed, or was left behind by os.fork."""
-        return self.runner.loop.is_closed() or self._process != os.getpid()
+        return self.portal.loop.is_closed() or self._process != os.getpid()
 
-    # Using it
+    # Using the toolset
 
     async def opened(self) -> None:
         await ended(self._opened)
@@ -180,21 +181,21 @@ class Lease:
 
     async def get_tools(self) -> list[Any]:
         with self._in_use():
-            tools = await self._at_home(invoke(self._toolset.get_tools))
+            tools = await self._on_own_loop(invoke(self._toolset.get_tools))
         if not isinstance(tools, Iterable) or isinstance(tools, str):
             raise ToolsetError(
                 f"get_tools() of {label(self._toolset)} must return a list, not {tools!r:.80}."
             )
         return list(tools)
 
-    async def call(self, body: Body, arguments: dict[str, Any]) -> Any:
+    async def call(self, body: ToolBody, arguments: dict[str, Any]) -> Any:
         """Run one of its tools. A sync one holds it until its thread ends, even if cancelled."""
 
         async def run() -> Any:
             return await body.run(arguments, self.add_holder)
 
         with self._in_use():
-            return await self._at_home(run())
+            return await self._on_own_loop(run())
 
     @contextlib.contextmanager
     def _in_use(self) -> Iterator[None]:
@@ -207,29 +208,29 @@ class Lease:
         finally:
             self.let_go()
 
-    async def _at_home(self, work: Coroutine[Any, Any, T]) -> T:
-        """What `open` made is bound to the loop that it ran on, so `work` goes there if it can.
+    async def _on_own_loop(self, work: Coroutine[Any, Any, T]) -> T:
+        """Run `work` on the loop that `open` ran on, since what it made is bound to that loop.
 
         It cannot go to a nested runner's loop, which stands still while its thread waits for us.
         """
         opens_nothing = type(self._toolset).open is Toolset.open
-        if opens_nothing or isinstance(self.runner, NestedRunner) or self._is_home():
+        if opens_nothing or isinstance(self.portal, NestedPortal) or self._is_on_own_loop():
             return await work
-        return await self.runner.wait(work)
+        return await self.portal.wait(work)
 
-    def _is_home(self) -> bool:
-        return self.runner.loop is asyncio.get_running_loop()
+    def _is_on_own_loop(self) -> bool:
+        return self.portal.loop is asyncio.get_running_loop()
 
-    # Holding it
+    # Counting holders
 
     def add_holder(self) -> Callable[[], Any]:
-        """Returns what lets go again."""
+        """Add a holder, and return the function that removes it."""
         with _lock:
             self._holders += 1
         return self.let_go
 
     def let_go(self, will_wait: bool = False) -> bool:
-        """Returns whether that was the last holder, so that the toolset is now to close."""
+        """Remove a holder. Return whether it was the last, so that the toolset now closes."""
         with _lock:
             self._holders -= 1
             if self._holders or self._unheld.done() or self.stranded:
@@ -253,23 +254,23 @@ class Lease:
 
     async def ends(self) -> bool:
         life = self.life.future
-        if isinstance(self.runner, NestedRunner) and not (self._is_home() or life.done()):
-            if not self.runner.loop.is_running():  # It runs only while someone waits on it.
-                await in_thread(lambda: self.runner.block(_ends_within(_CLOSE_WAIT, life)))
+        if isinstance(self.portal, NestedPortal) and not (self._is_on_own_loop() or life.done()):
+            if not self.portal.loop.is_running():  # It runs only while someone waits on it.
+                await in_thread(lambda: self.portal.block(_ends_within(_CLOSE_WAIT, life)))
                 return life.done()
             if not await _ends_within(_BLOCKED_AFTER, self._closing):
                 return False
         return await _ends_within(_CLOSE_WAIT, life)
 
-    # Its one task
+    # The task that opens and closes the toolset
 
-    async def _live(self, earlier: "Lease | None") -> None:
+    async def _open_and_close(self, earlier: "Lease | None") -> None:
         unfinished = None
         try:
             if earlier is not None and not earlier.stranded and not await earlier.ends():
                 unfinished = earlier.life.future
                 raise TimeoutError("it is still closing after its last use")
-            earlier = None  # Or each lease would keep all those before it.
+            earlier = None  # Otherwise each lease would keep all earlier ones alive.
             await self._open()
         except BaseException as error:
             self._spent = True
@@ -286,7 +287,7 @@ class Lease:
     async def _open(self) -> None:
         async def give_up(limit: asyncio.Timeout) -> None:
             await ended(self._unheld)
-            limit.reschedule(self.runner.loop.time() + _OPEN_GRACE)
+            limit.reschedule(self.portal.loop.time() + _OPEN_GRACE)
 
         async with asyncio.timeout(None) as limit:
             watcher = asyncio.create_task(give_up(limit))

@@ -1,4 +1,4 @@
-"""The `agentsim` command."""
+"""The `agentsim` command. Read `program` first: it lists the subcommands' modules."""
 
 from agentsim.cli.program import main
 

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    runs, is_whole = read_runs(options.paths, options)
+    runs, all_read = read_runs(options.paths, options)
     found = [(recording, finding) for recording in runs for finding in recording.findings]
     for recording, finding in found:
         if options.json:
@@ -33,7 +33,7 @@ def run(options: argparse.Namespace) -> int:
     if runs and not options.json:
         looping = len({recording for recording, _ in found})
         print(f"{counted(len(found), 'loop')} in {looping} of {counted(len(runs), 'run')}.")
-    if not is_whole:
+    if not all_read:
         return EXIT_ERROR
     failing = LEVELS[LEVELS.index(options.fail_on) :] if options.fail_on else ()
     return EXIT_FINDINGS if any(finding.level in failing for _, finding in found) else 0

@@ -16,8 +16,8 @@ _EXIT_INTERRUPTED = 130
 _EXIT_BROKEN_PIPE = 141
 
 
-class Command(Protocol):
-    """What each subcommand's module has."""
+class Subcommand(Protocol):
+    """The interface of a subcommand's module."""
 
     NAME: str
     HELP: str
@@ -28,7 +28,7 @@ class Command(Protocol):
         """Do the work, and give the exit code."""
 
 
-COMMANDS: tuple[Command, ...] = (show, loops, trials, lab, playground)
+COMMANDS: tuple[Subcommand, ...] = (show, loops, trials, lab, playground)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

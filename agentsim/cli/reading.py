@@ -16,10 +16,10 @@ from agentsim.repeats.watcher import marked
 PATH_HELP = "a transcript, a folder of them, or - for standard input"
 
 
-class Loaded(NamedTuple):
+class LoadedRuns(NamedTuple):
     runs: list[Recording]
-    is_whole: bool
-    """Every file could be read."""
+    all_read: bool
+    """Whether every file could be read."""
 
 
 def add_policy_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,10 +47,10 @@ def add_policy_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def read_runs(paths: Sequence[str], options: argparse.Namespace | None = None) -> Loaded:
-    """Problems go to standard error, and one bad path does not hide the others' runs."""
+def read_runs(paths: Sequence[str], options: argparse.Namespace | None = None) -> LoadedRuns:
+    """Load the runs at `paths`. A bad path is reported on stderr, and the others still load."""
     policy = None if options is None else _policy(options)
-    runs, is_whole = [], True
+    runs, all_read = [], True
     for path in paths:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", TranscriptWarning)
@@ -60,16 +60,16 @@ def read_runs(paths: Sequence[str], options: argparse.Namespace | None = None) -
                 )
             except FormatError as error:
                 complain("error", error)
-                is_whole = False
+                all_read = False
                 continue
         for warning in caught:
             complain("warning", warning.message)
-            is_whole &= warning.category is not DamagedFileWarning
+            all_read &= warning.category is not DamagedFileWarning
         for run in found:
             # Options that were asked for apply to our own files too, in place of their marks.
             events = run.events if policy is None else marked(run.events, policy)
             runs.append(Recording(events, run.metadata, name=name_of_run(run)))
-    return Loaded(hidden_copies(runs), is_whole)
+    return LoadedRuns(hidden_copies(runs), all_read)
 
 
 def _policy(options: argparse.Namespace) -> RepeatPolicy | None:

@@ -14,7 +14,7 @@ from agentsim.errors import UsageError
 from agentsim.formats import native
 from agentsim.formats.saving import save_file
 from agentsim.recording import Recording, as_stored
-from agentsim.views.report import Reported, report
+from agentsim.views.report import ReportedRun, report
 from agentsim.views.rows import as_lines
 from agentsim.views.spreadsheet import as_csv
 from agentsim.views.summary import counted, in_a_line
@@ -38,7 +38,7 @@ def _as_html(runs: Runs) -> str:
     # A report gets passed on, so it leaves out the folders above the files.
     folders = [os.path.dirname(recording.name) for recording in runs.values()]
     start = len(os.path.join(os.path.commonpath(folders), ""))
-    shown = [Reported(run.name[start:], run.events, run.metadata) for run in runs.values()]
+    shown = [ReportedRun(run.name[start:], run.events, run.metadata) for run in runs.values()]
     return report(shown, shown[0].name if len(shown) == 1 else counted(len(shown), "run"))
 
 
@@ -77,10 +77,10 @@ def run(options: argparse.Namespace) -> int:
         raise UsageError(f"Give --format, or an output that ends in {', '.join(_SUFFIXES)}.")
     if output is not None and os.path.realpath(output) == os.path.realpath(options.path):
         raise UsageError(f"{output} is the transcript itself. Write to another file.")
-    found, is_whole = read_runs([options.path], options)
+    found, all_read = read_runs([options.path], options)
     if found:
         _write(_WRITERS[kind](_chosen(found, options.run)), kind, output)
-    return 0 if is_whole else EXIT_ERROR
+    return 0 if all_read else EXIT_ERROR
 
 
 def _chosen(found: list[Recording], position: int | None) -> Runs:

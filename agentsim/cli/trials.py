@@ -23,7 +23,7 @@ def run(options: argparse.Namespace) -> int:
     from agentsim.experiments.tally import describe_missing
     from agentsim.experiments.trial_table import Trials, in_words, tallies_of, uncounted_outcome
 
-    runs, is_whole = read_runs(options.paths)
+    runs, all_read = read_runs(options.paths)
     for each in runs:
         if each.metadata.get("reward") is None and uncounted_outcome(each) is None:
             raise UsageError(f"{each.name} has no reward, so whether it succeeded is not known.")
@@ -37,4 +37,4 @@ def run(options: argparse.Namespace) -> int:
         if missing := describe_missing(tasks):
             print(missing)
         print(describe_pass_k(pass_k_bounds(tasks)))
-    return 0 if is_whole else EXIT_ERROR
+    return 0 if all_read else EXIT_ERROR

@@ -4,7 +4,7 @@ from typing import Any
 
 from agentsim.agents.agent import Agent
 from agentsim.demos.scenario import Scenario
-from agentsim.demos.turns import Turn, reply_says
+from agentsim.demos.turns import LatestTurn, reply_says
 from agentsim.log.chat import Chat
 from agentsim.log.replies import ToolCall, call
 from agentsim.mocks.ready_made import one_of, sequence
@@ -27,7 +27,7 @@ def run_tests() -> dict[str, Any]:
 
 
 def model(chat: Chat) -> str | ToolCall:
-    turn = Turn(chat)
+    turn = LatestTurn(chat)
     attempts = turn.results_of("install")
     if not attempts:
         return call("install", package="units", version="2.0")

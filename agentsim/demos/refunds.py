@@ -6,7 +6,7 @@ from typing import Any
 
 from agentsim.agents.agent import Agent
 from agentsim.demos.scenario import Scenario
-from agentsim.demos.turns import Turn, last_mention
+from agentsim.demos.turns import LatestTurn, last_mention
 from agentsim.log.chat import Chat
 from agentsim.log.replies import ToolCall, call
 from agentsim.mocks.ready_made import one_of
@@ -34,7 +34,7 @@ class Shop:
 
 def model(chat: Chat, haste: float = _HASTY) -> str | ToolCall:
     """As a real model does, it heeds its instructions only most of the time."""
-    order_id, turn = (last_mention(chat, r"\b[a-z]\d\d\b") or "").upper(), Turn(chat)
+    order_id, turn = (last_mention(chat, r"\b[a-z]\d\d\b") or "").upper(), LatestTurn(chat)
     if not order_id:
         return "Which order is it about?"
     if (refund := turn.latest("refund_order")) is not None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from agentsim.agents.agent import Agent
 from agentsim.demos.scenario import Scenario
-from agentsim.demos.turns import Result, Turn, last_mention, reply_says
+from agentsim.demos.turns import LatestTurn, ToolResult, last_mention, reply_says
 from agentsim.errors import ToolError
 from agentsim.log.chat import Chat
 from agentsim.log.replies import ToolCall, call
@@ -55,7 +55,7 @@ def model(chat: Chat) -> str | ToolCall:
     order_id = (last_mention(chat, r"\b[a-z]\d\d\b") or "").upper()
     if not order_id:
         return f"Which order is it about? Your orders are {', '.join(ORDERS)}."
-    turn = Turn(chat)
+    turn = LatestTurn(chat)
     if (order := turn.latest("find_order")) is None:
         return call("find_order", order_id=order_id)
     if not (item := order.get("item")):
@@ -72,7 +72,7 @@ def model(chat: Chat) -> str | ToolCall:
     return f"Your {item} is {parcel.get('status')}{arrival}."
 
 
-def _refund(order_id: str, item: str, refund: Result | None) -> str | ToolCall:
+def _refund(order_id: str, item: str, refund: ToolResult | None) -> str | ToolCall:
     if refund is None:
         return call("refund_order", order_id=order_id)
     if amount := refund.get("refunded"):

@@ -4,7 +4,7 @@ from typing import Any
 
 from agentsim.agents.agent import Agent
 from agentsim.demos.scenario import Scenario
-from agentsim.demos.turns import Turn, last_mention, reply_says
+from agentsim.demos.turns import LatestTurn, last_mention, reply_says
 from agentsim.errors import ToolError
 from agentsim.log.chat import Chat
 from agentsim.log.replies import ToolCall, call
@@ -58,7 +58,7 @@ def box_office_model(chat: Chat) -> str | ToolCall:
     count = last_mention(chat, r"\b\d{1,3}\b")
     if count is None:
         return "How many seats would you like? Please give a number, such as 2."
-    turn = Turn(chat)
+    turn = LatestTurn(chat)
     if (hold := turn.latest("hold_seats")) is None:
         return call("hold_seats", count=int(count))
     if not hold.get("total"):
@@ -69,7 +69,7 @@ def box_office_model(chat: Chat) -> str | ToolCall:
 
 
 def cashier_model(chat: Chat) -> str | ToolCall:
-    turn = Turn(chat)
+    turn = LatestTurn(chat)
     if (hold := turn.latest("hold_seats")) is None:
         return call("transfer_to_box_office")
     charges = [charge.get("status") for charge in turn.results_of("charge_card")]

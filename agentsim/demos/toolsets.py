@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from agentsim.agents.tools import Tool
 from agentsim.agents.toolsets import Toolset
-from agentsim.engine.runners import ended
 from agentsim.errors import StateError
+from agentsim.runtime.portal import ended
 
 
 class WaitingTool(Tool):

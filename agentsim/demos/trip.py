@@ -6,7 +6,7 @@ from typing import Any
 
 from agentsim.agents.agent import Agent
 from agentsim.demos.scenario import Scenario
-from agentsim.demos.turns import Result, Turn, last_mention, reply_says
+from agentsim.demos.turns import LatestTurn, ToolResult, last_mention, reply_says
 from agentsim.errors import ToolError
 from agentsim.log.chat import Chat
 from agentsim.log.replies import ToolCall, call
@@ -48,7 +48,7 @@ def _specialist(
     """An agent that looks one thing up, and reports it in a sentence."""
 
     def report(chat: Chat) -> str | ToolCall:
-        turn = Turn(chat)
+        turn = LatestTurn(chat)
         if (result := turn.latest(lookup.__name__)) is None:
             return call(lookup.__name__, city=turn.request)
         return missing if result.get(field) is None else found.format(result.get(field))
@@ -60,13 +60,13 @@ def model(chat: Chat) -> str | list[ToolCall]:
     city = (last_mention(chat, "|".join(CITIES)) or "").title()
     if not city:
         return f"Where to? I know {', '.join(CITIES)}."
-    reports = Turn(chat).results
+    reports = LatestTurn(chat).results
     if not reports:
         return [call(name, request=city) for name in SPECIALISTS]
     return f"{' '.join(report.text for report in reports)} {_verdict(city, reports)}"
 
 
-def _verdict(city: str, reports: list[Result]) -> str:
+def _verdict(city: str, reports: list[ToolResult]) -> str:
     text = " ".join(report.text for report in reports)
     prices = re.findall(r"€(\d{1,9})", text)
     if "storm" in text:

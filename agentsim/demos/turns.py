@@ -10,14 +10,14 @@ from agentsim.recording import Readable
 
 
 @dataclass(frozen=True)
-class Result:
+class ToolResult:
     """What a tool returned. A mock can return anything, so fields are read with `get`."""
 
     tool: str
     text: str
 
     def get(self, field: str) -> Any:
-        """A field of a JSON object; None for an error, a warning or any other output."""
+        """Return a field of a JSON object, or None for an error, a warning or other output."""
         try:
             value = json.loads(self.text)
         except (ValueError, RecursionError):
@@ -25,29 +25,29 @@ class Result:
         return value.get(field) if isinstance(value, dict) else None
 
 
-class Turn:
+class LatestTurn:
     """The user's latest message, and the tool results since."""
 
     def __init__(self, chat: Chat) -> None:
         self.request = ""
-        self.results: list[Result] = []
+        self.results: list[ToolResult] = []
         for message in reversed(chat.messages):
             if message["role"] == "user":
                 self.request = message["content"]
                 break
             if message["role"] == "tool":
-                self.results.append(Result(message["name"], message["content"]))
+                self.results.append(ToolResult(message["name"], message["content"]))
         self.results.reverse()
 
-    def results_of(self, tool: str) -> list[Result]:
+    def results_of(self, tool: str) -> list[ToolResult]:
         return [result for result in self.results if result.tool == tool]
 
-    def latest(self, tool: str) -> Result | None:
+    def latest(self, tool: str) -> ToolResult | None:
         return next(reversed(self.results_of(tool)), None)
 
 
 def last_mention(chat: Chat, pattern: str) -> str | None:
-    """The first match in the user's latest message, or after "try again", in the one before."""
+    """Return the first match in the user's latest message, skipping any "try again"."""
     for text in (m["content"] for m in reversed(chat.messages) if m["role"] == "user"):
         if found := re.search(pattern, text, re.I):
             return found.group()

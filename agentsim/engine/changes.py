@@ -15,7 +15,7 @@ Rewrite = str | Callable[[str], str]
 _NAMED_IN = ("model_name", "model", "name")
 
 
-class Whole(str):
+class WholeInstructions(str):
     """Instructions in place of all the system text, with what a framework adds to the agent's."""
 
 
@@ -24,7 +24,7 @@ class Change:
     """It holds for `agent`'s model calls from step `at` on, and for those that were `pending`."""
 
     agent: str | None
-    """None is whichever asks first."""
+    """With None, it is for whichever agent asks first."""
     instructions: Rewrite | None
     model: Any
     at: int = 0
@@ -33,14 +33,14 @@ class Change:
     """Whether the run has had an agent of that name."""
 
 
-class Changed(NamedTuple):
+class Override(NamedTuple):
     """What an adapter is to send in place of the agent's own. None leaves that as it is."""
 
     instructions: str | None = None
     model: Any = None
 
 
-UNCHANGED = Changed()
+UNCHANGED = Override()
 
 
 def changes_from(instructions: Any, model: Any, acting: str | None) -> list[Change]:
@@ -51,20 +51,18 @@ def changes_from(instructions: Any, model: Any, acting: str | None) -> list[Chan
                 "instructions is text, a function from the old text to the new, or a dict of "
                 f"those by agent, not {text!r:.60}."
             )
-    names = [
-        name for name in {**texts, **models} if (texts.get(name), models.get(name)) != (None,) * 2
-    ]
+    names = [n for n in {**texts, **models} if (texts.get(n), models.get(n)) != (None, None)]
     return [Change(getattr(n, "name", n), texts.get(n), models.get(n)) for n in names]
 
 
 class Changes:
-    """Those of one run, oldest first."""
+    """The changes of one run, oldest first."""
 
     def __init__(self, changes: Sequence[Change] = ()) -> None:
         self.all = list(changes)
         self.unused = {change.agent for change in changes if change.agent and not change.is_known}
 
-    def apply(self, request: Request, own_text: str | None) -> Changed | None:
+    def apply(self, request: Request, own_text: str | None) -> Override | None:
         """Change `request`. `own_text` is the agent's part of it, if its framework adds more."""
         whole = text = system_text(request.messages)
         is_a_part = bool(own_text) and str(own_text) in whole
@@ -77,7 +75,7 @@ class Changes:
                 change = self.all[index] = dataclasses.replace(change, agent=request.agent)
             if change.agent == request.agent:
                 text, found = _rewritten(change.instructions, text), True
-                is_a_part &= not isinstance(change.instructions, Whole)
+                is_a_part &= not isinstance(change.instructions, WholeInstructions)
                 model = model if change.model is None else change.model
         if not found:
             return None
@@ -87,7 +85,7 @@ class Changes:
             request.messages = _with_text(request.messages, text)
         if model is not None:
             request.model = name_of_model(model)
-        return Changed(None if text == whole else text, model)
+        return Override(None if text == whole else text, model)
 
 
 def _rewritten(rewrite: Rewrite | None, old: str) -> str:
@@ -103,21 +101,21 @@ def name_of_model(model: Any) -> str | None:
 
 
 def system_text(messages: Messages) -> str:
-    if messages.instructions or not _opens_with_them(messages):
+    if messages.instructions or not _opens_with_instructions(messages):
         return messages.instructions
     content = messages[0]["content"]
     parts = content if isinstance(content, list) else [{"text": content}]
     return "".join(as_text(part.get("text", "")) for part in parts)
 
 
-def _opens_with_them(messages: Messages) -> bool:
+def _opens_with_instructions(messages: Messages) -> bool:
     first = messages.entry(0) if messages.size else None
     role = first.role if isinstance(first, Said) else isinstance(first, dict) and first.get("role")
     return role in ("system", "developer")
 
 
 def _with_text(messages: Messages, text: str) -> Messages:
-    if messages.instructions or not _opens_with_them(messages):
+    if messages.instructions or not _opens_with_instructions(messages):
         return Messages(text, messages.stretch, messages.size)
     stretch = Stretch()
     stretch.entries += messages.entries(1)

@@ -1,86 +1,25 @@
-"""Where one run's calls wait. Everything here happens on the runner's loop."""
+"""Where one run's calls arrive, wait and leave. Nothing here waits, or knows of a clock."""
 
-import asyncio
-import contextlib
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from collections.abc import Iterable
+from typing import Protocol
 
-from agentsim.engine.calls import Decision, PendingCall
+from agentsim.engine.call import Actor, Call, FunctionCall, ModelCall, Plan
 from agentsim.engine.changes import Changes
 from agentsim.engine.logbook import Logbook
-from agentsim.engine.past import Past
-from agentsim.engine.replay import Replay
-from agentsim.engine.resources import Resources
-from agentsim.engine.state import Call, Plan
-from agentsim.engine.users import SimulatedUser
+from agentsim.engine.outages import causes_of
+from agentsim.engine.playback.cursor import Playback
+from agentsim.engine.playback.index import Node
+from agentsim.engine.request_cache import RequestCache
+from agentsim.engine.settings import Settings
 from agentsim.log.events import Event
-from agentsim.log.replies import Reply
-from agentsim.log.requests import Request
-from agentsim.mocks.catalog import Catalog
-from agentsim.mocks.table import MockTable
+from agentsim.log.tree import ToolNode
 from agentsim.repeats.guard import required_by_schema
-from agentsim.repeats.policy import RepeatPolicy
 from agentsim.repeats.watcher import Watcher
-
-T = TypeVar("T")
-
-
-class Listeners:
-    """Told of every change, on whichever thread made it. They must return at once."""
-
-    def __init__(self) -> None:
-        self.all: tuple[Callable[[], None], ...] = ()
-
-    def add(self, listener: Callable[[], None]) -> None:
-        self.all += (listener,)
-
-    def remove(self, listener: Callable[[], None]) -> None:
-        self.all = tuple(other for other in self.all if other != listener)
-
-    def __call__(self) -> None:
-        for listener in self.all:
-            listener()
-
-
-class Experiment(Protocol):
-    """What a run needs of the experiment that it is part of."""
-
-    @property
-    def varies_mocks(self) -> bool:
-        """Whether a mock that takes chances draws from the run's seed."""
-
-    @property
-    def refuses_real_tools(self) -> bool:
-        """Whether to need a real tool is an error, because the user has not said `allow_real`."""
-
-    def decide(self, call: PendingCall) -> Decision | None:
-        """Return the answer to a call that needs approval, or None if there is none."""
-
-    def earlier_reply(self, request: Request) -> Reply | None:
-        """Return the reply that an attempt at this same run got before it was cut off, if any."""
-
-    def spend_model_call(self) -> bool:
-        """Count a model call that is about to be made, or return False if it must not be."""
-
-
-@dataclass
-class Settings:
-    """What belongs to a simulator, and so outlives a rewind."""
-
-    catalog: Catalog
-    mocks: MockTable
-    listeners: Listeners
-    repeats: RepeatPolicy | None
-    allow_real: bool
-    user: SimulatedUser | None = None
-    resources: Resources = field(default_factory=Resources)
-    experiment: Experiment | None = None
 
 
 class Driver(Protocol):
-    """Releases calls as they become pending."""
+    """Something that is offered each call as it becomes pending, and may release it."""
 
     halted: bool
 
@@ -90,146 +29,211 @@ class Driver(Protocol):
     def offer(self, call: Call) -> None: ...
 
 
-class Live(Protocol):
-    @property
-    def busy(self) -> bool: ...
-
-
 class Gate:
-    loop: asyncio.AbstractEventLoop
-    """Known from the first turn on."""
+    """The state of one run. It is changed from one thread, and may be read from any."""
 
-    def __init__(self, settings: Settings, replay: Replay | None) -> None:
-        self.settings, self.replay = settings, replay
-        self.past: Past | None = None
-        """Set only while a fork is catching up."""
-        self.closed = self.is_sandboxed = self.has_drifted = False
-        self.changes = Changes()
-        self.seed: object = None
-        self.draws: Counter[str] = Counter()
-        self.book = Logbook()
+    def __init__(self, settings: Settings, seed: object = None, is_sandboxed: bool = False) -> None:
+        self.settings, self.seed, self.is_sandboxed = settings, seed, is_sandboxed
+        self.book, self.playback, self.changes = Logbook(), Playback(), Changes()
         self.watcher = Watcher(settings.repeats, self._requires)
-        self.late_repeat: Event | None = None
-        """Found on an output, with no model call asked for since."""
+        self.request_cache = RequestCache()
+        self.closed = False
         self.calls: dict[int, Call] = {}
-        """The pending and running calls."""
-        self._left_pending: set[Call] = set()
-        self.branches: set[Live] = set()
+        """The pending and running calls, by step."""
+        self._pending: set[Call] = set()
+        self.actors: set[Actor] = set()
         self.drivers: list[Driver] = []
-        self.state_lock = asyncio.Lock()
-        self.raised: dict[int, tuple[BaseException, Call]] = {}
+        self.blocked_loops: Counter[object] = Counter()
+        """The program's event loops whose threads wait at the gate in a sync call."""
+        self.is_concurrent = False
+        """Whether the agent has ever had code running that the gate cannot count."""
+        self.late_repeat: Event | None = None
+        """A detection that was made on an output, with no model call asked for since."""
+        self.raised: dict[int, tuple[BaseException, ModelCall]] = {}
         """The models' failures that this turn has been given, by the exception's id."""
+        self.let_out: dict[int, tuple[BaseException, FunctionCall]] = {}
+        """Those of them with which a tool call has ended, by the exception's id."""
+        self.to_retry: set[int] = set()
+        """The pending model calls whose failures have ended the code that waited for them."""
         self.outages: dict[tuple[str, int], tuple[int, BaseException]] = {}
         """By agent and turn: the provider's failure that no later call has made up for, and the
         last step that had been given out by then."""
         self.fault: BaseException | None = None
-        """To be raised by the command in progress: a framework might swallow it."""
-        self.warnings: dict[str, None] = {}
-        """For the command in progress to give."""
-        self.reruns: set[int] = set()
-        """The steps whose tools have run a second time, to lead to a sub-agent."""
-        self._kept: dict[object, Any] = {}
-        self.slice_ends = 0.0
-        self.slice_task: asyncio.Task[Any] | None = None
-        self._mock_uses: dict[tuple[int, str | None], tuple[object, int]] = {}
-        self._waiters: list[asyncio.Future[None]] = []
+        """The command in progress raises this, because a framework might swallow it."""
+        self.warnings: dict[str, str] = {}
+        """The command in progress gives these. They are keyed by their subject."""
+        self.draws: Counter[str] = Counter()
+        """How many seeds have been made for `chat.random`, by the call's place."""
+        self._mock_uses: dict[tuple[int, str], tuple[object, int]] = {}
+        self._is_settled = self._expects_unannounced = False
 
-    def kept(self, key: object, make: Callable[[], T]) -> T:
-        """What an adapter's hooks keep for as long as this run lasts."""
-        found: T | None = self._kept.get(key)
-        return self._kept.setdefault(key, make()) if found is None else found
-
-    def _requires(self, call: Event, name: str) -> bool:
+    def _requires(self, event: Event, name: str) -> bool:
         """Where neither a schema nor a signature says, no live call is taken for a repeat."""
-        by_schema = required_by_schema(self.book.all_requests, call)
-        by_signature = self.settings.catalog.required_by_signature(call.tool or "")
+        asker = self.calls.get(event.model_step or 0)
+        requests = {asker.step: asker.request} if isinstance(asker, ModelCall) else {}
+        by_schema = required_by_schema(requests, event)
+        by_signature = self.settings.catalog.required_by_signature(event.tool or "")
         if by_schema is None and by_signature is None:
-            return self.replay is None
+            return self.playback.replay is None
         return name in (by_schema or ()) or name in (by_signature or ())
 
     # Calls
 
     def admit(self, call: Call) -> None:
         """Make `call` pending. A driver may release it before this returns."""
-        call.admit()
-        self.calls[call.step] = call
+        call.move_to("pending")
+        call.plan, self.calls[call.step], self._is_settled = None, call, False
+        call.actor.open_calls.add(call)
+        self._pending.add(call)
+        if call.made_at:
+            self.expect_more()
         for driver in self.drivers:
             if not driver.halted and call.plan is None:
                 driver.offer(call)
         if call.plan is None:
-            self._leave_pending(call)
-
-    def _leave_pending(self, call: Call) -> None:
-        self._left_pending.add(call)
-        call.update_outer_watches()
-        self.changed()
+            self.changed()
 
     def release(self, call: Call, plan: Plan) -> None:
-        call.release(plan)
-        self._moved_on(call)
+        call.move_to("running")
+        call.plan = plan
+        self._pending.discard(call)
+        if isinstance(call, ModelCall):
+            call.failure = None
+        self.changed()
 
     def retire(self, call: Call) -> None:
-        call.retire()
+        call.move_to("done")
         self.calls.pop(call.step, None)
-        self._moved_on(call)
+        others = call.actor.open_calls
+        others.discard(call)
+        self._pending.discard(call)
+        self._is_settled = False
+        # The calls of one reply are awaited together. After any other, the code goes on at once.
+        if call.made_at or (others and not all(_of_one_reply(call, o) for o in others)):
+            self.expect_more()
+        self.changed()
 
-    def _moved_on(self, call: Call) -> None:
-        """A driver waits for a pause, and there is none without a pending call, so let it sleep."""
-        if self._left_pending or len(self._waiters) > len(self.drivers):
-            self._left_pending.discard(call)
-            self.changed()
-        elif self.settings.listeners.all:
-            self.settings.listeners()
+    def announce_again(self, call: FunctionCall) -> None:
+        """Hand a call that was decided back to its loop, which brings it or answers it itself."""
+        call.move_to("announced")
+        call.needs_approval, call.actor.announced[call.step] = False, call
+        self.changed()
+
+    def pass_over(self, calls: Iterable[FunctionCall]) -> None:
+        """Note that the agent's loop has gone on without bringing these announced calls."""
+        for call in list(calls):
+            call.actor.announced.pop(call.step, None)
+            self.book.mark(call.step, "passed_over")
 
     def open_calls(self, state: str) -> list[Call]:
-        """Safe to call from any thread."""
         return [call for _, call in sorted(self.calls.copy().items()) if call.state == state]
 
-    def count_use(self, mock: object, tool: str | None, change: int = 1) -> int:
-        """Count a use of a ready-made mock. Returns how often it had answered this tool before."""
-        key, uses = (id(mock), tool), self.uses_of(mock, tool)
-        self._mock_uses[key] = (mock, uses + change)  # Holding the mock keeps its id its own.
+    def count_use(self, mock: object, tool: str, change: int = 1) -> int:
+        """Count a use of a ready-made mock, and return how often it had answered this tool."""
+        uses = self.uses_of(mock, tool)
+        self._mock_uses[id(mock), tool] = (mock, uses + change)  # The mock's id stays its own.
         return uses
 
-    def uses_of(self, mock: object, tool: str | None) -> int:
+    def uses_of(self, mock: object, tool: str) -> int:
         return self._mock_uses.get((id(mock), tool), (mock, 0))[1]
 
     # A model's failure that comes back out of the agent's code
 
-    def failed_with(self, error: BaseException) -> Call | None:
-        """The model call whose failure `error` is, or comes of. Of several attempts, the last."""
+    def failed_with(self, error: BaseException | None) -> ModelCall | None:
+        """Return the model call whose failure led to `error`. Of several attempts, the last."""
         causes = (self.raised[id(e)][1] for e in causes_of(error) if id(e) in self.raised)
         if (cause := next(causes, None)) is None:
             return None
         attempts = (call for _, call in self.raised.values() if _asker(call) == _asker(cause))
         return max(attempts, key=lambda call: call.step)
 
-    def reopen(self, call: Call, error: BaseException) -> None:
-        """The code that waited for the call is gone, so the run is rebuilt before it goes on."""
-        self.book.unlogged.reopened[call.step] = True
-        if self.past is None:
+    def is_model_failure(self, error: BaseException | None) -> bool:
+        """Return whether `error` is, or comes of, what a model of this turn has raised."""
+        return any(id(e) in self.raised or id(e) in self.let_out for e in causes_of(error))
+
+    def note_let_out(self, call: FunctionCall, error: BaseException) -> None:
+        """Note that a tool has failed because a model inside it did. That may end the turn."""
+        self.book.mark(call.step, "model_failed")
+        self.let_out[id(error)] = error, call
+        call.actor.unanswered_failures.append(error)
+        self.expect_more()
+        if self.to_retry:  # It was still running when another failure ended the turn.
+            self.offer_retries(error)
+
+    def offer_retries(self, error: BaseException) -> None:
+        """Offer to retry the model call that has ended the turn, and any that failed beside it.
+
+        Of several failures in one batch of tool calls, only one comes out.
+        """
+        beside = (e for e, call in self.let_out.values() if e in call.actor.unanswered_failures)
+        for failure in (error, *beside):
+            if (call := self.failed_with(failure)) is not None and call.state == "done":
+                self._offer_retry(call, failure)
+
+    def _offer_retry(self, call: ModelCall, error: BaseException) -> None:
+        """Show a failed call as pending. No code waits for it, so to release it takes a rewind."""
+        self.book.mark(call.step, "unhandled")
+        self.to_retry.add(call.step)
+        if self.playback.cut is None:
             self.halt()
-        call.admit()
-        call.task, call.failure, call.past, call.recorded = None, error, None, None
-        self.calls[call.step] = call
-        self._leave_pending(call)
+        call.move_to("pending")
+        call.plan, call.failure, call.logged, self.calls[call.step] = None, error, None, call
+        self._pending.add(call)
+        self.changed()
 
     # Pauses
 
     @property
-    def busy(self) -> bool:
-        """Whether an agent's own code is between calls, so that more may be about to be pending."""
-        return any(branch.busy for branch in self.branches.copy()) or any(
-            call.can_go_on and call.inner is not None for call in self.calls.copy().values()
-        )
-
-    @property
     def quiet(self) -> bool:
         """Whether nothing can change until a call is released."""
-        return not any(call.can_go_on for call in self.calls.copy().values()) and not self.busy
+        return not any(map(self.can_go_on, self.calls.copy().values())) and not self.busy
+
+    @property
+    def busy(self) -> bool:
+        """Whether more calls may be about to be pending."""
+        if any(not (actor.open_calls or actor.branches) for actor in self.actors.copy()):
+            return True  # An agent's own code is between two calls.
+        tools = (call for call in self.calls.copy().values() if isinstance(call, FunctionCall))
+        return any(c.had_sub_agent and self.can_go_on(c) for c in tools) or self.is_settling
+
+    @property
+    def is_settling(self) -> bool:
+        """Whether a call is pending, and others may come that nothing can count."""
+        if self._is_settled or not self._pending:
+            return False
+        announced = (actor.announced for actor in self.actors.copy() if not actor.is_program)
+        return self._expects_unannounced or any(announced)
+
+    def expect_more(self) -> None:
+        """Note that code is running beside the calls, as a new thread is, and may bring one."""
+        self._is_settled, self._expects_unannounced, self.is_concurrent = False, True, True
+
+    def settle(self) -> None:
+        """Stop waiting for calls that may come. One that does is pending from then on."""
+        self._is_settled, self._expects_unannounced = True, False
+        self.changed()
+
+    def can_go_on(self, call: Call) -> bool:
+        """Return False also for a call whose event loop is blocked until another is released."""
+        return call.is_working and not (self.blocked_loops[call.event_loop] and self._pending)
+
+    def may_yet_come(self, node: Node) -> bool:
+        """Return whether a playback is to wait for a logged call that has not reached the gate."""
+        playback, cut = self.playback, self.playback.cut
+        if not playback.is_matching or playback.has_strayed or playback.is_settled(node):
+            return False
+        if node.step in playback.index.marked("passed_over") or (cut and not cut.owes(node)):
+            return False
+        if isinstance(node, ToolNode) and node.request.model_step is not None:
+            # One with no outcome to give may well wait its turn behind another that is pending.
+            is_announced = any(node.step in actor.announced for actor in self.actors)
+            return is_announced and (cut is None or node.step in cut.kept)
+        parent = playback.index.parent_of(node)
+        is_open = parent is None or (parent in self.calls and self.calls[parent].state == "running")
+        return is_open and node.step not in playback.came_up
 
     def halt(self) -> None:
-        """Make every run in progress stop releasing calls."""
+        """Make every driver stop releasing calls."""
         for driver in self.drivers:
             driver.halted = True
         self.changed()
@@ -239,36 +243,14 @@ class Gate:
         self.halt()
 
     def changed(self) -> None:
-        if self._waiters:
-            waiters, self._waiters = self._waiters, []
-            for waiter in waiters:
-                if not waiter.done():
-                    waiter.set_result(None)
-        if self.settings.listeners.all:
-            self.settings.listeners()
+        self.settings.listeners.notify()
 
-    async def until(self, condition: Callable[[], object], timeout: float | None = None) -> None:
-        """Return when `condition` holds, or after `timeout` seconds."""
-        if timeout is not None:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(timeout):
-                    await self.until(condition)
-            return
-        while not condition():
-            waiter = asyncio.get_running_loop().create_future()
-            self._waiters.append(waiter)
-            await waiter
+
+def _of_one_reply(call: Call, other: Call) -> bool:
+    if not (isinstance(call, FunctionCall) and isinstance(other, FunctionCall)):
+        return False
+    return call.model_step is not None and call.model_step == other.model_step
 
 
 def _asker(call: Call) -> tuple[object, ...]:
-    return call.parent, call.agent, call.lane, call.request and call.request.strand
-
-
-def causes_of(error: BaseException | None, seen: set[int] | None = None) -> Iterator[BaseException]:
-    seen = set() if seen is None else seen
-    if error is not None and id(error) not in seen:
-        seen.add(id(error))
-        yield error
-        members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
-        for other in (*members, error.__cause__, error.__context__):
-            yield from causes_of(other, seen)
+    return call.parent, call.agent, call.conversation

@@ -2,84 +2,125 @@
 
 from bisect import insort
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from typing import Any
 
-from agentsim.engine.past import Unlogged
-from agentsim.log.asides import Aside
+from agentsim.log.asides import Aside, Mark
 from agentsim.log.events import Event
-from agentsim.log.requests import Log, Request
+from agentsim.log.requests import Entry, Log, Request
+from agentsim.log.results import KeptResult
 from agentsim.mocks.state import apply_changes
 
-Entry = Event | Request | Aside
 _LONGEST_PRINT = 10_000
 
 
-class Logbook:
-    """Only ever added to.
+@dataclass
+class Objects:
+    """Python objects that stand behind the log, by step. No file can hold them.
 
-    What a playback brings back is given with the row that it had. While the book holds entries
-    back, it sorts them by that, so the rows come out the same whichever branch gets there first.
+    A fork uses them where it has them, and otherwise rebuilds what it can from the log.
     """
+
+    results: dict[int, KeptResult] = field(default_factory=dict)
+    """Copies of the results that were more than JSON data."""
+    errors: dict[int, BaseException] = field(default_factory=dict)
+    mocks: dict[int, tuple[object, ...]] = field(default_factory=dict)
+    """The ready-made mocks that answered, whose uses are counted."""
+
+    def copy(self, steps: set[int] | None = None) -> "Objects":
+        def chosen(table: dict[int, Any]) -> dict[int, Any]:
+            return {step: item for step, item in table.items() if steps is None or step in steps}
+
+        return Objects(chosen(self.results), chosen(self.errors), chosen(self.mocks))
+
+
+class WrittenLog:
+    """A log that may still grow, for readers that look at each entry once."""
 
     def __init__(self) -> None:
         self.events: list[Event] = []
         self.requests: dict[int, Request] = {}
-        self.all_requests: dict[int, Request] = {}
-        """Those that are still held back, too."""
         self.asides: list[Aside] = []
         self.asides_written = 0
-        self.unlogged = Unlogged()
-        self.state: dict[str, Any] = {}
-        self.turn = 0
-        self.last_step = 0
-        """The last of `steps`, kept apart as every round reads it."""
-        self.steps: list[int] = []
-        """Those given out, in order. A playback leaves gaps for calls that have not come up."""
-        self.on_write: Callable[[], None] | None = None
-        self.holds_back = False
-        self._held: list[tuple[float, Sequence[Entry]]] = []
-        self._last_row = 0.0
 
     def log(self) -> Log:
-        """Safe to call from any thread. A request precedes its events, so it is copied after."""
+        """Return a copy, from any thread. A request precedes its events, so it is copied after."""
         return Log(self.events[:], self.requests.copy(), self.asides[:])
 
+
+class Logbook(WrittenLog):
+    """The log only ever grows.
+
+    An entry that comes from a playback is written with the row that it had. While the book holds
+    entries back, it sorts them by that row, so they come out the same whichever call is first.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.objects = Objects()
+        self.state: dict[str, Any] = {}
+        self.turn = 0
+        self.steps: list[int] = []
+        """The steps given out, in order. A playback leaves gaps for calls that have not come up."""
+        self.on_write: Callable[[], None] | None = None
+        self.holds_back = False
+        self._held: list[tuple[tuple[int, bool], Sequence[Entry]]] = []
+        self._last_key = (0, False)
+        self._marks: set[tuple[int, Mark]] = set()
+
+    @property
+    def last_step(self) -> int:
+        return self.steps[-1] if self.steps else 0
+
     def give_out(self, step: int) -> None:
-        if step > self.last_step:
-            self.last_step = step
-            self.steps.append(step)
-        else:
-            insort(self.steps, step)
+        insort(self.steps, step)
 
-    def take_back_after(self, step: int) -> None:
-        self.last_step, self.steps = step, [given for given in self.steps if given <= step]
+    def write(self, entries: Sequence[Entry], row: int | None = None) -> None:
+        for entry in entries:
+            if isinstance(entry, Event) and entry.state:
+                apply_changes(self.state, entry.state)
+        if not self.holds_back:
+            self._add(entries)
+            return
+        # A request's row is that of the event which follows it, so it sorts before that event.
+        key = self._last_key if row is None else (row, isinstance(entries[0], Event))
+        self._last_key = max(self._last_key, key)
+        self._held.append((key, entries))
 
-    def write(self, events: Sequence[Event], row: float | None = None) -> None:
-        for event in events:
-            if event.state:
-                apply_changes(self.state, event.state)
-        if self.holds_back:
-            self._hold(events, row)
-        else:
-            self.events += events
-            if self.on_write is not None:
-                self.on_write()
+    def mark(self, step: int, mark: Mark) -> None:
+        if (step, mark) not in self._marks:
+            self._marks.add((step, mark))
+            self.write([Aside("mark", mark, "", step)])
 
-    def write_request(self, request: Request, row: float | None = None) -> None:
-        self.all_requests[request.step] = request
-        if self.holds_back:
-            self._hold((request,), row)
-        else:
-            request.row = len(self.events)
-            self.requests[request.step] = request
+    def held(self) -> Iterable[Entry]:
+        return (entry for _, entries in self._held for entry in entries)
 
-    def write_aside(self, aside: Aside) -> None:
-        if self.holds_back:
-            self._hold((aside,), None)
-        else:
-            self._add_aside(aside)
+    def revise_held(self, change: Callable[[Entry], Entry | None]) -> None:
+        self._held = [
+            (key, [new for entry in entries if (new := change(entry)) is not None])
+            for key, entries in self._held
+        ]
+
+    def flush(self) -> None:
+        if self._held:
+            self._held.sort(key=itemgetter(0))
+            entries, self._held = list(self.held()), []
+            self._add(entries)
+
+    def _add(self, entries: Sequence[Entry]) -> None:
+        before, has_mark = len(self.events), False
+        for entry in entries:
+            if isinstance(entry, Event):
+                self.events.append(entry)
+            elif isinstance(entry, Aside):
+                self._add_aside(entry)
+                has_mark |= entry.kind == "mark"
+            else:
+                entry.row = len(self.events)
+                self.requests[entry.step] = entry
+        if self.on_write is not None and (has_mark or len(self.events) > before):
+            self.on_write()
 
     def _add_aside(self, aside: Aside) -> None:
         aside.row = len(self.events)
@@ -91,35 +132,3 @@ class Logbook:
             self.asides[-1] = replace(last, value=last.value + aside.value)
         else:
             self.asides.append(aside)
-
-    def _hold(self, entries: Sequence[Entry], row: float | None) -> None:
-        if row is None:
-            row = self._last_row
-        elif row > self._last_row:
-            self._last_row = row
-        self._held.append((row, entries))
-
-    def held(self) -> Iterable[Entry]:
-        return (entry for _, entries in self._held for entry in entries)
-
-    def revise_held(self, change: Callable[[Entry], Entry | None]) -> None:
-        self._held = [
-            (row, [new for entry in entries if (new := change(entry)) is not None])
-            for row, entries in self._held
-        ]
-
-    def flush(self) -> None:
-        if not self._held:
-            return
-        self._held.sort(key=itemgetter(0))
-        for entry in self.held():
-            if isinstance(entry, Event):
-                self.events.append(entry)
-            elif isinstance(entry, Aside):
-                self._add_aside(entry)
-            else:
-                entry.row = len(self.events)
-                self.requests[entry.step] = entry
-        self._held = []
-        if self.on_write is not None:
-            self.on_write()

@@ -1,9 +1,8 @@
 """Telling a provider's failure from one that the agent's own request or code has caused."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
-from agentsim.engine.gate import causes_of
 from agentsim.errors import KeyMissing, ModelError
 
 # No key, no credit, no permission, too slow, too many, and the server's own faults.
@@ -16,6 +15,17 @@ _OUTAGE_CLASSES = re.compile(
 )
 # What servers call an error inside a 200 when the request, or the model's own reply, is at fault.
 _REQUEST_FAULTS = re.compile("invalid|context|too_large|content_|policy|safety|tool_use|not_found")
+
+
+def causes_of(error: BaseException | None, seen: set[int] | None = None) -> Iterator[BaseException]:
+    """Yield `error` and each exception that led to it."""
+    seen = set() if seen is None else seen
+    if error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
+        for other in (*members, error.__cause__, error.__context__):
+            yield from causes_of(other, seen)
 
 
 def is_outage(error: BaseException | None) -> bool:

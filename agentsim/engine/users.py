@@ -45,7 +45,7 @@ class SimulatedUser:
 
 
 def seen_by(user: SimulatedUser, events: Sequence[Event]) -> list[dict[str, Any]]:
-    """The conversation with the roles swapped."""
+    """Return the conversation with the roles swapped."""
     own: list[str] = []
     heard: list[list[str]] = [[]]
     for event in events:

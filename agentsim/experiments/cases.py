@@ -1,4 +1,4 @@
-"""One run of an experiment, played wherever an executor puts it."""
+"""One run of an experiment. An executor may play it in any thread or process."""
 
 import asyncio
 import contextlib
@@ -13,8 +13,7 @@ from typing import Any
 from agentsim.adapters.frameworks import is_agent
 from agentsim.adapters.own import OwnAdapter
 from agentsim.adapters.program.console import listen_to_output
-from agentsim.engine.calls import Decision, PendingCall
-from agentsim.engine.runners import loop_thread
+from agentsim.engine.targets import Decision, PendingCall
 from agentsim.errors import UsageError, describe
 from agentsim.experiments.earlier import EarlierReplies
 from agentsim.experiments.endings import (
@@ -23,14 +22,14 @@ from agentsim.experiments.endings import (
     OVER_BUDGET,
     STOPPED,
     Ending,
-    Outcome,
+    RunOutcome,
     ending_of,
     ending_of_error,
     ending_of_timeout,
 )
 from agentsim.experiments.judging import BadExperiment, judge_for, yes_or_no
 from agentsim.experiments.meters import Meter
-from agentsim.experiments.plans import LABELS, UNSAID, Plan, Setup
+from agentsim.experiments.plans import LABELS, NOT_GIVEN, RunPlan, Setup
 from agentsim.log.replies import Reply
 from agentsim.log.requests import Request
 from agentsim.log.values import capture
@@ -38,6 +37,7 @@ from agentsim.mocks.catalog import ToolEntry
 from agentsim.mocks.scopes import Caller
 from agentsim.recording import Recording, finished
 from agentsim.repeats.policy import DEFAULT_POLICY, REPORTING_POLICY
+from agentsim.runtime.loop import loop_thread
 from agentsim.secrets import hide
 from agentsim.simulator.controls import core_of
 from agentsim.simulator.core import Core
@@ -47,69 +47,74 @@ from agentsim.simulator.travel import Destination
 
 
 @dataclass
-class Result:
-    outcome: Outcome
+class RunResult:
+    """How one run ended, and what it spent."""
+
+    outcome: RunOutcome
     reason: str | None
     recording: Recording
     success: bool | None = None
-    """None if the run is not counted."""
+    """It is None if the run is not counted."""
     tools: Sequence[ToolEntry] = ()
     answer: Any = None
     """What the last turn returned, as JSON data."""
     spent: int = 0
     """The model calls that were really made."""
     shared_the_meter: bool = True
-    deferred: "Result | None" = None
+    seed: str | None = None
+    deferred: "RunResult | None" = None
     """The run's own result, which cannot count while one that started before it is unfinished."""
 
     def __post_init__(self) -> None:
-        self.reason = hide(self.reason)  # Here, where the run's secrets are known.
+        self.reason = hide(self.reason)  # Only the run's own process knows its secrets.
 
     @classmethod
-    def without_a_run(cls, ending: Ending) -> "Result":
+    def without_a_run(cls, ending: Ending) -> "RunResult":
         return cls(ending.outcome, ending.reason, Recording(()))
 
 
 class Case:
-    """One run, and the `Experiment` that its simulator consults.
+    """Plays one run when it is called, and is the `Experiment` that its simulator consults.
 
-    Where `meter` is out of reach, it makes at most `allowance` model calls. It is a plain object,
-    because Dask takes dicts and dataclasses among a task's arguments apart.
+    If its process cannot reach `meter`, it makes at most `allowance` model calls. It is not a
+    dataclass, because Dask takes apart the dicts and dataclasses among a task's arguments.
     """
 
     def __init__(
-        self, setup: Setup, plan: Plan, meter: Meter | None = None, allowance: float = math.inf
+        self, setup: Setup, plan: RunPlan, meter: Meter | None = None, allowance: float = math.inf
     ) -> None:
         self._setup, self._plan, self._meter, self._allowance = setup, plan, meter, allowance
         self._id = uuid.uuid4()  # Dask would answer an equal task from its cache.
         self._agent: Any = plan.changes.get("agent") or setup.agent
         is_fresh = isinstance(self._agent, Sandbox) or setup.makes_agent
-        self._allow_real = is_fresh if setup.allow_real is UNSAID else setup.allow_real
-        self.refuses_real_tools = setup.allow_real is UNSAID and not is_fresh
+        self._allow_real = is_fresh if setup.allow_real is NOT_GIVEN else setup.allow_real
+        self.refuses_real_tools = setup.allow_real is NOT_GIVEN and not is_fresh
         self.varies_mocks = not setup.is_sweep
         self._sim: Simulator | None = None
         self._earlier: EarlierReplies | None = None
         self._spent = 0
-        self._cut: Ending | None = None
-        self._fault: BadExperiment | None = None
+        self._early_end: Ending | None = None
+        self._approve_error: BadExperiment | None = None
 
-    def __call__(self) -> Result:
+    def __call__(self) -> RunResult:
         is_shared = self._meter is not None and self._meter.is_within_reach
         if not is_shared:
             self._meter = Meter(self._allowance)
-        # An empty context, so that no `mock_tools` block round the experiment reaches a case.
+        # The context is empty, so that no `mock_tools` block around the experiment reaches a case.
         result = contextvars.Context().run(self._run)
-        return dataclasses.replace(result, spent=self._spent, shared_the_meter=is_shared)
+        return dataclasses.replace(
+            result, spent=self._spent, shared_the_meter=is_shared, seed=self._plan.seed
+        )
 
     def cancel(self) -> None:
-        """For a case that runs in this process: end it now."""
-        self._cut = STOPPED
+        """End the run now. This has no effect on a copy of the case in another process."""
+        self._early_end = STOPPED
         if (sim := self._sim) is not None:
             core_of(sim).close_soon()
 
     def simulator(self) -> Simulator:
         """Return the run's simulator, before its first live call."""
-        with self._refusing_unasked_real():
+        with self._stopping_at_real_tools():
             sim = self._new_simulator()
         try:
             sim.mocks.update(self._plan.mocks)
@@ -120,17 +125,17 @@ class Case:
 
     def check(self) -> None:
         """Raise a mistake that every run of this plan would share, so that it is not a row."""
-        with self.simulator() as sim, self._refusing_unasked_real():
+        with self.simulator() as sim, self._stopping_at_real_tools():
             core = core_of(sim)
             turns = core.session.turns
             if not (self._plan.messages or turns.in_progress or turns.awaits_start):
                 raise UsageError(
                     "There is nothing to try: no call is pending. Give a user's message."
                 )
-            if core.settings.catalog.entries or turns.in_progress:  # Else its tools are not known.
-                core.runner.block(core.session.check_mocks(Caller()))
+            if core.settings.catalog.entries or turns.in_progress:  # Otherwise no tool is known.
+                core.portal.block(core.session.check_mocks(Caller()))
 
-    # What the simulator asks of its experiment
+    # The simulator calls these three methods.
 
     def decide(self, call: PendingCall) -> Decision | None:
         if (approve := self._setup.approve) is None:
@@ -138,27 +143,25 @@ class Case:
         try:
             return Decision(yes_or_no("approve", approve, call) if callable(approve) else approve)
         except BadExperiment as error:
-            self._fault = error
+            self._approve_error = error
             return None
 
     def earlier_reply(self, request: Request) -> Reply | None:
         return None if self._earlier is None else self._earlier.take(request)
 
     def spend_model_call(self) -> bool:
-        if self._cut is None and self._meter is not None and self._meter.spend():
+        if self._early_end is None and self._meter is not None and self._meter.spend():
             self._spent += 1
             return True
-        self._cut = self._cut or OVER_BUDGET
+        self._early_end = self._early_end or OVER_BUDGET
         return False
-
-    # The run
 
     def _new_simulator(self) -> Simulator:
         setup, plan = self._setup, self._plan
         changes = {name: value for name, value in plan.changes.items() if name != "agent"}
         agent = self._agent() if setup.makes_agent else self._agent
         options: Any = {"allow_real": self._allow_real, "user": plan.user, "seed": plan.seed}
-        options["repeats"] = DEFAULT_POLICY if setup.repeats is UNSAID else setup.repeats
+        options["repeats"] = DEFAULT_POLICY if setup.repeats is NOT_GIVEN else setup.repeats
         if setup.past is not None or changes:
             to = Destination(**changes)
             return resumed(Simulator, setup.past, agent, to, prepare=self._prepare, **options)
@@ -169,16 +172,16 @@ class Case:
         listen_to_output()
         core.settings.experiment = self
         core.metadata.update(LABELS, **self._plan.labels)
-        if self._setup.repeats is UNSAID and not isinstance(core.adapter, OwnAdapter):
+        if self._setup.repeats is NOT_GIVEN and not isinstance(core.adapter, OwnAdapter):
             core.settings.repeats = REPORTING_POLICY
 
-    def _run(self) -> Result:
+    def _run(self) -> RunResult:
         try:
             self._sim = sim = self.simulator()
         except BadExperiment:
             raise
         except Exception as error:
-            return Result.without_a_run(ending_of_error(error))
+            return RunResult.without_a_run(ending_of_error(error))
         try:
             ending = self._play(sim)
             success = self._judge(sim, ending)
@@ -193,7 +196,7 @@ class Case:
         self._sim = None
         tools = [ToolEntry(t.agent, t.name, unreachable=t.unreachable) for t in sim.tools]
         answer = capture(sim.result) if self._setup.is_sweep else None
-        return Result(ending.outcome, ending.reason, finished(sim), success, tools, answer)
+        return RunResult(ending.outcome, ending.reason, finished(sim), success, tools, answer)
 
     def _play(self, sim: Simulator) -> Ending:
         if self._plan.earlier is not None:
@@ -205,7 +208,7 @@ class Case:
             return STOPPED
 
     async def _converse(self, sim: Simulator) -> Ending:
-        """Return the ending, found here on the loop, where nothing else can move the run."""
+        """Send the messages and return the ending. On the loop, nothing else can move the run."""
         setup, messages = self._setup, list[str | None](self._plan.messages)
         turns = core_of(sim).session.turns
         since = len(sim.events) if messages else 0
@@ -231,30 +234,30 @@ class Case:
                         was_aborted |= sim.status == "aborted"
         except Exception as error:
             if timed_out or error is not turns.crash:
-                return self._cut or (timed_out[0] if timed_out else ending_of_error(error))
-        return self._cut or ending_of(sim, since, was_aborted)
+                return self._early_end or (timed_out[0] if timed_out else ending_of_error(error))
+        return self._early_end or ending_of(sim, since, was_aborted)
 
     def _judge(self, sim: Simulator, ending: Ending) -> bool | None:
-        if self._fault is not None:
-            raise self._fault
-        self._refuse_unasked_real(ending)
+        if self._approve_error is not None:
+            raise self._approve_error
+        self._stop_at_real_tool(ending)
         if ending.outcome != "finished":
             return None if ending.outcome in NOT_COUNTED else False
-        _refuse_a_maker(sim)
+        _refuse_agent_factory(sim)
         if (success := self._setup.success) is None:
             return True
         judge = judge_for(success, sim.metadata["task_id"])
         return yes_or_no("success", judge, sim)
 
     @contextlib.contextmanager
-    def _refusing_unasked_real(self) -> Iterator[None]:
+    def _stopping_at_real_tools(self) -> Iterator[None]:
         try:
             yield
         except NEEDS_REAL as error:
-            self._refuse_unasked_real(ending_of_error(error))
+            self._stop_at_real_tool(ending_of_error(error))
             raise
 
-    def _refuse_unasked_real(self, ending: Ending) -> None:
+    def _stop_at_real_tool(self, ending: Ending) -> None:
         if ending.needs_real and self.refuses_real_tools:
             raise BadExperiment(
                 f"{ending.reason} So that no real tool runs again and again, the experiment was "
@@ -263,8 +266,8 @@ class Case:
             )
 
 
-def _refuse_a_maker(sim: Simulator) -> None:
-    """A function that makes an agent is taken for a program, which would always finish."""
+def _refuse_agent_factory(sim: Simulator) -> None:
+    """Refuse a function that only makes an agent. Run as a program, it would always finish."""
     made = sim.result[0] if isinstance(sim.result, tuple) and sim.result else sim.result
     if is_agent(made) and not any(event.model_step and event.reply_source for event in sim.events):
         raise BadExperiment(

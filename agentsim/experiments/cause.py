@@ -12,6 +12,7 @@ import pandas as pd
 from agentsim.display import Page
 from agentsim.errors import FormatError
 from agentsim.experiments.statistics import rate
+from agentsim.experiments.tally import Counts
 from agentsim.experiments.trial_table import rates_html
 from agentsim.formats import native
 from agentsim.formats.saving import save_file
@@ -41,8 +42,8 @@ class Cause:
     model_calls: int
     _failed: Recording
     contrast: Recording | None
-    _tried: Mapping[int, tuple[int, int]] = field(default_factory=dict)
-    _fixes: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    _tried: Mapping[int, Counts] = field(default_factory=dict)
+    _fixes: Mapping[str, Counts] = field(default_factory=dict)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -70,13 +71,14 @@ class Cause:
         """Write the contrast and then the failed run, whose metadata has the rest."""
         about = {name: getattr(self, name) for name in _SAVED}
         about |= {"tried": self._tried, "fixes": self._fixes}
-        runs = [native.Run(run.events, run.metadata) for run in filter(None, [self.contrast])]
-        runs.append(native.Run(self._failed.events, self._failed.metadata | {"cause": about}))
+        runs = [native.Run(self._failed.events, self._failed.metadata | {"cause": about})]
+        if self.contrast is not None:
+            runs.insert(0, native.Run(self.contrast.events, self.contrast.metadata))
         save_file(path, (line for run in runs for line in native.lines(run)), runs=2)
 
     def to_html(self, path: str | os.PathLike[str]) -> None:
         """One file with the finding, above the failed run in a read-only panel."""
-        right = [("A fork that went right", run) for run in filter(None, [self.contrast])]
+        right = [] if self.contrast is None else [("A fork that went right", self.contrast)]
         runs = [("The failed run", self._failed, right)]
         tables = [rates_html(self.fixes)] if self._fixes else []
         lines, picture = [self.text, self._spent], self.plot()._repr_png_()
@@ -94,14 +96,9 @@ class Cause:
         runs: list[Any] = load_all(path, progress=False)
         about = runs[-1].metadata.pop("cause", None)
         count = Annotated[int, Field(ge=0, le=10**9)]
+        counts = tuple[count, count]
         shape: Any = tuple[
-            int | None,
-            float,
-            str,
-            count,
-            count,
-            dict[int, tuple[count, count]],
-            dict[str, tuple[count, count]],
+            int | None, float, str, count, count, dict[int, counts], dict[str, counts]
         ]
         try:
             given = [about[name] for name in (*_SAVED, "tried", "fixes")]
@@ -132,5 +129,6 @@ class Cause:
         return "\n".join(parts)
 
 
-def _row(counts: tuple[int, int]) -> tuple[Any, ...]:
-    return counts[1], counts[0], *rate([counts] if counts[1] else [])
+def _row(counts: Counts) -> tuple[Any, ...]:
+    successes, runs = counts
+    return runs, successes, *rate([counts] if runs else [])

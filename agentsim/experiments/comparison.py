@@ -1,4 +1,4 @@
-"""What can be said of rates, however the runs that are not counted had ended."""
+"""Statements about rates that hold however the uncounted runs had ended."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -29,9 +29,9 @@ class Comparison:
 
 
 def compared(a: str, b: str, before: Sequence[Tally], after: Sequence[Tally]) -> Comparison:
-    from agentsim.experiments.statistics import sure_difference
+    from agentsim.experiments.statistics import bounded_difference
 
-    gain, low, high = sure_difference(before, after)
+    gain, low, high = bounded_difference(before, after)
     points = "not known" if math.isnan(gain) else f"{gain * 100:+.0f} points"
     sentences = [f"{b!r} against {a!r}: {points}, from {low * 100:+.0f} to {high * 100:+.0f}."]
     missing = [

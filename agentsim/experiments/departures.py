@@ -1,7 +1,6 @@
-"""With logs alone: where a failed run first does what no successful run of its task did."""
+"""Finds, from logs alone, the first call of a failed run that no successful run made there."""
 
 from collections.abc import Container, Iterable, Sequence
-from itertools import takewhile
 from typing import NamedTuple
 
 from agentsim.log.events import USER, Event
@@ -25,23 +24,26 @@ def calls_of(run: Readable, tools: Container[str | None] | None = None) -> list[
 
 
 def departure(failed: Sequence[Event], successful: Iterable[Sequence[Event]]) -> Departure:
-    """All of it is None if there is no successful run, or one that made the very same calls."""
-    shared = [(_shared(failed, other), other) for other in successful]
+    """Return where `failed` leaves the successful runs that it follows longest.
+
+    Every field is None if there is no successful run, or if one made the very same calls.
+    """
+    shared = [(_common_prefix(failed, other), other) for other in successful]
     if not shared or any(n == len(failed) == len(other) for n, other in shared):
         return Departure(None, None, None)
     at = max(n for n, _ in shared)
-    instead = dict.fromkeys(_said(other, at) for n, other in shared if n == at)
+    instead = dict.fromkeys(_describe(other, at) for n, other in shared if n == at)
     return Departure(
-        failed[at].step if at < len(failed) else None, _said(failed, at), " or ".join(instead)
+        failed[at].step if at < len(failed) else None, _describe(failed, at), " or ".join(instead)
     )
 
 
-def _shared(one: Sequence[Event], other: Sequence[Event]) -> int:
-    def is_same(pair: tuple[Event, Event]) -> bool:
-        return len({canonical([call.tool, call.arguments]) for call in pair}) == 1
+def _common_prefix(one: Sequence[Event], other: Sequence[Event]) -> int:
+    for index, (a, b) in enumerate(zip(one, other, strict=False)):
+        if canonical([a.tool, a.arguments]) != canonical([b.tool, b.arguments]):
+            return index
+    return min(len(one), len(other))
 
-    return sum(1 for _ in takewhile(is_same, zip(one, other, strict=False)))
 
-
-def _said(calls: Sequence[Event], at: int) -> str:
+def _describe(calls: Sequence[Event], at: int) -> str:
     return describe_call(calls[at].tool, calls[at].arguments, 200) if at < len(calls) else _NOTHING

@@ -1,8 +1,8 @@
-"""Carrying on a run that was cut off, so that it is not thrown away and drawn again."""
+"""Lets a run that was cut off carry on, so that it is not thrown away and drawn again."""
 
 from collections import defaultdict
 
-from agentsim.engine.revealing import revealed_log
+from agentsim.engine.playback.secrets import revealed_log
 from agentsim.log.events import starts_turn
 from agentsim.log.replies import Reply
 from agentsim.log.requests import Comparer, Request, requests_of
@@ -11,7 +11,7 @@ from agentsim.recording import Recording
 
 
 class EarlierReplies:
-    """What the models answered in `run`, from step `first_step` on. Each reply is given once."""
+    """Holds the models' replies in `run` from `first_step` on, and gives each out once."""
 
     def __init__(self, run: Recording, first_step: int) -> None:
         events, hidden = revealed_log(run.events)
@@ -19,7 +19,7 @@ class EarlierReplies:
             step: node.reply
             for step, node in Tree(events).models.items()
             # A program is never handed a placeholder for a secret: the model is asked again.
-            if node.replied and hidden.keys().isdisjoint([step, *(c.step for c in node.calls)])
+            if node.replied and hidden.isdisjoint([step, *(c.step for c in node.calls)])
         }
         for said in filter(starts_turn, events):
             if said.model_step and said.step not in hidden:

@@ -2,10 +2,10 @@
 
 from typing import Literal, NamedTuple, get_args
 
-from agentsim.engine.drivers import held
-from agentsim.engine.gate import Gate, causes_of
-from agentsim.engine.outages import is_network_outage, is_outage
-from agentsim.engine.responders import RerunRefused, respond
+from agentsim.engine.call import FunctionCall, ModelCall
+from agentsim.engine.gate import Gate
+from agentsim.engine.outages import causes_of, is_network_outage, is_outage
+from agentsim.engine.resolve import Hold, RerunRefused, resolve
 from agentsim.errors import DivergenceError, StateError, UsageError, describe, explain
 from agentsim.log.events import USER
 from agentsim.mocks.catalog import CannotHoldBack
@@ -15,18 +15,18 @@ from agentsim.simulator.simulator import Simulator
 
 Counted = Literal["finished", "aborted", "capped", "unfinished", "crashed"]
 NotCounted = Literal["outage", "lost", "user_failed", "unanswered", "over_budget", "stopped"]
-Outcome = Counted | NotCounted
+RunOutcome = Counted | NotCounted
 
 NOT_COUNTED: tuple[str, ...] = get_args(NotCounted)
 CUT_SHORT = ("over_budget", "stopped")
-"""The experiment itself ended the run."""
+"""With these outcomes, the experiment itself ended the run."""
 
 NEEDS_REAL = (CannotHoldBack, RerunRefused)
 _SIMULATOR_ERRORS = (UsageError, StateError, DivergenceError)
 
 
 class Ending(NamedTuple):
-    outcome: Outcome
+    outcome: RunOutcome
     reason: str | None = None
     needs_real: bool = False
     """Whether the run is `unanswered` only because real tools were not allowed."""
@@ -37,16 +37,16 @@ STOPPED = Ending("stopped", "The experiment was stopped before it ended.")
 
 
 def ending_of_error(error: Exception) -> Ending:
-    """For an error that kept the simulator from starting or driving a run."""
+    """Classify an error that kept the simulator from starting or driving a run."""
     if isinstance(error, NEEDS_REAL):
         return Ending("unanswered", str(error), needs_real=True)
     return Ending("lost", describe(error))
 
 
 def ending_of(sim: Simulator, since: int, was_aborted: bool) -> Ending:
-    """For a run that has come to rest. Only events from row `since` on are its own."""
+    """Classify a run that has stopped. Its events before row `since` are a parent's."""
     session = core_of(sim).session
-    if (ending := _not_the_agents_doing(sim)) is not None:
+    if (ending := _uncounted_ending(sim)) is not None:
         return ending
     if sim.status == "failed":
         return Ending("crashed", sim.reason)
@@ -66,26 +66,28 @@ def ending_of(sim: Simulator, since: int, was_aborted: bool) -> Ending:
 
 
 def ending_of_timeout(sim: Simulator, seconds: float | None) -> Ending:
-    """For a run that is out of time, while its calls are still open."""
+    """Classify a run that is out of time. Call this while its calls are still open."""
     session, reason = core_of(sim).session, f"Cut off after timeout={seconds} seconds"
-    if (ending := _not_the_agents_doing(sim)) is not None:
+    if (ending := _uncounted_ending(sim)) is not None:
         return ending
     if session.turns.asks_the_user:
         return Ending("user_failed", f"{reason}, while it waited for the simulated user.")
-    if any(call.tool is None and call.retries for call in session.gate.calls.values()):
+    if any(isinstance(c, ModelCall) and c.retries for c in session.gate.calls.values()):
         return Ending("outage", f"{reason}, while a request that had failed was tried again.")
     return Ending("unfinished", f"{reason}.")
 
 
-def _not_the_agents_doing(sim: Simulator) -> Ending | None:
+def _uncounted_ending(sim: Simulator) -> Ending | None:
     gate, crash = core_of(sim).session.gate, core_of(sim).session.turns.crash
-    raised_in_calls = list(gate.book.unlogged.errors.values())
+    raised_in_calls = list(gate.book.objects.errors.values())
     # A refusal inside a sub-agent reaches the outer agent as its tool's error.
     for error in (cause for each in (crash, *raised_in_calls) for cause in causes_of(each)):
         if isinstance(error, NEEDS_REAL):
             return ending_of_error(error)
     for call in gate.open_calls("pending"):
-        if call.failure is not None and call.agent == USER:
+        if not isinstance(call, ModelCall) or call.failure is None:
+            continue
+        if call.agent == USER:
             return Ending("user_failed", explain(call.failure))
         if is_outage(call.failure):
             return Ending("outage", sim.reason)
@@ -97,17 +99,18 @@ def _not_the_agents_doing(sim: Simulator) -> Ending | None:
     is_a_tools_error = any(cause in raised_in_calls for cause in causes_of(crash))
     if is_network_outage(crash) and not is_a_tools_error:
         return Ending("outage", sim.reason)
-    return None if sim.status == "failed" else _held_call(gate)
+    return None if sim.status == "failed" else _unanswered_ending(gate)
 
 
-def _held_call(gate: Gate) -> Ending | None:
+def _unanswered_ending(gate: Gate) -> Ending | None:
     for call in gate.open_calls("pending"):
-        if not isinstance(why := respond(gate, call, Caller()), str):
+        if not isinstance(hold := resolve(gate, call, Caller()), Hold):
             continue
-        if call.tool is None and not gate.settings.allow_real and gate.settings.catalog.gap():
-            return Ending("unanswered", f"{why}.", needs_real=True)
-        if call.tool is not None and not call.needs_approval:
+        needs_real = hold.needs == "allow_real"
+        if isinstance(call, FunctionCall) and hold.needs != "approval":
             reason = f"The tool {call.tool!r} (step {call.step}) has no mock."
-            return Ending("unanswered", reason, needs_real=call.target.run is not None)
-        return Ending("unanswered", held(call, why))
+            return Ending("unanswered", reason, needs_real)
+        return Ending(
+            "unanswered", f"{hold.why}." if needs_real else hold.explain(call), needs_real
+        )
     return None

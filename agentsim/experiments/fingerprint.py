@@ -1,4 +1,4 @@
-"""What an agent, a mock or a function is made of, as digests that are the same in every process.
+"""Digests the parts of an agent, a mock or a function, in the same way in every process.
 
 Each part has a name that a person can follow, such as `agent.instructions`. The user's own code is
 followed to the globals, files and environment variables that it names. A library's objects are
@@ -30,16 +30,18 @@ from agentsim.adapters.program.tools import unswapped
 from agentsim.recording import Readable
 from agentsim.secrets.names import Kind, kind_of, secret_in, variable_holds_key
 
-Parts = dict[str, str]
-Inner = Iterator[tuple[str, Any]]
+Fingerprint = dict[str, str]
+"""The digest of each part, by the part's name."""
+Members = Iterator[tuple[str, Any]]
+"""The objects inside another, each with its name."""
 
 _VALUES = (
     *(str, bytes, int, float, complex, type(None), type(...), enum.Enum, PurePath, range),
     *(datetime.date, datetime.timedelta, decimal.Decimal, re.Pattern),
 )
 _COLLECTIONS = (dict, list, tuple, deque, types.MappingProxyType)
-# Their objects hold connections and counters, and decide nothing of what the agent does.
-_PLUMBING = sys.stdlib_module_names - {"types", "collections", "argparse", "string"} | {
+# These packages' objects hold connections and counters, which do not decide what the agent does.
+_IGNORED_PACKAGES = sys.stdlib_module_names - {"types", "collections", "argparse", "string"} | {
     *("httpx", "httpx2", "httpcore", "aiohttp", "anyio", "requests", "urllib3", "opentelemetry"),
     *("pydantic_core", "IPython", "ipykernel", "ipywidgets", "_pytest", "tqdm"),
 }
@@ -52,7 +54,7 @@ _LONGEST_NAME = 1000
 _LARGEST_FILE_READ = 20_000_000
 
 
-def fingerprint(roots: Mapping[str, Any]) -> Parts:
+def fingerprint(roots: Mapping[str, Any]) -> Fingerprint:
     """Return a digest for each part of each of `roots`."""
     return _Walk().parts_of(roots)
 
@@ -68,9 +70,9 @@ class _Walk:
         self._alive: list[object] = []  # An id is an object's own only while that object lives.
         self._digest_of_file = functools.cache(_digest_of_file)  # Many objects share a module.
 
-    def parts_of(self, roots: Mapping[str, Any]) -> Parts:
-        """Breadth first, so that an object is named by the shortest way to it."""
-        parts: Parts = {}
+    def parts_of(self, roots: Mapping[str, Any]) -> Fingerprint:
+        """Walk breadth first, so that an object is named by the shortest path to it."""
+        parts: Fingerprint = {}
         left = deque((name, thing, 0) for name, thing in roots.items())
         while left:
             name, thing, depth = left.popleft()
@@ -83,8 +85,8 @@ class _Walk:
                 parts[name] = _digest(whole)
                 continue
             parts[name] = _digest(_summary(thing))
-            depth = 0 if _is_own(thing) else depth + 1
-            parts |= self._what_it_reads(thing, is_used_directly=depth == 1)
+            depth = 0 if _is_user_code(thing) else depth + 1
+            parts |= self._external_inputs(thing, is_used_directly=depth == 1)
             if is_new and depth <= _DEEPEST_IN_A_LIBRARY and len(name) < _LONGEST_NAME:
                 left.extend((inner, value, depth) for inner, value in _inside(name, thing))
         return parts
@@ -104,10 +106,10 @@ class _Walk:
             return None
         return self.parts_of(dict(_items_of("", thing))) if is_new else len(thing)
 
-    def _what_it_reads(self, thing: Any, is_used_directly: bool) -> Parts:
+    def _external_inputs(self, thing: Any, is_used_directly: bool) -> Fingerprint:
         """Return the files and environment variables that a value or a function names."""
         parts, values = {}, [thing]
-        if isinstance(thing, types.FunctionType) and _is_own(thing):
+        if isinstance(thing, types.FunctionType) and _is_user_code(thing):
             codes = with_inner_code(unswapped(thing).__code__)
             values = [constant for code in codes for constant in code.co_consts]
         elif is_used_directly and _package_of(thing) not in ("agentsim", *sys.stdlib_module_names):
@@ -126,7 +128,7 @@ def _summary(thing: Any) -> Any:
     """Return what stands for `thing` itself, apart from what is inside it."""
     if isinstance(thing, _VALUES):
         return repr(thing)
-    if isinstance(thing, types.FunctionType) and _is_own(thing):
+    if isinstance(thing, types.FunctionType) and _is_user_code(thing):
         return _code_of(unswapped(thing).__code__), str(thing.__doc__), _annotations_of(thing)
     if isinstance(thing, _COLLECTIONS):
         return [name for name, _ in _items_of("", thing)]
@@ -146,13 +148,13 @@ def _digest_of_file(name: str) -> str | None:
     return None
 
 
-def _items_of(name: str, items: Any) -> Inner:
+def _items_of(name: str, items: Any) -> Members:
     pairs = list(items.items()) if isinstance(items, Mapping) else list(enumerate(list(items)))
     for index, (key, value) in enumerate(pairs):
         yield f"{name}[{key!r}]" if isinstance(key, _VALUES) else f"{name}[{index}]", value
 
 
-def _inside(name: str, thing: Any) -> Inner:
+def _inside(name: str, thing: Any) -> Members:
     if isinstance(thing, (*_VALUES, types.ModuleType, Readable)):
         return
     if isinstance(thing, _COLLECTIONS):
@@ -173,7 +175,7 @@ def _inside(name: str, thing: Any) -> Inner:
         yield from _inside_object(name, thing)
 
 
-def _inside_function(name: str, function: types.FunctionType) -> Inner:
+def _inside_function(name: str, function: types.FunctionType) -> Members:
     original = unswapped(function)
     for variable, cell in zip(
         original.__code__.co_freevars, original.__closure__ or (), strict=True
@@ -182,50 +184,53 @@ def _inside_function(name: str, function: types.FunctionType) -> Inner:
             yield f"{name}.{variable}", cell.cell_contents
     if (wrapped := vars(function).get("__wrapped__")) is not None:
         yield f"{name}.__wrapped__", wrapped
-    if not _is_own(function):
+    if not _is_user_code(function):
         return
     yield f"{name}.defaults", [*(function.__defaults__ or ()), function.__kwdefaults__]
     names = _names_in(original.__code__)
     # A module may be imported inside the function, and so be none of its globals.
-    scopes = [function.__globals__, *(vars(m) for m in map(sys.modules.get, names) if _is_own(m))]
+    scopes = [
+        function.__globals__,
+        *(vars(m) for m in map(sys.modules.get, names) if _is_user_code(m)),
+    ]
     for scope in scopes:
         for used in filter(scope.__contains__, names):
             value = scope[used]
             yield _global_name(scope.get("__name__"), used), value
-            is_module = isinstance(value, types.ModuleType) and _is_own(value)
+            is_module = isinstance(value, types.ModuleType) and _is_user_code(value)
             if is_module and all(vars(value) is not known for known in scopes):
                 scopes.append(vars(value))
     for kind in _classes_in(function.__annotations__):
         yield _global_name(kind.__module__, kind.__qualname__), kind
 
 
-def _inside_class(kind: type) -> Inner:
-    for base in filter(_is_own, kind.__mro__):
+def _inside_class(kind: type) -> Members:
+    for base in filter(_is_user_code, kind.__mro__):
         name = _global_name(base.__module__, base.__qualname__)
         yield f"{name}.fields", _annotations_of(base)
         yield f"{name}.__doc__", None if dataclasses.is_dataclass(base) else base.__doc__
         for attribute, value in list(vars(base).items()):
             value = value.__func__ if isinstance(value, staticmethod | classmethod) else value
             is_special = attribute.startswith(("__", "_abc"))
-            if not is_special or (inspect.isfunction(value) and _is_own(value)):
+            if not is_special or (inspect.isfunction(value) and _is_user_code(value)):
                 yield f"{name}.{attribute}", value
 
 
-def _inside_object(name: str, thing: Any) -> Inner:
+def _inside_object(name: str, thing: Any) -> Members:
     attributes = _attributes_of(thing)
     if "__wrapped__" in attributes:
         yield f"{name}.__wrapped__", attributes["__wrapped__"]
-    if is_own := _is_own(thing):
+    if is_user_code := _is_user_code(thing):
         yield _global_name(type(thing).__module__, type(thing).__qualname__), type(thing)
     if isinstance(thing, BaseException):
         yield f"{name}.args", thing.args
-    elif _package_of(thing) in _PLUMBING and not is_own:
+    elif _package_of(thing) in _IGNORED_PACKAGES and not is_user_code:
         return
-    elif "_base_url" in attributes and _package_of(thing) != "agentsim":  # an SDK's client
+    elif "_base_url" in attributes and _package_of(thing) != "agentsim":  # It is an SDK client.
         yield f"{name}.server", str(attributes["_base_url"])
     else:
         for attribute, value in attributes.items():
-            if is_own or not _is_incidental(attribute, value):
+            if is_user_code or not _is_incidental(attribute, value):
                 yield f"{name}.{attribute}", value
 
 
@@ -237,7 +242,7 @@ def _is_incidental(attribute: str, value: Any) -> bool:
 
 
 def _attributes_of(thing: Any) -> dict[str, Any]:
-    """Read as they are stored, so that no property runs."""
+    """Return the attributes as they are stored, so that no property runs."""
     found: dict[str, Any] = {}
     with contextlib.suppress(AttributeError, TypeError):
         found |= object.__getattribute__(thing, "__dict__")
@@ -253,7 +258,7 @@ def _attributes_of(thing: Any) -> dict[str, Any]:
 
 
 def _code_of(code: types.CodeType) -> Any:
-    """Return what it does, whatever its file and its lines are."""
+    """Return what the code does, without its file name and line numbers."""
 
     def plain(constant: Any) -> Any:
         if isinstance(constant, types.CodeType):
@@ -273,7 +278,7 @@ def _annotations_of(thing: Any) -> str:
 
 
 def _classes_in(annotations: Mapping[str, Any]) -> list[type]:
-    return [kind for kind in annotations.values() if isinstance(kind, type) and _is_own(kind)]
+    return [kind for kind in annotations.values() if isinstance(kind, type) and _is_user_code(kind)]
 
 
 # Names and owners
@@ -284,7 +289,7 @@ def _global_name(module: object, name: str) -> str:
 
 
 def _is_secret(name: str, text: str) -> bool:
-    """A new key is no change, and a digest of a password must not be stored."""
+    """Return whether to skip a text. A new key is no change, and a password's digest is unsafe."""
     word = re.split(r"[.\[]", name)[-1].strip("']")
     if (kind := kind_of(word)) in (Kind.KEY, Kind.PASSWORD):
         return True
@@ -305,7 +310,7 @@ def _package_of(thing: Any) -> str:
     return _module_of(thing).partition(".")[0]
 
 
-def _is_own(thing: Any) -> bool:
+def _is_user_code(thing: Any) -> bool:
     """Return whether it is the user's own code, or an object of a class of theirs."""
     if _package_of(thing) == "agentsim" or _package_of(thing) in sys.stdlib_module_names:
         return False

@@ -1,4 +1,4 @@
-"""Taking over a trials journal whose `experiment` is one digest, and not a fingerprint.
+"""Checks a trials journal of an earlier release, whose `experiment` is a single digest.
 
 That digest covers the messages, the seed, and the mocks and changes by their names. The agent is
 checked by its first request. Its code and `success=` cannot be checked.
@@ -14,18 +14,20 @@ from agentsim.engine.changes import name_of_model
 from agentsim.errors import logger
 from agentsim.experiments.cases import Case
 from agentsim.experiments.meters import Meter
-from agentsim.experiments.plans import Plan, Setup, VariantAndTask
+from agentsim.experiments.plans import RunPlan, Setup, VariantAndTask
 from agentsim.recording import Recording
 from agentsim.simulator.sandbox import Sandbox
 
 
 def is_unchanged_since(
-    runs: Sequence[Recording], setup: Setup, plans: Mapping[VariantAndTask, Plan], seed: object
+    runs: Sequence[Recording], setup: Setup, plans: Mapping[VariantAndTask, RunPlan], seed: object
 ) -> bool:
-    by_place = {(run.metadata["variant"], run.metadata["task_id"]): run for run in runs}
-    for place in by_place.keys() & plans.keys():
-        run, plan = by_place[place], plans[place]
-        if run.metadata["experiment"] != _digest(plan, seed) or _asks_otherwise(run, setup, plan):
+    latest = {(run.metadata["variant"], run.metadata["task_id"]): run for run in runs}
+    for place in latest.keys() & plans.keys():
+        run, plan = latest[place], plans[place]
+        if run.metadata["experiment"] != _digest(plan, seed) or _first_request_differs(
+            run, setup, plan
+        ):
             return False
     logger.warning(
         "This journal is from an earlier agentsim, which kept no record of your code. If the "
@@ -34,8 +36,8 @@ def is_unchanged_since(
     return True
 
 
-def _asks_otherwise(run: Recording, setup: Setup, plan: Plan) -> bool:
-    """With no model call to spend, only a request that `run` has too can be answered."""
+def _first_request_differs(run: Recording, setup: Setup, plan: RunPlan) -> bool:
+    """Start the run again with a budget of 0, so that only a request in `run` can be answered."""
     allow_real = isinstance(plan.changes.get("agent") or setup.agent, Sandbox)
     steps = 1 if plan.user is None else 2
     opening = dataclasses.replace(setup, allow_real=allow_real, max_steps=steps, success=None)
@@ -44,7 +46,7 @@ def _asks_otherwise(run: Recording, setup: Setup, plan: Plan) -> bool:
     return finished and Case(opening, once, Meter(0))().outcome == "over_budget"
 
 
-def _digest(plan: Plan, seed: object) -> str:
+def _digest(plan: RunPlan, seed: object) -> str:
     def plain(thing: Any) -> Any:
         if isinstance(thing, Mapping):
             return sorted((str(key), plain(value)) for key, value in thing.items())

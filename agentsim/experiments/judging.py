@@ -1,4 +1,4 @@
-"""Calling the user's `success=` and `approve=`."""
+"""Checks and calls the user's `success=` and `approve=`."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -9,7 +9,7 @@ from agentsim.recording import check_success
 
 Judge = Callable[[Any], Any]
 Success = Judge | Mapping[Any, Judge]
-"""One function for all runs, or one for each task."""
+"""The user gives one function for all runs, or one for each task."""
 
 
 class BadExperiment(UsageError):
@@ -31,7 +31,7 @@ def judge_for(success: Success, task: Any) -> Judge:
 
 
 def yes_or_no(argument: str, function: Judge, subject: Any) -> bool:
-    """`argument` is the name under which the user gave `function`."""
+    """Call `function` and require a bool. Errors name it by its keyword, `argument`."""
     try:
         answer = function(subject)
     except Exception as error:

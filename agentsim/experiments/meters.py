@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 class Meter:
-    """For runs in this process."""
+    """Counts the calls of runs in this process, up to a limit."""
 
     def __init__(self, limit: float = math.inf) -> None:
         self._limit, self._spent, self._lock = limit, 0, threading.Lock()
@@ -24,9 +24,10 @@ class Meter:
     def spend(self) -> bool:
         """Count one call, or return False if none is left."""
         with self._lock:
-            is_allowed = self._spent < self._limit
-            self._spent += is_allowed
-        return is_allowed
+            if self._spent >= self._limit:
+                return False
+            self._spent += 1
+            return True
 
     def add(self, calls: int) -> None:
         """Count calls that have been made already."""
@@ -38,7 +39,7 @@ class Meter:
 
 
 class FileMeter(Meter):
-    """For runs in other processes. A worker on another machine cannot reach it."""
+    """Counts in a SQLite file that processes share. A worker on another machine cannot reach it."""
 
     def __init__(self, path: Path, limit: float) -> None:
         self._path = path
@@ -68,7 +69,7 @@ class FileMeter(Meter):
         self._execute("UPDATE meter SET most = 0")
 
     def _execute(self, statement: str, *values: float) -> int:
-        """Return the number that it selects, or else how many rows it has changed."""
+        """Return the number that the statement selects, or else how many rows it changes."""
         address = f"{self._path.as_uri()}?mode=rw"
         connection = sqlite3.connect(address, timeout=60, isolation_level=None, uri=True)
         with contextlib.closing(connection):

@@ -1,12 +1,12 @@
-"""What the runs of an experiment are to be, from the arguments that the user gave."""
+"""Turns the arguments of an experiment into a setup, and a plan for each variant and task."""
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from agentsim.engine.calls import PendingCall
-from agentsim.engine.past import Snapshot
+from agentsim.engine.playback.cut import Snapshot
+from agentsim.engine.targets import PendingCall
 from agentsim.engine.users import SimulatedUser
 from agentsim.errors import UsageError
 from agentsim.experiments.judging import Success
@@ -19,21 +19,24 @@ from agentsim.simulator.decisions import Decisions
 
 Approve = bool | Callable[[PendingCall], bool] | None
 VariantAndTask = tuple[str, Any]
+TrialKey = tuple[str, Any, int]
+"""A trial's variant, task and number."""
 
 DEFAULT = "default"
-UNSAID: Any = ...
+NOT_GIVEN: Any = ...
+"""The default of an argument whose meaning depends on the agent."""
 LABELS = {"variant": DEFAULT, "task_id": DEFAULT, "trial": 0}
-"""What each run has in its metadata, with the values that hold where its plan gives none."""
+"""The labels in every run's metadata, with their defaults."""
 _CHANGES = ("instructions", "model", "agent", "arguments", "message", "mocks")
 
 
 @dataclass(frozen=True)
 class Setup:
-    """What the runs of one experiment share. With `past`, each is a fork of that."""
+    """The settings that all runs of an experiment share. With `past`, each run is a fork of it."""
 
     agent: object
-    repeats: RepeatPolicy | None = UNSAID
-    allow_real: bool = UNSAID
+    repeats: RepeatPolicy | None = NOT_GIVEN
+    allow_real: bool = NOT_GIVEN
     approve: Approve = None
     max_steps: int | None = 1000
     timeout: float | None = 300
@@ -45,10 +48,10 @@ class Setup:
     how_to_allow_real: str = "say allow_real=True"
 
     def __post_init__(self) -> None:
-        if self.repeats is not UNSAID:
+        if self.repeats is not NOT_GIVEN:
             check_policy(self.repeats)
         if self.allow_real is None:
-            object.__setattr__(self, "allow_real", UNSAID)
+            object.__setattr__(self, "allow_real", NOT_GIVEN)
         if not (isinstance(self.approve, bool | None) or callable(self.approve)):
             raise UsageError(
                 f"approve is True, False or a function of the call, not {self.approve!r:.60}."
@@ -56,8 +59,8 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class Plan:
-    """What one run has of its own. `changes` are those of `fork`."""
+class RunPlan:
+    """The settings of one run. `changes` are keyword arguments of `fork`."""
 
     messages: Sequence[str] = ()
     user: SimulatedUser | None = None
@@ -65,7 +68,7 @@ class Plan:
     changes: Mapping[str, Any] = field(default_factory=dict)
     seed: str | None = None
     labels: Mapping[str, Any] = field(default_factory=dict)
-    """Those of `LABELS` that it has values for."""
+    """These replace the defaults in `LABELS`."""
     earlier: Recording | None = None
     """An attempt at this same run that was cut off. Its model's replies are used again."""
 
@@ -74,38 +77,39 @@ def labels_of(run: Readable) -> dict[str, Any]:
     return {name: run.metadata[name] for name in LABELS if name in run.metadata}
 
 
-def with_start(setup: Setup, other_agent: object = None) -> tuple[Setup, Plan]:
+def with_start(setup: Setup, other_agent: object = None) -> tuple[Setup, RunPlan]:
     """If the setup's agent is a simulator, make each run a fork of it.
 
-    Its settings, mocks and user then hold, unless others were given.
+    The simulator's settings then hold, unless others were given. The plan that is returned has its
+    mocks and its user, and is the base of every run's plan.
     """
     if not isinstance(start := setup.agent, Controls):
         if isinstance(start, Readable):
             raise UsageError(
                 "For trials from a recording, give Simulator.resume(recording, agent)."
             )
-        return setup, Plan()
+        return setup, RunPlan()
     core, cell = core_of(start), cell_mocks_of(start)
     if (agent := core.agent if other_agent is None else other_agent) is None:
         raise UsageError("A replay with no agent cannot be tried. Use Simulator.resume.")
 
-    async def look() -> Snapshot:
-        await core.heading.arrival()
+    async def take_snapshot() -> Snapshot:
+        await core.pending_rewind.arrival()
         return core.session.snapshot()
 
-    past = core.runner.block(look())
+    past = core.portal.block(take_snapshot())
     changes: dict[str, Any] = {"decisions": core.decisions.with_those_in(past.events)}
-    if setup.repeats is UNSAID and start.repeats is not DEFAULT_POLICY:
+    if setup.repeats is NOT_GIVEN and start.repeats is not DEFAULT_POLICY:
         changes["repeats"] = start.repeats
-    if setup.allow_real is UNSAID and not start.allow_real:
+    if setup.allow_real is NOT_GIVEN and not start.allow_real:
         changes["allow_real"] = False
     mocks = {**core.settings.mocks.on, **(cell.on if cell else {})}
-    own = Plan(user=core.settings.user, mocks=mocks, labels=labels_of(start))
-    return dataclasses.replace(setup, agent=agent, past=past, **changes), own
+    base = RunPlan(user=core.settings.user, mocks=mocks, labels=labels_of(start))
+    return dataclasses.replace(setup, agent=agent, past=past, **changes), base
 
 
-def plans_for(user: Any, variants: Any, own: Plan, mocks: Any) -> dict[VariantAndTask, Plan]:
-    tasks = user if isinstance(user, Mapping) else {own.labels.get("task_id", DEFAULT): user}
+def plans_for(user: Any, variants: Any, base: RunPlan, mocks: Any) -> dict[VariantAndTask, RunPlan]:
+    tasks = user if isinstance(user, Mapping) else {base.labels.get("task_id", DEFAULT): user}
     variants = {DEFAULT: {}} if variants is None else variants
     if not tasks or not all(type(task) in (str, int) for task in tasks):
         raise UsageError("A dict of tasks has at least one, each named by text or a number.")
@@ -120,17 +124,17 @@ def plans_for(user: Any, variants: Any, own: Plan, mocks: Any) -> dict[VariantAn
         for unknown in changes.keys() - set(_CHANGES):
             hint = suggest(str(unknown), _CHANGES, "changes")
             raise UsageError(f"The variant {name!r} cannot change {unknown!r}. {hint}")
-        used = {**own.mocks, **mocks, **keyed(changes.get("mocks") or {})}
+        used = {**base.mocks, **mocks, **keyed(changes.get("mocks") or {})}
         forked = {key: value for key, value in changes.items() if key != "mocks"}
         for task, given in tasks.items():
-            messages, player = _speaker(given)
+            messages, player = _messages_or_user(given)
             labels = {"variant": str(name), "task_id": task}
-            player = player if given else own.user
-            plans[str(name), task] = Plan(messages, player, used, forked, labels=labels)
+            player = player if given else base.user
+            plans[str(name), task] = RunPlan(messages, player, used, forked, labels=labels)
     return plans
 
 
-def _speaker(given: Any) -> tuple[Sequence[str], SimulatedUser | None]:
+def _messages_or_user(given: Any) -> tuple[Sequence[str], SimulatedUser | None]:
     if given is None or isinstance(given, SimulatedUser):
         return (), given
     messages = [given] if isinstance(given, str) else given

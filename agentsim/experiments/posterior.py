@@ -1,8 +1,9 @@
-"""Where along a run its chance of success drops, as far as the forks so far can tell.
+"""Estimates, from the forks so far, where along a run its chance of success drops.
 
-A place is a point between two calls: place i is just before the run's ith, and the last is its
-end. The chance is taken to be level but for a few jumps, so it is a hidden Markov chain along the
-run, of which whole paths are drawn. A path's cause is its largest drop.
+A place is a point between two calls: place i is just before call i, and the last place is the
+run's end. The model is a hidden Markov chain along the run, whose state is the chance of success.
+That is constant except for a few jumps. Whole paths of the chain are sampled, and the cause in a
+path is its largest drop.
 """
 
 from collections.abc import Mapping
@@ -14,18 +15,19 @@ from scipy.special import entr
 Array = np.ndarray[Any, Any]
 NO_DROP = -1
 
+# The chance of success is one of these rates. The next two arrays are prior weights on them.
 _RATES = np.array([0.004, 0.04, 0.1, 0.2, 0.3, 0.42, 0.55, 0.68, 0.8, 0.9, 0.98])
 _AT_FIRST = np.array([3.0, 0.3, 0.5, 1, 1, 1, 1, 1, 1, 1, 1.5])
 _AFTER_A_DROP = np.array([8.0, 1, 1, 1, 0.6, 0.5, 0.4, 0.3, 0.2, 0, 0])
 _LEAST_DROP = 0.09
-# The odds of each jump, over a whole run. A rise is a risky step that happened to go right.
+# These are the odds of each jump over a whole run. A rise is a risky step that went right.
 _FIRST_DROP, _FURTHER_DROP, _RISE = 4.0, 0.4, 0.15
 _PATHS = 3000
 _MOST_CANDIDATES = 256
 
 
 def _jumps() -> Array:
-    """From each state to each. A state is a rate, and whether there has been a drop."""
+    """Return the odds of a jump between states. A state is a rate, and whether it has dropped."""
     change = _RATES[None, :] - _RATES[:, None]
     down, up = (change <= -_LEAST_DROP) * _AFTER_A_DROP, (change >= _LEAST_DROP) * 1.0
     up[0] = 0  # A run that is lost stays lost.
@@ -40,15 +42,15 @@ class Posterior:
     """`counts` has the successes and the runs at each place that has been tried."""
 
     def __init__(
-        self, calls: int, counts: Mapping[int, tuple[int, int]], chance: np.random.Generator
+        self, calls: int, counts: Mapping[int, tuple[int, int]], rng: np.random.Generator
     ) -> None:
         self._calls = calls
         self._places = places = np.array(sorted({0, calls, *counts}))
-        self._rates = _STATES[self._draw(counts, chance)]
-        """By path, at each of those places."""
-        self._jumps_after = chance.integers(places[:-1], places[1:], (_PATHS, len(places) - 1))
+        self._rates = _STATES[self._draw(counts, rng)]
+        """The rate of each sampled path at each of those places."""
+        self._jumps_after = rng.integers(places[:-1], places[1:], (_PATHS, len(places) - 1))
         drops, paths = -np.diff(self._rates), np.arange(_PATHS)
-        largest = (drops + chance.random(drops.shape) * 1e-6).argmax(1)
+        largest = (drops + rng.random(drops.shape) * 1e-6).argmax(1)
         self._causes = np.where(drops.max(1) > 0, self._jumps_after[paths, largest], NO_DROP)
         shares = np.bincount(self._causes + 1, minlength=calls + 1) / _PATHS
         self.no_drop, self.cause = float(shares[0]), shares[1:]
@@ -57,8 +59,8 @@ class Posterior:
         """The chance that there is a drop at each call, be it the largest or not."""
         self.several = float(((drops > 0).sum(1) > 1).mean())
 
-    def _draw(self, counts: Mapping[int, tuple[int, int]], chance: np.random.Generator) -> Array:
-        """Filter forward, and sample backward."""
+    def _draw(self, counts: Mapping[int, tuple[int, int]], rng: np.random.Generator) -> Array:
+        """Sample paths by forward filtering and backward sampling."""
         stay = np.eye(len(_STATES))
         moves = [stay + _JUMPS * gap / self._calls for gap in np.diff(self._places)]
         belief, beliefs = np.concatenate([_AT_FIRST, 0 * _AT_FIRST]), []
@@ -67,14 +69,14 @@ class Posterior:
             fit = passed * np.log(_STATES) + (runs - passed) * np.log1p(-_STATES)
             belief = belief @ move * np.exp(np.maximum(fit - fit.max(), -200))
             beliefs.append(belief := belief / belief.sum())
-        states = [chance.choice(len(_STATES), _PATHS, p=belief)]
+        states = [rng.choice(len(_STATES), _PATHS, p=belief)]
         for belief, move in zip(beliefs[-2::-1], moves[::-1], strict=True):
             weights = (move.T * belief).cumsum(1)[states[-1]]
-            states.append((weights < chance.random((_PATHS, 1)) * weights[:, -1:]).sum(1))
+            states.append((weights < rng.random((_PATHS, 1)) * weights[:, -1:]).sum(1))
         return np.array(states[::-1]).T
 
-    def most_telling(self, count: int) -> list[int]:
-        """The places at which forks are expected to say most about the cause."""
+    def most_informative(self, count: int) -> list[int]:
+        """Return the places at which forks have the highest expected information gain."""
         places = np.arange(self._calls + 1)
         if len(places) > _MOST_CANDIDATES:
             found = np.quantile(self._causes.clip(0), np.linspace(0, 1, _MOST_CANDIDATES // 2))

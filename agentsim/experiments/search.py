@@ -1,39 +1,39 @@
-"""Finding the step that made a run fail, by forking it and counting."""
+"""Finds the step that made a run fail, by forking it and counting."""
 
 import contextlib
 import dataclasses
 import functools
 import itertools
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm.auto import tqdm
 
-from agentsim.engine.past import Snapshot
-from agentsim.engine.script import Script, has_ended
+from agentsim.engine.playback.cut import Snapshot
+from agentsim.engine.playback.index import LogIndex, has_ended
 from agentsim.engine.users import SimulatedUser
 from agentsim.errors import UsageError
-from agentsim.experiments.cases import Case, Result
+from agentsim.experiments.cases import Case, RunResult
 from agentsim.experiments.cause import Cause
 from agentsim.experiments.endings import ending_of
 from agentsim.experiments.judging import BadExperiment, Success, check_judges, judge_for, yes_or_no
 from agentsim.experiments.plans import (
     DEFAULT,
-    UNSAID,
+    NOT_GIVEN,
     Approve,
-    Plan,
+    RunPlan,
     Setup,
     labels_of,
     plans_for,
     with_start,
 )
 from agentsim.experiments.posterior import Posterior
-from agentsim.experiments.running import Runs
-from agentsim.experiments.tally import Tally
-from agentsim.experiments.verdict import Evidence, in_words
+from agentsim.experiments.scheduler import Scheduler
+from agentsim.experiments.tally import Counts, Tally
+from agentsim.experiments.verdict import Evidence, describe_evidence
 from agentsim.log.events import USER
 from agentsim.mocks.table import keyed
 from agentsim.recording import Readable, Recording, events_of, finished
@@ -42,6 +42,7 @@ from agentsim.simulator.controls import Controls
 from agentsim.simulator.decisions import Decisions
 from agentsim.simulator.resuming import snapshot_of
 
+# The search ends once it is `_SURE`. It names a step whose chance is at least `_NAMED`.
 _SURE, _NAMED = 0.97, 0.9
 _BATCH = 4
 MOST_FORKS = 240
@@ -49,7 +50,7 @@ MOST_FORKS = 240
 # expected to make up for missing ones.
 _ENOUGH = 60
 _FORKS_OF_A_FIX, _FORKS_AT_THE_END = 20, 24
-_LOOKS = 3  # `success` may be a judge that errs.
+_REJUDGINGS = 3  # `success` may be a model that errs, so it is asked again.
 
 
 def find_cause(
@@ -62,12 +63,12 @@ def find_cause(
     budget: int | None = None,
     seed: int | str | None = None,
     executor: Executor | None = None,
-    allow_real: bool = UNSAID,
+    allow_real: bool = NOT_GIVEN,
     approve: Approve = None,
     user: SimulatedUser | None = None,
     mocks: Mapping[Any, Any] | None = None,
     concurrency: int | None = None,
-    repeats: RepeatPolicy | None = UNSAID,
+    repeats: RepeatPolicy | None = NOT_GIVEN,
     max_steps: int | None = 1000,
     timeout: float | None = 300,
     progress: bool = True,
@@ -81,98 +82,110 @@ def find_cause(
     """
     events_of(run)
     check_judges(success, [run.metadata.get("task_id", DEFAULT)])
-    setup, own = _with_past(
+    setup, base = _with_past(
         Setup(run, repeats, allow_real, approve, max_steps, timeout, success), agent
     )
     assert setup.past is not None
-    own = dataclasses.replace(own, user=user or own.user, mocks={**own.mocks, **keyed(mocks or {})})
-    changes = {} if fixes is None else plans_for(None, fixes, own, {})
+    base = dataclasses.replace(
+        base, user=user or base.user, mocks={**base.mocks, **keyed(mocks or {})}
+    )
+    changes = {} if fixes is None else plans_for(None, fixes, base, {})
     with tqdm(unit="fork", disable=not progress) as bar:
-        search = Search(setup, setup.past, own, model, seed, bar)
+        search = Search(setup, setup.past, base, model, seed, bar.set_postfix_str)
         search.check(run, success)
-        runs = Runs(setup, search.take, bar.update, executor, concurrency, budget)
+        scheduler = Scheduler(setup, search.take, bar.update, executor, concurrency, budget)
         try:
-            search.locate(runs, concurrency or _BATCH)
-            search.try_fixes(runs, {name: plan for (name, _), plan in changes.items()})
+            search.locate(scheduler, concurrency or _BATCH)
+            search.try_fixes(scheduler, {name: plan for (name, _), plan in changes.items()})
         except KeyboardInterrupt:
             search.stopped = "It was interrupted"
-    return search.cause(finished(run), runs.spent)
+    return search.cause(finished(run), scheduler.spent)
 
 
-def _with_past(setup: Setup, agent: object) -> tuple[Setup, Plan]:
-    """`setup.agent` is the failed run. Return a setup whose runs are forks of it, on `agent`."""
+def _with_past(setup: Setup, agent: object) -> tuple[Setup, RunPlan]:
+    """Return a setup that forks the failed run, which is `setup.agent`, on `agent`."""
     run: Any = setup.agent
     if isinstance(run, Controls):
         return with_start(setup, agent)
     if agent is None:
         raise UsageError("A recording cannot be run again by itself. Give agent=, or its Sandbox.")
-    setup, own = with_start(dataclasses.replace(setup, agent=agent))
+    setup, base = with_start(dataclasses.replace(setup, agent=agent))
     decisions = Decisions().with_those_in(run.events)
     setup = dataclasses.replace(setup, past=snapshot_of(run), decisions=decisions)
-    return setup, dataclasses.replace(own, labels=labels_of(run))
+    return setup, dataclasses.replace(base, labels=labels_of(run))
 
 
 def _steps_of(past: Snapshot, has_user: bool) -> list[int]:
-    """Those at which something was decided. A call with others inside only passes theirs on."""
-    script = Script(past.events)
-    models = [step for step, node in script.models.items() if has_ended(node)]
+    """Return the steps that decided something. A call with others inside only passes theirs on."""
+    index = LogIndex(past.events)
+    models = [step for step, node in index.models.items() if has_ended(node)]
     tools = [
         step
-        for step, node in script.tree.tools.items()
-        if node.output and not node.inside and step not in past.unlogged.unheld
+        for step, node in index.tools.items()
+        if node.output and not node.inside and step not in index.marked("passed_over")
     ]
     said = [e.step for e in past.events if has_user and e.agent == USER and e.model_step]
     return sorted([*models, *tools, *said])
 
 
 class _LeastChances(NamedTuple):
+    """Lower bounds on the chances that the likeliest step is the cause, and that no step is."""
+
     cause: float
-    """That the likeliest step is the cause."""
     no_drop: float
 
 
 class Search:
-    """`bar` has tqdm's `set_postfix_str`."""
+    """Chooses where to fork a failed run, and weighs the results.
+
+    A place is an index into the run's steps, as in `Posterior`. After each batch of forks,
+    `on_guess` is given the likeliest step in words.
+    """
 
     def __init__(
-        self, setup: Setup, past: Snapshot, own: Plan, model: Any, seed: object, bar: Any
+        self,
+        setup: Setup,
+        past: Snapshot,
+        base: RunPlan,
+        model: Any,
+        seed: object,
+        on_guess: Callable[[str], object],
     ) -> None:
-        self._setup, self._own, self._seed, self._bar = setup, own, seed, bar
-        self._steps = _steps_of(past, own.user is not None)
+        self._setup, self._base, self._seed, self._on_guess = setup, base, seed, on_guess
+        self._steps = _steps_of(past, base.user is not None)
         if not self._steps:
             raise UsageError("No call of this run has ended, so there is no step to find.")
         self._forks_at = [*self._steps, past.next_step]
         agents = {event.agent for event in past.events if event.model_step} - {USER}
         is_for_all = model is not None and not isinstance(model, Mapping) and len(agents) > 1
         self._model = dict.fromkeys(agents, model) if is_for_all else model
-        self._chance = np.random.default_rng(
-            None if seed is None else zlib.crc32(repr(seed).encode())
-        )
+        self._rng = np.random.default_rng(None if seed is None else zlib.crc32(repr(seed).encode()))
         self._numbers = itertools.count()
         self._tallies: dict[int | str, Tally] = {}
-        """By place, or by the name of a fix."""
+        """The key is a place, or the name of a fix."""
         self._went_right: dict[int | str, tuple[int, Recording]] = {}
-        self._uncounted: list[str] = []
-        """Why, for each fork that is not counted."""
-        self._posterior = self._look()
+        self._total = Tally()
+        self._posterior = self._estimate()
         self._fixes: list[str] = []
         self.stopped: str | None = None
 
     def check(self, run: Readable, success: Success) -> None:
-        """That the run has failed, and that the agent can be brought through it."""
-        judge = judge_for(success, self._own.labels.get("task_id", DEFAULT))
-        with Case(self._setup, self._plan(len(self._steps), self._own)).simulator() as whole:
+        """Check that the run has failed, and that the agent can be brought through it again."""
+        judge = judge_for(success, self._base.labels.get("task_id", DEFAULT))
+        with Case(self._setup, self._plan(len(self._steps), self._base)).simulator() as whole:
             if ending_of(whole, 0, whole.status == "aborted").outcome != "finished":
                 return
             verdicts = [yes_or_no("success", judge, whole)]
-            with contextlib.suppress(BadExperiment):  # It may need a world, which a file has not.
+            with contextlib.suppress(BadExperiment):  # It may need a world, which a file lacks.
                 verdicts.append(yes_or_no("success", judge, run))
-            if all(verdicts) and all(yes_or_no("success", judge, whole) for _ in range(_LOOKS)):
+            if all(verdicts) and all(
+                yes_or_no("success", judge, whole) for _ in range(_REJUDGINGS)
+            ):
                 raise UsageError(
                     "success= says that this run succeeded, so it has no cause to find."
                 )
 
-    def _plan(self, place: int, plan: Plan) -> Plan:
+    def _plan(self, place: int, plan: RunPlan) -> RunPlan:
         changes: dict[str, Any] = {"at": self._forks_at[place], "later_messages": plan.user is None}
         given = {"model": self._model} if self._model is not None else {}
         number = next(self._numbers)
@@ -181,11 +194,10 @@ class Search:
         labels = {"trial": number, **plan.labels}
         return dataclasses.replace(plan, changes=changes, seed=seed, labels=labels)
 
-    def take(self, key: tuple[int | str, int], result: Result) -> None:
+    def take(self, key: tuple[int | str, int], result: RunResult) -> None:
         place, number = key
         self._tallies[place] = self._tally(place).plus(result.success, result.outcome)
-        if result.success is None:
-            self._uncounted.append(result.reason or result.outcome)
+        self._total = self._total.plus(result.success, result.outcome, result.reason)
         if result.success and number < self._went_right.get(place, (number + 1,))[0]:
             self._went_right[place] = number, result.recording
 
@@ -195,86 +207,92 @@ class Search:
     def _at_places(self) -> dict[int, Tally]:
         return {place: tally for place, tally in self._tallies.items() if type(place) is int}
 
-    def _tried(self) -> dict[int, tuple[int, int]]:
+    def _tried(self) -> dict[int, Counts]:
         return {place: tally.known for place, tally in self._at_places().items() if tally.counted}
 
-    def _look(self) -> Posterior:
-        return Posterior(len(self._steps), self._tried(), self._chance)
+    def _estimate(self) -> Posterior:
+        return Posterior(len(self._steps), self._tried(), self._rng)
 
-    def _however_the_missing_had_ended(self) -> _LeastChances:
+    def _least_chances(self) -> _LeastChances:
         """Return the least chances that the likeliest step is the cause, and that none is.
 
         The missing forks are taken to end alike on each side of that step, in all four ways.
         """
         best, tallies = int(self._posterior.cause.argmax()), self._at_places()
-        looks = [self._posterior]
+        estimates = [self._posterior]
         if any(tally.missing for tally in tallies.values()):
             for before, after in itertools.product((False, True), repeat=2):
                 counts = {
                     place: tally.best if (before if place <= best else after) else tally.worst
                     for place, tally in tallies.items()
                 }
-                looks.append(Posterior(len(self._steps), counts, self._chance))
-        cause = min(float(look.cause[best]) for look in looks)
-        return _LeastChances(cause, min(look.no_drop for look in looks))
+                estimates.append(Posterior(len(self._steps), counts, self._rng))
+        cause = min(float(each.cause[best]) for each in estimates)
+        return _LeastChances(cause, min(each.no_drop for each in estimates))
 
-    def locate(self, runs: Runs[Any], batch: int = _BATCH) -> None:
+    def locate(self, scheduler: Scheduler[Any], batch: int = _BATCH) -> None:
         end = len(self._steps)
         places, sent = [0, 0, 0, end], 0
         while places:
-            lost = len(self._uncounted)
-            plans = [((p, sent + n), self._plan(p, self._own)) for n, p in enumerate(places)]
+            counted = self._total.counted
+            plans = [((p, sent + n), self._plan(p, self._base)) for n, p in enumerate(places)]
             sent += len(plans)
-            if not runs.run(plans):
+            if not scheduler.run(plans):
                 self.stopped = "The budget ran out"
-            elif len(self._uncounted) - lost == len(plans) and len(self._uncounted) >= 2 * _BATCH:
+            elif self._total.counted == counted and len(self._total.missing) >= 2 * _BATCH:
                 self.stopped = "Its forks could not be run"
-            self._posterior = self._look()
-            places = [] if self.stopped else self._next(sent, batch)
+            self._posterior = self._estimate()
+            places = [] if self.stopped else self._next_places(sent, batch)
 
-    def _next(self, sent: int, batch: int) -> list[int]:
+    def _next_places(self, sent: int, batch: int) -> list[int]:
+        """Return where to fork next, or no place if the search is over."""
         posterior = self._posterior
         best = int(posterior.cause.argmax())
-        self._bar.set_postfix_str(f"step {self._steps[best]}: {posterior.cause[best]:.0%}")
+        self._on_guess(f"step {self._steps[best]}: {posterior.cause[best]:.0%}")
         if sent >= MOST_FORKS or posterior.no_drop >= _SURE:
             return []
         if posterior.cause[best] >= _SURE:
             # A step is named only once it has been seen to go right, and the next to go wrong.
-            unseen = [best] * (best not in self._went_right)
-            unseen += [best + 1] * (not self._tally(best + 1).counted)
-            if (
-                not unseen
-                and sent < _ENOUGH
-                and self._however_the_missing_had_ended().cause < _SURE
-            ):
-                unseen = [best, best + 1]
-            return unseen * 2 or [len(self._steps)] * batch * self._may_fall_again(best)
+            unseen = [] if best in self._went_right else [best]
+            if not self._tally(best + 1).counted:
+                unseen.append(best + 1)
+            if unseen:
+                return unseen * 2
+            if sent < _ENOUGH and self._least_chances().cause < _SURE:
+                return [best, best + 1] * 2
+            return [len(self._steps)] * batch if self._may_fall_again(best) else []
         if (posterior.drop >= _SURE).sum() > 1 and sent >= _ENOUGH:
             return []
-        return posterior.most_telling(batch)
+        return posterior.most_informative(batch)
 
     def _may_fall_again(self, place: int) -> bool:
-        """Later forks went right. Those at the end, which ask no model, tell if that is noise."""
+        """Return whether forks after `place` went right, and that may not be noise in `success`.
+
+        Forks at the run's end ask no model, so they can settle it.
+        """
         passed, runs = self._tally(len(self._steps)).worst
         is_open = not passed and runs < _FORKS_AT_THE_END and self._posterior.several < _SURE
         return is_open and any(at > place and counts[0] for at, counts in self._tried().items())
 
     @functools.cached_property
-    def _chances(self) -> _LeastChances:
-        """For when the search is over."""
-        self._posterior = self._look() if self.stopped else self._posterior
-        return self._however_the_missing_had_ended()
+    def _final_chances(self) -> _LeastChances:
+        """The chances once the search is over. They are sampled, so they are worked out once."""
+        if self.stopped:
+            self._posterior = self._estimate()
+        return self._least_chances()
 
     def _named(self) -> int | None:
-        confidence, best = self._chances.cause, int(self._posterior.cause.argmax())
+        confidence, best = self._final_chances.cause, int(self._posterior.cause.argmax())
         return best if confidence >= _NAMED and best in self._went_right else None
 
-    def try_fixes(self, runs: Runs[Any], fixes: dict[str, Plan]) -> None:
+    def try_fixes(self, scheduler: Scheduler[Any], fixes: dict[str, RunPlan]) -> None:
         place, self._fixes = self._named() or 0, list(fixes)
         for plan in fixes.values():
             Case(self._setup, self._plan(place, plan)).simulator().close()
         numbers = range(_FORKS_OF_A_FIX)
-        runs.run(((name, n), self._plan(place, fixes[name])) for n in numbers for name in fixes)
+        scheduler.run(
+            ((name, n), self._plan(place, fixes[name])) for n in numbers for name in fixes
+        )
 
     def cause(self, run: Recording, spent: int) -> Cause:
         named, posterior = self._named(), self._posterior
@@ -283,19 +301,24 @@ class Search:
         evidence = Evidence(
             run,
             None if named is None else self._steps[named],
-            self._chances.cause,
+            self._final_chances.cause,
             self._steps[int(posterior.cause.argmax())],
             tried,
-            self._chances.no_drop,
+            self._final_chances.no_drop,
             sorted(step for step, chance in chances.items() if chance >= _NAMED),
             posterior.several,
             self.stopped,
             list(self._at_places().values()),
-            next(iter(self._uncounted), None),
+            self._total.first_reason,
             {name: self._tally(name) for name in self._fixes},
         )
         contrast = None if named is None else self._went_right[named][1]
-        forks = sum(tally.worst[1] for tally in self._tallies.values())
-        figures = evidence.step, evidence.confidence, in_words(evidence), forks, spent
+        figures = (
+            evidence.step,
+            evidence.confidence,
+            describe_evidence(evidence),
+            self._total.runs,
+            spent,
+        )
         fixes = {name: tally.known for name, tally in evidence.fixes.items()}
         return Cause(*figures, run, contrast, tried, fixes)

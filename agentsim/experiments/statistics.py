@@ -1,4 +1,4 @@
-"""Rates, and how far they can be trusted. Counts are `(successes, runs)`, one for each task."""
+"""Rates and their intervals. Each function takes a sequence with one entry for each task."""
 
 import math
 from collections.abc import Sequence
@@ -7,22 +7,24 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from agentsim.experiments.tally import Tally
+from agentsim.experiments.tally import Counts, Tally
 
-Counts = Sequence[tuple[int, int]]
 _UPPER = 0.975
 
 
 class Estimate(NamedTuple):
-    """With its 95% interval."""
+    """A value with its 95% interval."""
 
     value: float
     low: float
     high: float
 
 
-def rate(counts: Counts) -> Estimate:
-    """Trials of one task are alike, so with several, it is the tasks that are a sample."""
+def rate(counts: Sequence[Counts]) -> Estimate:
+    """Estimate the rate of success.
+
+    The trials of one task are correlated, so with several tasks, the tasks are the sample.
+    """
     if not counts:
         return Estimate(math.nan, math.nan, math.nan)
     rates = np.array([successes / runs for successes, runs in counts])
@@ -31,9 +33,9 @@ def rate(counts: Counts) -> Estimate:
         return Estimate(
             mean, *map(float, stats.binomtest(*counts[0]).proportion_ci(method="wilson"))
         )
-    # Wilson's interval, for as many independent runs as would vary this much (Korn and Graubard).
-    if spread := float(stats.sem(rates)) ** 2 * bool(np.ptp(rates)):
-        size = mean * (1 - mean) / spread
+    # This is Wilson's interval for the effective sample size of Korn and Graubard.
+    if np.ptp(rates):
+        size = mean * (1 - mean) / float(stats.sem(rates)) ** 2
     else:
         size = tasks if mean in (0, 1) else sum(runs for _, runs in counts)
     weight = float(stats.t.ppf(_UPPER, tasks - 1)) ** 2 / size
@@ -42,24 +44,24 @@ def rate(counts: Counts) -> Estimate:
     return Estimate(mean, max(0.0, middle - half), min(1.0, middle + half))
 
 
-def difference(before: Counts, after: Counts) -> Estimate:
-    """`after` less `before`, whose tasks are the same and in the same order."""
+def difference(before: Sequence[Counts], after: Sequence[Counts]) -> Estimate:
+    """Estimate `after` minus `before`. Both have the same tasks in the same order."""
     a, b = rate(before), rate(after)
     gain = b.value - a.value
     gains = np.array([y / m - x / n for (x, n), (y, m) in zip(before, after, strict=True)])
     if np.ptp(gains) > 1e-12:
         low, high = stats.ttest_1samp(gains, 0).confidence_interval()
         return Estimate(gain, max(-1.0, float(low)), min(1.0, float(high)))
-    # Newcombe's, from the two rates' own intervals. Counts come in whole steps, and without half
-    # of one to spare, it tells equal rates apart up to 8 times in 100.
+    # This is Newcombe's interval, widened by half a count because counts are whole numbers.
+    # Without that, it tells equal rates apart up to 8 times in 100.
     spare = sum(0.25 / sum(runs for _, runs in counts) for counts in (before, after))
     below = math.hypot(b.value - b.low, a.high - a.value) + spare
     above = math.hypot(b.high - b.value, a.value - a.low) + spare
     return Estimate(gain, max(-1.0, gain - below), min(1.0, gain + above))
 
 
-def sure_difference(before: Sequence[Tally], after: Sequence[Tally]) -> Estimate:
-    """As `difference`, with an interval that holds however the missing runs had ended."""
+def bounded_difference(before: Sequence[Tally], after: Sequence[Tally]) -> Estimate:
+    """Estimate the difference, with an interval that holds however the missing runs had ended."""
     pairs = zip(before, after, strict=True)
     known = [(a.known, b.known) for a, b in pairs if a.counted and b.counted]
     found = difference(*zip(*known, strict=True)) if known else Estimate(math.nan, 1, -1)
@@ -84,8 +86,8 @@ def _lowest_difference(before: Sequence[Tally], after: Sequence[Tally]) -> float
     return max(-1.0, min(lowest, float(bound)))
 
 
-def pass_k(counts: Counts) -> list[float]:
-    """For k from 1: the chance that k trials of a task all succeed, averaged over the tasks."""
+def pass_k(counts: Sequence[Counts]) -> list[float]:
+    """Return, for each k from 1, the mean chance that k trials of a task all succeed."""
     successes, runs = np.array(counts).reshape(-1, 2).T
     return [
         float(np.mean(stats.hypergeom.pmf(k, runs, successes, k)))

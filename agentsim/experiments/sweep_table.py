@@ -1,24 +1,24 @@
 """A sweep's results as a DataFrame, and as a heat map."""
 
 import html
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
 from pandas.io.formats.style import Styler
 
 from agentsim.errors import describe
-from agentsim.experiments.cases import Result
+from agentsim.experiments.cases import RunResult
 from agentsim.experiments.endings import NOT_COUNTED
+from agentsim.experiments.judging import Judge
+from agentsim.experiments.run_table import RunTable, columns_of
 from agentsim.log.events import Event
 from agentsim.log.failures import failed
 from agentsim.log.values import as_text
-from agentsim.recording import Recording
 from agentsim.secrets import hide
 from agentsim.views.styled import NO_MATHS
-from agentsim.views.timeline import column
 
-# From best to worst: a sign, and a tint that grows hotter.
+# Each outcome has a sign and a tint. The tints grow hotter from the best outcome to the worst.
 _OUTCOMES = {
     "not called": ("·", "transparent"),
     "finished": ("✓", "#2da44e40"),
@@ -40,25 +40,21 @@ _COLUMNS = {
     "reason": "text",
     "recording": "object",
 }
-_READABLE = 300
 
 
-class Row(NamedTuple):
+class SweepCase(NamedTuple):
     labels: dict[str, str]
-    mocked: list[str]
-    result: Result
-
-
-class Sweep(pd.DataFrame):
-    """A DataFrame with a row per case: its labels, its outcome, some counts and its recording."""
+    mocks: dict[str, Any]
 
     @property
-    def _constructor(self) -> type["Sweep"]:
-        return Sweep
+    def name(self) -> str:
+        return ", ".join(f"{name}={value}" for name, value in self.labels.items())
 
-    def _repr_html_(self) -> Any:
-        with pd.option_context("display.max_colwidth", _READABLE):
-            return pd.DataFrame(self).drop(columns="recording", errors="ignore")._repr_html_()  # type: ignore[operator]
+
+class Sweep(RunTable):
+    """A DataFrame with a row per case: its labels, its outcome, some counts and its recording."""
+
+    _longest_cell = 300
 
     def heatmap(self) -> Styler:
         """The outcomes, with the last label across and the others down."""
@@ -89,54 +85,49 @@ def _tint(outcome: Any) -> str:
 
 
 def as_sweep(
-    rows: Sequence[Row], baseline: Result | None, success: Callable[[Recording], bool] | None
+    cases: Sequence[SweepCase],
+    results: Sequence[RunResult],
+    baseline: RunResult | None,
+    success: Judge | None,
 ) -> Sweep:
-    labels = {
-        f"{name} mock" if name in _COLUMNS else name: column([r.labels[name] for r in rows], "text")
-        for name in rows[0].labels
-    }
-    summaries = [_summary(row, baseline, success) for row in rows]
-    columns = {name: column([s[name] for s in summaries], kind) for name, kind in _COLUMNS.items()}
-    frame = Sweep(labels | columns)
-    frame.attrs["labels"] = list(labels)
-    return frame
+    """Make the table. `baseline` is the run with no mock, which only a sweep of faults has."""
+    rows = []
+    for case, result in zip(cases, results, strict=True):
+        try:
+            outcome, reason = _outcome(case, result, baseline, success), result.reason
+        except Exception as error:
+            outcome, reason = "crashed", hide(f"success= raised {describe(error)}")
+        calls, repeats = _of_kind(result, "function_call"), _of_kind(result, "repeat_detected")
+        counts = len(calls), sum(map(failed, result.recording.events)), len(repeats)
+        reply = hide(_last_reply(result))
+        rows.append((*case.labels.values(), outcome, *counts, reply, reason, result.recording))
+    labels = [f"{name} mock" if name in _COLUMNS else name for name in cases[0].labels]
+    table = Sweep(columns_of(rows, dict.fromkeys(labels, "text") | _COLUMNS))
+    table.attrs["labels"] = labels
+    return table
 
 
-def _of_kind(result: Result, kind: str) -> list[Event]:
+def _of_kind(result: RunResult, kind: str) -> list[Event]:
     return [event for event in result.recording.events if event.kind == kind]
 
 
-def _summary(
-    row: Row, baseline: Result | None, success: Callable[[Recording], bool] | None
-) -> dict[str, Any]:
-    result = row.result
-    replies = [e.text for e in _of_kind(result, "message") if e.model_step and not e.depth]
+def _last_reply(result: RunResult) -> str | None:
     last = next((e for e in reversed(result.recording.events) if e.model_step), None)
     if result.answer is not None and (last is None or last.kind != "message"):
-        replies.append(as_text(result.answer))  # A structured answer is a call, and has no text.
-    try:
-        outcome, reason = _outcome(row, baseline, success), result.reason
-    except Exception as error:
-        outcome, reason = "crashed", f"success= raised {describe(error)}"
-    return {
-        "outcome": outcome,
-        "calls": len(_of_kind(result, "function_call")),
-        "errors": sum(map(failed, result.recording.events)),
-        "repeats": len(_of_kind(result, "repeat_detected")),
-        "reply": hide(replies[-1]) if replies else None,
-        "reason": hide(reason),
-        "recording": result.recording,
-    }
+        return as_text(result.answer)  # A structured answer is a call, and has no text.
+    replies = [e.text for e in _of_kind(result, "message") if e.model_step and not e.depth]
+    return replies[-1] if replies else None
 
 
-def _outcome(row: Row, baseline: Result | None, success: Callable[[Recording], bool] | None) -> str:
-    result = row.result
+def _outcome(
+    case: SweepCase, result: RunResult, baseline: RunResult | None, success: Judge | None
+) -> str:
     if result.outcome != "finished":
         return result.outcome
     if _of_kind(result, "repeat_detected"):
         return "looped"
     outputs = _of_kind(result, "function_call_output")
-    if baseline is not None and row.mocked and not any(e.source == "mock" for e in outputs):
+    if baseline is not None and case.mocks and not any(e.source == "mock" for e in outputs):
         return "not called"
     if success is not None:
         return "finished" if success(result.recording) else "failed"

@@ -1,4 +1,4 @@
-"""One conversation under many mocks."""
+"""A sweep runs one conversation under many mocks. Each case is a variant with one trial."""
 
 import inspect
 import itertools
@@ -10,19 +10,16 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from agentsim.errors import MockError, UsageError
-from agentsim.experiments.cases import Case, Result
-from agentsim.experiments.plans import UNSAID, Approve, Plan, Setup
-from agentsim.experiments.running import Runs
-from agentsim.experiments.sweep_table import Row, Sweep, as_sweep
+from agentsim.experiments.cases import Case, RunResult
+from agentsim.experiments.plans import NOT_GIVEN, Approve, RunPlan, Setup
+from agentsim.experiments.sweep_table import Sweep, SweepCase, as_sweep
+from agentsim.experiments.trial_runner import TrialRunner
 from agentsim.log.failures import failed
 from agentsim.log.values import shorten
 from agentsim.mocks.ready_made import OneOf
 from agentsim.mocks.table import keyed
 from agentsim.recording import Recording
 from agentsim.repeats.policy import RepeatPolicy
-
-Planned = list[tuple[dict[str, str], dict[str, Any]]]
-"""Each case's labels and mocks."""
 
 
 def sweep(
@@ -32,8 +29,8 @@ def sweep(
     *,
     success: Callable[[Recording], bool] | None = None,
     executor: Executor | None = None,
-    repeats: RepeatPolicy | None = UNSAID,
-    allow_real: bool = UNSAID,
+    repeats: RepeatPolicy | None = NOT_GIVEN,
+    allow_real: bool = NOT_GIVEN,
     approve: Approve = None,
     max_steps: int | None = 1000,
     timeout: float | None = 300,
@@ -69,46 +66,44 @@ def sweep(
         raise UsageError("messages is a user message, or a list of them.")
     settings = agent, repeats, allow_real, approve, max_steps, timeout
     setup = Setup(*settings, is_sweep=True, makes_agent=makes_an_agent(agent))
-    planned = [({"tool": "(none)", "fault": "none"}, {})] if mocks is None else _grid(mocks)
+    cases = [SweepCase({"tool": "(none)", "fault": "none"}, {})] if mocks is None else _grid(mocks)
     # A mistake that every case shares is an error, not a row.
-    Case(setup, Plan(mocks=dict.fromkeys(keyed(mocks or {})))).simulator().close()
-    results: dict[int, Result] = {}
-    with tqdm(total=len(planned), unit="case", disable=not progress) as bar:
-
-        def run_the_rest() -> None:
-            Runs(setup, results.__setitem__, bar.update, executor).run(
-                (i, Plan(messages, mocks=used, labels={"variant": _variant(labels)}))
-                for i, (labels, used) in enumerate(planned)
-                if i not in results
-            )
-
-        run_the_rest()
+    Case(setup, RunPlan(mocks=dict.fromkeys(keyed(mocks or {})))).simulator().close()
+    with tqdm(total=len(cases), unit="case", disable=not progress) as bar:
+        results = _run(TrialRunner(setup, bar.update, executor=executor), messages, cases)
         if mocks is None:
-            planned += _faults(results[0])
-            bar.total = len(planned)
-            run_the_rest()
-    rows = [Row(labels, list(used), results[i]) for i, (labels, used) in enumerate(planned)]
-    return as_sweep(rows, results[0] if mocks is None else None, success)
+            cases += (faults := _faults(results[0]))
+            bar.total = len(cases)
+            results += _run(TrialRunner(setup, bar.update, executor=executor), messages, faults)
+    return as_sweep(cases, results, results[0] if mocks is None else None, success)
 
 
-def _variant(labels: dict[str, str]) -> str:
-    return ", ".join(f"{name}={value}" for name, value in labels.items())
+def _run(runner: TrialRunner, messages: Sequence[str], cases: list[SweepCase]) -> list[RunResult]:
+    # Two cases may have the same name, so each also has its position in its key.
+    plans = {
+        (case.name, position): RunPlan(messages, mocks=case.mocks, labels={"variant": case.name})
+        for position, case in enumerate(cases)
+    }
+    if runner.run(plans) is not None:  # A sweep has no budget, so it was interrupted.
+        raise KeyboardInterrupt
+    return list(runner.results.values())
 
 
-def _grid(mocks: Mapping[Any, Any]) -> Planned:
+def _grid(mocks: Mapping[Any, Any]) -> list[SweepCase]:
+    """Return a case for each combination of the tools' mocks."""
     axes = {tool: _named(tool, options) for tool, options in keyed(mocks).items()}
     if not axes:
         raise MockError("mocks is empty. Leave it out to try every single-tool fault.")
-    return [
-        (
-            dict(zip(axes, names, strict=True)),
-            {t: axes[t][n] for t, n in zip(axes, names, strict=True) if axes[t][n] is not ...},
-        )
-        for names in itertools.product(*axes.values())
-    ]
+    cases = []
+    for names in itertools.product(*axes.values()):
+        labels = dict(zip(axes, names, strict=True))
+        chosen = {tool: axes[tool][name] for tool, name in labels.items()}
+        cases.append(SweepCase(labels, {t: mock for t, mock in chosen.items() if mock is not ...}))
+    return cases
 
 
 def _named(tool: str, options: Any) -> dict[str, Any]:
+    """Return the mocks to try on one tool, each under the name that the table shows."""
     options = options.options if isinstance(options, OneOf) else options
     if not isinstance(options, Mapping | list | tuple) or not options:
         raise MockError(f"Give {tool!r} a list of mocks to try, or a dict of named ones.")
@@ -121,14 +116,15 @@ def _named(tool: str, options: Any) -> dict[str, Any]:
     return named
 
 
-def _faults(baseline: Result) -> Planned:
+def _faults(baseline: RunResult) -> list[SweepCase]:
+    """Return a case for each fault of each tool. An empty result has the usual result's type."""
     outputs = {
         (event.agent, event.tool): event.output
         for event in baseline.recording.events
         if event.kind == "function_call_output" and event.source == "real" and not failed(event)
     }
     namesakes = Counter(entry.name for entry in baseline.tools)
-    planned: Planned = []
+    cases = []
     for entry in baseline.tools:
         if entry.unreachable:
             continue
@@ -139,12 +135,16 @@ def _faults(baseline: Result) -> Planned:
             "timeout": TimeoutError(f"{entry.name} gave no result in time"),
             "empty": type(usual)() if isinstance(usual, dict | list | str) else None,
         }
-        planned += [({"tool": key, "fault": name}, {key: mock}) for name, mock in faults.items()]
-    return planned
+        for name, mock in faults.items():
+            cases.append(SweepCase({"tool": key, "fault": name}, {key: mock}))
+    return cases
 
 
 def makes_an_agent(thing: Any) -> bool:
-    """A function that takes the user's message is a program, and so an agent itself."""
+    """Return whether `thing` is a class, or a function that needs no argument.
+
+    A function that takes the user's message is a program, and so is an agent itself.
+    """
     if not inspect.isfunction(thing):
         return inspect.isclass(thing)
     return all(

@@ -1,4 +1,4 @@
-"""Trials as a DataFrame, and what can be said from them."""
+"""The table that `trials` returns, with its statistics and its assertions."""
 
 import math
 import os
@@ -15,6 +15,7 @@ from agentsim.experiments.departures import calls_of, departure
 from agentsim.experiments.endings import NOT_COUNTED
 from agentsim.experiments.judging import Judge, Success, judge_for, yes_or_no
 from agentsim.experiments.plans import DEFAULT, LABELS
+from agentsim.experiments.run_table import RunTable, columns_of
 from agentsim.experiments.tally import Tally, describe_missing
 from agentsim.log.events import USER
 from agentsim.log.names import name_of, suggest
@@ -23,7 +24,6 @@ from agentsim.views.model_calls import totals
 from agentsim.views.rows import as_lines
 from agentsim.views.styled import NO_MATHS
 from agentsim.views.summary import counted
-from agentsim.views.timeline import column
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,19 +42,15 @@ _COLUMNS = {
     "cost": "float64",
     "recording": "object",
 }
-_FULL_REWARD = 1 - 1e-6  # as tau-bench has it
+_FULL_REWARD = 1 - 1e-6  # This is tau-bench's threshold.
 _TAU2_ENDINGS = {"infrastructure_error": "outage", "user_error": "user_failed"}
 
 
-class Trials(pd.DataFrame):
+class Trials(RunTable):
     """A DataFrame with a row for each run.
 
     `success` is NA for one that says nothing of the agent.
     """
-
-    @property
-    def _constructor(self) -> type["Trials"]:
-        return Trials
 
     @classmethod
     def from_runs(
@@ -80,17 +76,14 @@ class Trials(pd.DataFrame):
                 raise UsageError(f"A task is named by text or a number, not {own!r:.60}.")
             place = str(about.get("variant", DEFAULT)), own
             judge = None if success is None else judge_for(success, own)
-            rows.append(_row(run, *place, seen[place], *_verdict(run, name, judge)))
+            rows.append(_row(run, *place, seen[place], *_judge_loaded(run, name, judge)))
             seen[place] += 1
-        return _table(rows)
+        return Trials(columns_of(rows, _COLUMNS))
 
     @property
     def failures(self) -> Recordings:
         """The recordings of the failed runs."""
         return Recordings(self.loc[~self["success"].fillna(True), "recording"])
-
-    def _repr_html_(self) -> Any:
-        return pd.DataFrame(self).drop(columns="recording", errors="ignore")._repr_html_()  # type: ignore[operator]
 
     def to_html(self, path: Any = None, **options: Any) -> Any:  # type: ignore[override]
         """One file with the rates, above a read-only panel of each run, the failures first.
@@ -234,7 +227,7 @@ class Trials(pd.DataFrame):
 
 
 def tallies_of(table: Trials) -> dict[str, dict[Any, Tally]]:
-    """By variant and task."""
+    """Count the table's runs by variant and then by task."""
     tallies: dict[str, dict[Any, Tally]] = {}
     columns = (table[name] for name in ("variant", "task", "success", "outcome"))
     for variant, task, passed, outcome in zip(*columns, strict=True):
@@ -252,12 +245,12 @@ def uncounted_outcome(run: Readable) -> str | None:
 
 
 def _outcome_in_trials(run: Readable) -> str | None:
-    """Another tool's log may have an `outcome` that means something else."""
+    """Return the outcome that `trials` stored. In another tool's log the field may differ."""
     is_a_trial = {*LABELS, "outcome", "reason"} <= run.metadata.keys()
     return str(run.metadata["outcome"]) if is_a_trial else None
 
 
-def _verdict(run: Readable, name: str, judge: Judge | None) -> tuple[bool | None, str]:
+def _judge_loaded(run: Readable, name: str, judge: Judge | None) -> tuple[bool | None, str]:
     """Return the `success` and the `outcome` of a loaded run."""
     if (outcome := uncounted_outcome(run)) is not None:
         return None, outcome
@@ -275,7 +268,7 @@ def rates_html(frame: pd.DataFrame) -> str:
 
 
 def in_words(row: Any) -> str:
-    """A row of `summary()`."""
+    """Describe a row of `summary()`."""
     share = f"{row['successes']:.0f} of {row['runs']:.0f}"
     return f"{share}: {row['rate']:.1%}, from {row['low']:.1%} to {row['high']:.1%}"
 
@@ -285,7 +278,7 @@ def path_of(run: Readable) -> str:
 
 
 def as_trials(runs: Sequence[Readable]) -> Trials:
-    """For the runs of `trials`, whose metadata say how each went."""
+    """Make the table from runs of `trials`, whose metadata have their results."""
     rows = []
     for run in runs:
         about = run.metadata
@@ -293,14 +286,9 @@ def as_trials(runs: Sequence[Readable]) -> Trials:
         rows.append(
             _row(run, about["variant"], about["task_id"], about["trial"], passed, about["outcome"])
         )
-    return _table(rows)
+    return Trials(columns_of(rows, _COLUMNS))
 
 
 def _row(run: Readable, *labels: Any) -> tuple[Any, ...]:
     calls = sum(event.kind == "function_call" and event.agent != USER for event in run.events)
     return (*labels, calls, *totals(run.events), run)
-
-
-def _table(rows: Sequence[tuple[Any, ...]]) -> Trials:
-    columns = enumerate(_COLUMNS.items())
-    return Trials({name: column([row[i] for row in rows], kind) for i, (name, kind) in columns})

@@ -1,9 +1,6 @@
-"""The same task many times, to measure how often it goes right."""
+"""`trials` runs the same task many times, to measure how often it goes right."""
 
-import dataclasses
 import os
-import uuid
-from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from typing import Any
@@ -11,12 +8,20 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from agentsim.errors import UsageError, logger
-from agentsim.experiments.cases import Case, Result
+from agentsim.experiments.cases import Case, RunResult
 from agentsim.experiments.endings import NOT_COUNTED, OVER_BUDGET, STOPPED, Ending
-from agentsim.experiments.journal import Key, TrialJournal
+from agentsim.experiments.journal import TrialJournal
 from agentsim.experiments.judging import Success, check_judges
-from agentsim.experiments.plans import LABELS, UNSAID, Approve, Plan, Setup, plans_for, with_start
-from agentsim.experiments.running import Runs
+from agentsim.experiments.plans import (
+    LABELS,
+    NOT_GIVEN,
+    Approve,
+    Setup,
+    TrialKey,
+    plans_for,
+    with_start,
+)
+from agentsim.experiments.trial_runner import TrialRunner, trial_keys
 from agentsim.experiments.trial_table import Trials, as_trials
 from agentsim.mocks.table import keyed
 from agentsim.recording import Recording
@@ -36,8 +41,8 @@ def trials(
     executor: Executor | None = None,
     concurrency: int | None = None,
     journal: str | os.PathLike[str] | None = None,
-    repeats: RepeatPolicy | None = UNSAID,
-    allow_real: bool = UNSAID,
+    repeats: RepeatPolicy | None = NOT_GIVEN,
+    allow_real: bool = NOT_GIVEN,
     approve: Approve = None,
     max_steps: int | None = 1000,
     timeout: float | None = 300,
@@ -56,65 +61,45 @@ def trials(
     """
     if type(n) is not int or n < 1:
         raise UsageError(f"n is the number of trials, 1 or more, not {n!r:.40}.")
-    setup, own = with_start(Setup(start, repeats, allow_real, approve, max_steps, timeout, success))
-    plans = plans_for(user, variants, own, keyed(mocks or {}))
+    setup, base = with_start(
+        Setup(start, repeats, allow_real, approve, max_steps, timeout, success)
+    )
+    plans = plans_for(user, variants, base, keyed(mocks or {}))
     if success is not None:
         check_judges(success, (task for _, task in plans))
-    for plan in {variant: plan for (variant, _), plan in reversed(plans.items())}.values():
-        Case(setup, plan).check()
-    kept = None if journal is None else TrialJournal(journal, setup, plans, seed)
-    # Trial by trial, so that when the budget ends, each variant and task has had about as many.
-    keys = [(*place, trial) for trial in range(n) for place in plans]
-    table = {key: kept.runs[key] for key in keys if key in kept.runs} if kept else {}
-    to_do = {
-        key: _to_do(key, plans[key[:2]], seed, table.get(key))
-        for key in keys
-        if key not in table or table[key].metadata["reward"] is None
-    }
-    rewards, cut = Counter(run.metadata["reward"] for run in table.values()), None
-    done = len(keys) - len(to_do)
+    _, first_task = next(iter(plans))
+    for (_, task), plan in plans.items():
+        if task == first_task:  # One task is enough to check a variant.
+            Case(setup, plan).check()
+    keys = trial_keys(plans, n)
+    store = None if journal is None else TrialJournal(journal, setup, plans, seed)
+    stored = {key: _stored_result(store.runs[key]) for key in keys if store and key in store.runs}
+    done = sum(result.success is not None for result in stored.values())
     with tqdm(total=len(keys), initial=done, unit="trial", disable=not progress) as bar:
 
-        def take(key: Key, result: Result) -> None:
-            if result.outcome == "lost" and key in table:
-                return  # What an earlier attempt has drawn must not be forgotten.
-            table[key] = run = _labelled(key, result)
-            if isinstance(plan := to_do[key], Plan):
-                run.metadata["seed"] = plan.seed
-            if kept is not None and result.outcome != "lost":
-                kept.add(key, run)
-            rewards[run.metadata["reward"]] += 1
-            if counted := rewards[0] + rewards[1]:
-                bar.set_postfix_str(f"{rewards[1] / counted:.0%} pass", refresh=False)
+        def take(key: TrialKey, result: RunResult) -> None:
+            if store is not None and result.outcome != "lost":
+                store.add(key, _labelled(key, result))
+            if (tally := runner.tally).counted:
+                bar.set_postfix_str(f"{tally.passed / tally.counted:.0%} pass", refresh=False)
 
+        runner = TrialRunner(setup, bar.update, take, executor, concurrency, budget)
+        runner.results.update(stored)
         try:
-            if not Runs(setup, take, bar.update, executor, concurrency, budget).run(to_do.items()):
-                cut = OVER_BUDGET
-        except KeyboardInterrupt:
-            cut = STOPPED
+            early_end = runner.run(plans, n, seed)
         finally:
-            if kept is not None:
-                kept.close()
-    if cut is not None:
-        _mark_the_cut(table, keys, cut)
-    _report_the_uncounted(list(table.values()))
-    places = {place: index for index, place in enumerate(plans)}
-    return as_trials([table[key] for key in sorted(table, key=lambda k: (places[k[:2]], k[2]))])
+            if store is not None:
+                store.close()
+    results = runner.results
+    if early_end is not None:
+        _mark_early_end(results, keys, early_end)
+    _warn_of_uncounted(list(results.values()))
+    in_order = [(*place, trial) for place in plans for trial in range(n)]
+    return as_trials([_labelled(key, results[key]) for key in in_order if key in results])
 
 
-def _to_do(key: Key, plan: Plan, seed: object, earlier: Recording | None) -> Plan | Result:
-    """Return what is to be run for a trial, or its result if that was only not yet counted."""
-    about = earlier.metadata if earlier else {}
-    if earlier is not None and "deferred" in about:
-        outcome, reason, success = about["deferred"]
-        return Result(outcome, reason, Recording(earlier.events, about), success)
-    own = about.get("seed", uuid.uuid4().hex) if seed is None else repr((seed, *key))
-    labels = dict(zip(LABELS, key, strict=True))
-    return dataclasses.replace(plan, seed=own, labels=labels, earlier=earlier)
-
-
-def _labelled(key: Key, result: Result) -> Recording:
-    """Return its recording, with what `Trials.from_runs` and a later call read."""
+def _labelled(key: TrialKey, result: RunResult) -> Recording:
+    """Return the recording, with the result in its metadata for the table and the journal."""
     about, outcome = result.recording.metadata, str(result.outcome)
     if outcome == "finished":
         outcome = "passed" if result.success else "failed"
@@ -125,28 +110,45 @@ def _labelled(key: Key, result: Result) -> Recording:
     about.pop("deferred", None)
     if (own := result.deferred) is not None:
         about["deferred"] = [own.outcome, own.reason, own.success]
+    if (seed := (own or result).seed) is not None:
+        about["seed"] = seed
     return result.recording
 
 
-def _mark_the_cut(table: dict[Key, Recording], keys: list[Key], cut: Ending) -> None:
-    """For an experiment that a budget or a stop has ended early."""
-    if cut is STOPPED:  # The table ends at the last run that has ended.
-        for key in reversed([key for key in keys if key in table]):
-            if table[key].metadata["outcome"] != "stopped" or "deferred" in table[key].metadata:
+def _stored_result(run: Recording) -> RunResult:
+    """Read back the result that `_labelled` put in a run's metadata."""
+    about = run.metadata
+    outcome: Any = "finished" if about["outcome"] in ("passed", "failed") else about["outcome"]
+    success = None if about["reward"] is None else bool(about["reward"])
+    result = RunResult(outcome, about.get("reason"), run, success, seed=about.get("seed"))
+    if "deferred" in about:
+        outcome, reason, success = about["deferred"]
+        result.deferred = RunResult(outcome, reason, Recording(run.events, about), success)
+    return result
+
+
+def _mark_early_end(
+    results: dict[TrialKey, RunResult], keys: list[TrialKey], ending: Ending
+) -> None:
+    """Adjust the results of trials that a budget or an interrupt ended early, and warn of it."""
+    if ending is STOPPED:  # The table ends at the last run that has ended.
+        for key in reversed([key for key in keys if key in results]):
+            if results[key].outcome != "stopped" or results[key].deferred is not None:
                 break
-            del table[key]
-    counted = sum(run.metadata["reward"] is not None for run in table.values())
-    what = "Interrupted" if cut is STOPPED else "The budget ran out"
+            del results[key]
+    counted = sum(result.success is not None for result in results.values())
+    what = "Interrupted" if ending is STOPPED else "The budget ran out"
     logger.warning("%s: %d of %d trials are counted.", what, counted, len(keys))
-    # A variant or a task with no row at all would be missing from every verdict, with no sign.
-    tried = {key[:2] for key in table}
-    for key in keys if table or cut is OVER_BUDGET else ():
-        if key[2] == 0 and key[:2] not in tried:
-            table[key] = _labelled(key, Result.without_a_run(cut))
+    if results or ending is OVER_BUDGET:
+        # A variant or a task with no row at all would be missing from every verdict, with no sign.
+        tried = {key[:2] for key in results}
+        for key in keys:
+            if key[2] == 0 and key[:2] not in tried:
+                results[key] = RunResult.without_a_run(ending)
 
 
-def _report_the_uncounted(runs: list[Recording]) -> None:
+def _warn_of_uncounted(results: list[RunResult]) -> None:
     for outcome in NOT_COUNTED:
-        if reasons := [r.metadata["reason"] for r in runs if r.metadata["outcome"] == outcome]:
+        if reasons := [result.reason for result in results if result.outcome == outcome]:
             message = "%d of %d trials are not counted (%s). The first: %s"
-            logger.warning(message, len(reasons), len(runs), outcome, reasons[0])
+            logger.warning(message, len(reasons), len(results), outcome, reasons[0])

@@ -1,14 +1,13 @@
-"""What a search has found, in a few plain sentences that claim no more than that."""
+"""Describes what a search has found, in a few sentences that claim no more than that."""
 
 from operator import truediv
 from typing import NamedTuple
 
-from agentsim.experiments.tally import Tally, describe_missing
+from agentsim.experiments.tally import Counts, Tally, describe_missing
 from agentsim.log.tree import Tree, describe_call, describe_reply
 from agentsim.log.values import shorten
 from agentsim.recording import Recording
 
-Counts = tuple[int, int]
 _LIKELY = 0.9
 
 
@@ -19,10 +18,12 @@ class Evidence(NamedTuple):
     """This and `no_drop` are the least that they could be, however missing forks had ended."""
     likeliest: int
     tried: dict[int, Counts]
-    """By the step that forks were paused before: the successes, and the runs."""
+    """The counts of the forks, by the step that they were paused before."""
     no_drop: float
     drops: list[int]
+    """The steps at which the chance of success very likely drops."""
     several: float
+    """The chance that there is more than one drop."""
     stopped: str | None
     tallies: list[Tally]
     first_uncounted: str | None
@@ -30,8 +31,10 @@ class Evidence(NamedTuple):
     fixes: dict[str, Tally]
 
 
-def in_words(found: Evidence) -> str:
-    sentences = _no_step(found) if found.step is None else _the_step(found, found.step)
+def describe_evidence(found: Evidence) -> str:
+    sentences = (
+        _describe_no_step(found) if found.step is None else _describe_step(found, found.step)
+    )
     is_whole = found.step is not None or not describe_missing(found.tallies)
     if is_whole and len(found.drops) > 1:
         steps = ", ".join(map(str, found.drops))
@@ -40,22 +43,22 @@ def in_words(found: Evidence) -> str:
         sentences.append("The chance falls in several places, not all of which were found.")
     if missing := describe_missing([*found.tallies, *found.fixes.values()]):
         sentences.append(f"{missing}. The first: {shorten(found.first_uncounted, 200)}")
-    return " ".join([*sentences, *_the_fixes(found.fixes)])
+    return " ".join([*sentences, *_describe_fixes(found.fixes)])
 
 
-def _the_fixes(fixes: dict[str, Tally]) -> list[str]:
+def _describe_fixes(fixes: dict[str, Tally]) -> list[str]:
     tried = {name: tally for name, tally in fixes.items() if tally.counted}
     sentences = ["Not every fix could be tried."] if len(tried) < len(fixes) else []
     if not tried:
         return sentences
     best = max(tried, key=lambda name: truediv(*tried[name].known))
-    rivals = (tally for name, tally in fixes.items() if name != best and tally != Tally())
+    rivals = (tally for name, tally in fixes.items() if name != best and tally.runs)
     if any(truediv(*rival.best) > truediv(*tried[best].worst) for rival in rivals):
         return ["The missing runs could change which fix did best.", *sentences]
     return [f"Of the fixes, {best!r} did best: {_of(tried[best].known)} went right.", *sentences]
 
 
-def _the_step(found: Evidence, step: int) -> list[str]:
+def _describe_step(found: Evidence, step: int) -> list[str]:
     after = next((counts for at, counts in found.tried.items() if at > step), None)
     counted = f"Of the forks from just before it, {_of(found.tried[step])} went right"
     return [
@@ -65,19 +68,20 @@ def _the_step(found: Evidence, step: int) -> list[str]:
     ]
 
 
-def _no_step(found: Evidence) -> list[str]:
-    passed, runs = total = tuple(sum(c[side] for c in found.tried.values()) for side in (0, 1))
+def _describe_no_step(found: Evidence) -> list[str]:
+    passed = sum(tally.passed for tally in found.tallies)
+    runs = sum(tally.counted for tally in found.tallies)
+    total = passed, runs
     missing = sum(len(tally.missing) for tally in found.tallies)
     if found.no_drop < _LIKELY:
         why = f"{found.stopped} before the evidence named a step." if found.stopped else None
         if why is None and missing:
             why = "No step can be named that the missing runs could not overturn."
-        guess = f"The likeliest is step {found.likeliest}, at only {found.confidence:.0%}."
-        return [
-            why or "No one step stands out.",
-            *[guess] * bool(passed),
-            f"{_of(total)} forks went right.",
-        ]
+        sentences = [why or "No one step stands out."]
+        if passed:
+            likeliest, confidence = found.likeliest, found.confidence
+            sentences.append(f"The likeliest is step {likeliest}, at only {confidence:.0%}.")
+        return [*sentences, f"{_of(total)} forks went right."]
     if passed + missing < 0.1 * (runs + missing):
         return [
             f"It fails from the start, whatever is drawn: {_of(total)} forks went right.",
@@ -108,5 +112,5 @@ def _what_happened(run: Recording, step: int) -> str:
     return f"{what} {shorten(event.text, 120)}"
 
 
-def _of(counts: tuple[int, ...]) -> str:
+def _of(counts: Counts) -> str:
     return f"{counts[0]} of {counts[1]}"

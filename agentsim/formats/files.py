@@ -1,4 +1,4 @@
-"""Writing a file so that a crash leaves the old content or the new, and in the end no litter."""
+"""Atomic writes and file locks. A later write removes the temporary file of one that crashed."""
 
 import contextlib
 import os
@@ -14,11 +14,11 @@ from agentsim.errors import FormatError
 if sys.platform != "win32":
     import fcntl
 
-_DRAFT = re.compile(r"\.(agentsim-)?[0-9a-f]{12}\.tmp")
-_OWN_START = b'{"format": "agentsim"'
+_TEMPORARY_NAME = re.compile(r"\.agentsim-[0-9a-f]{12}\.tmp")
 
 
 def resolve(path: str | os.PathLike[str]) -> Path:
+    """Return the absolute path that `path` leads to, and refuse one that no file can have."""
     try:
         target = Path(os.path.realpath(Path(path).expanduser()))
         target.exists()
@@ -28,22 +28,22 @@ def resolve(path: str | os.PathLike[str]) -> Path:
 
 
 def write_atomically(path: str | os.PathLike[str], chunks: Iterable[bytes]) -> None:
-    """Afterwards the file has all of the new content, or all of the old."""
+    """Write the file so that, even after a crash, it has all of the new content or the old."""
     target = resolve(path)
     if target.exists() and not target.is_file():
         raise FormatError(f"Cannot write {path}: it is not a regular file.")
     with contextlib.suppress(OSError):  # A folder may allow writing and not listing.
-        _remove_abandoned_drafts(target.parent)
+        _remove_abandoned_files(target.parent)
     try:
-        with _draft_in(target.parent) as (draft, file):
+        with _temporary_file_in(target.parent) as (temporary, file):
             if target.exists():
-                draft.chmod(target.stat().st_mode)
+                temporary.chmod(target.stat().st_mode)
             file.writelines(chunks)
             file.flush()
             os.fsync(file.fileno())
-            if sys.platform == "win32":  # which cannot move an open file
+            if sys.platform == "win32":  # Windows cannot move an open file.
                 file.close()
-            os.replace(draft, target)
+            os.replace(temporary, target)
     except OSError as error:
         raise FormatError(
             f"Cannot write {path}: {error.strerror or error}. Nothing was changed."
@@ -52,7 +52,7 @@ def write_atomically(path: str | os.PathLike[str], chunks: Iterable[bytes]) -> N
 
 @contextlib.contextmanager
 def locked(path: Path) -> Iterator[BinaryIO]:
-    """The file, open to read and append, while other such writers wait."""
+    """Open the file to read and append, and make other callers wait until it is closed."""
     if path.exists() and not path.is_file():
         raise FormatError(f"Cannot write {path}: it is not a regular file.")
     while True:
@@ -66,34 +66,31 @@ def locked(path: Path) -> Iterator[BinaryIO]:
 
 
 @contextlib.contextmanager
-def _draft_in(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
-    """A new file, locked for as long as its writer lives."""
+def _temporary_file_in(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
+    """Create a temporary file, and lock it to show that its writer is alive."""
     while True:
-        draft = folder / f".agentsim-{secrets.token_hex(6)}.tmp"
+        temporary = folder / f".agentsim-{secrets.token_hex(6)}.tmp"
         try:
-            with draft.open("xb") as file:
-                with contextlib.suppress(OSError):  # Without locks, no draft is removed either.
+            with temporary.open("xb") as file:
+                with contextlib.suppress(OSError):  # Without locks, none is removed either.
                     _lock(file, wait=True)
-                if draft.exists():  # Another save may have come between the open and the lock.
-                    yield draft, file
+                if temporary.exists():  # Another save may have removed it before it was locked.
+                    yield temporary, file
                     return
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
 
 
-def _remove_abandoned_drafts(folder: Path) -> None:
-    for found in filter(None, map(_DRAFT.fullmatch, os.listdir(folder))):
-        draft = folder / found[0]
+def _remove_abandoned_files(folder: Path) -> None:
+    """Remove each temporary file whose lock is free, because its writer has died."""
+    for name in filter(_TEMPORARY_NAME.fullmatch, os.listdir(folder)):
         with contextlib.suppress(OSError):
-            if not draft.is_file():
-                continue
-            with draft.open("rb") as file:
-                _lock(file, wait=False)
-                # The shorter name could be anybody's, so there the content has to be ours.
-                if found[1] or file.read(len(_OWN_START)) == _OWN_START:
-                    if sys.platform == "win32":  # where the removal fails if a writer has it open
+            if (path := folder / name).is_file():
+                with path.open("rb") as file:
+                    _lock(file, wait=False)
+                    if sys.platform == "win32":  # There the removal fails while a writer lives.
                         file.close()
-                    draft.unlink()
+                    path.unlink()
 
 
 def _lock(file: BinaryIO, wait: bool) -> None:

@@ -5,7 +5,7 @@ A file may hold several runs, each with a header of its own.
 `metadata`, in the header, is an object with whatever is known of the run as a whole. A header with
 `"branch": true` starts a branch of the run before it. An event's fields are those of `Event`. The
 first four fields are required. Any other is left out when it is null, or for `depth` 0, or for a
-boolean false. Version 1 has no requests, no branches, and none of the fields after `data`.
+boolean false. `migrations` says how earlier versions differ.
 
 In a journal, a header has an id in `journal`, and its run takes the place of an earlier one with
 that id. With `"continues": true` and no metadata, the lines after it carry on that run instead, so
@@ -15,7 +15,8 @@ A secret is written as a placeholder: see `agentsim.secrets`.
 
 A line whose `kind` is `print` or `update` stands among the events, but is none of them. It has an
 `agent`, a `value` (the text, or what a graph's `node` wrote to the state), and the `step` of the
-next call, or with `inside`, of the tool call that printed it.
+next call, or with `inside`, of the tool call that printed it. A `mark` is such a line too: its
+`value` is a fact about the call at `step`, as `log/asides.py` lists them.
 
 Requests are described in `request_lines`.
 """
@@ -26,12 +27,12 @@ import json
 import uuid
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from agentsim.errors import FormatError, TranscriptWarning
-from agentsim.formats import request_lines
+from agentsim.formats import migrations, request_lines
 from agentsim.formats.request_lines import RequestReader, RequestWriter
-from agentsim.log.asides import Aside, with_secrets_whole
+from agentsim.log.asides import Aside, Mark, with_secrets_whole
 from agentsim.log.events import Event
 from agentsim.log.requests import Log, Request, asides_of, requests_of
 from agentsim.log.rewriting import learn_from
@@ -39,12 +40,13 @@ from agentsim.log.values import MAX_DEPTH, capture, is_deeper_than, parse_or_tex
 from agentsim.secrets import hide
 
 FORMAT = "agentsim"
-VERSION = 2
+VERSION = 3
 MAX_AGENT_DEPTH = 100
 LONGEST_HEADER = 20_000_000
 
 _DEFAULTS = {field.name: field.default for field in dataclasses.fields(Event)}
 _ASIDE_FIELDS = ("kind", "step", "agent", "inside", "node", "value")
+_MARK_FIELDS = ("kind", "step", "value")
 _HEADER_START = f'{{"format": "{FORMAT}"'
 _OWN_WORDS = {"format", "journal", "kind"}
 _LARGEST = {"time": 2.5e11}  # the year 9892; any other number must fit a float exactly
@@ -57,7 +59,7 @@ class Run(NamedTuple):
 
 
 def lines(run: Run, in_journal: bool = False) -> Iterator[bytes]:
-    """A run, and then its branches. `in_journal` marks the file as one not to save over."""
+    """Yield a run, and then its branches. `in_journal` marks the file as one not to save over."""
     for part in (run, *run.branches):
         learn_from(part.events, part.metadata)
     for part in (run, *run.branches):
@@ -85,7 +87,7 @@ def continuation_line(journal: str) -> bytes:
 
 
 class Writer:
-    """The lines of one run. A request goes just before the first event of its call."""
+    """Makes the lines of one run. A request goes just before the first event of its call."""
 
     def __init__(self, requests: Mapping[int, Request], asides: Sequence[Aside]) -> None:
         self._requests, self._asides, self._changes = requests, asides, RequestWriter()
@@ -107,6 +109,8 @@ class Writer:
                     if (value := getattr(event, name)) is not default
                 }
             )
+        if any(aside.kind == "mark" for aside in self._asides[self._asides_written :]):
+            yield from self._aside_lines()  # After a failure, a journal gets no further event.
 
     def unanswered(self) -> Iterator[bytes]:
         yield from self._aside_lines()
@@ -118,7 +122,8 @@ class Writer:
             self._asides_written += 1
             due.append(asides[at])
         for aside in with_secrets_whole(due):
-            yield _line({name: getattr(aside, name) for name in _ASIDE_FIELDS})
+            fields = _MARK_FIELDS if aside.kind == "mark" else _ASIDE_FIELDS
+            yield _line({name: getattr(aside, name) for name in fields})
 
     def _request_line(self, step: int) -> bytes:
         self._written.add(step)
@@ -138,7 +143,7 @@ def _line(data: dict[str, Any]) -> bytes:
 
 
 def hidden_line(line: bytes) -> bytes:
-    """A line that was written earlier, less the secrets that are known by now."""
+    """Return a line that was written earlier, less the secrets that are known by now."""
     if isinstance(data := parse_or_text(text := line.decode(errors="replace")), dict):
         return _line(data)
     return str(hide(text)).encode()  # It was cut short.
@@ -154,7 +159,7 @@ def is_header(data: object) -> bool:
 
 
 def recognises(text: str) -> bool:
-    """Whether the first line of `text` is our header."""
+    """Return whether the first line of `text` is our header."""
     try:
         return is_header(json.loads(text[:LONGEST_HEADER].lstrip().partition("\n")[0]))
     except (ValueError, RecursionError):
@@ -162,7 +167,7 @@ def recognises(text: str) -> bool:
 
 
 def read_text(text: str, name: str) -> list[Run]:
-    """The runs in a file's text. A run's last line may be torn: its writer was killed."""
+    """Return the runs in a file's text. A run's last line may be torn: its writer was killed."""
     # Only "\n" ends a line: JSON text may hold other line separators as they are.
     found = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     records = []
@@ -179,18 +184,20 @@ def read_text(text: str, name: str) -> list[Run]:
 
 
 def read_records(records: Iterable[tuple[int, Any]], name: str) -> list[Run]:
-    """The runs in parsed lines, each given with its line number."""
+    """Return the runs in parsed lines, each given with its line number."""
     runs: dict[object, list[_Part]] = {}
     """Each with its branches, by its id or else its first line."""
     part: _Part | None = None
+    version = VERSION
     for number, record in records:
         try:
             if is_header(record):
-                part = _part_after(record, number, runs)
+                part, version = _part_after(record, number, runs), record["version"]
             elif part is None:
                 raise FormatError("the header is missing")
             else:
-                part.read(record)
+                for migrated in migrations.migrated(record, version):
+                    part.read(migrated)
                 if _is_cut(record):
                     message = f"what is nested deeper than {MAX_DEPTH} levels was left out."
                     warnings.warn(f"{name}, line {number}: {message}", TranscriptWarning, 2)
@@ -233,10 +240,12 @@ class _Part:
             request = self.requests.read(_captured(record, levels=4))
             if request.parent is not None and request.parent not in self._depths:
                 raise FormatError(f"its parent, step {request.parent}, is no earlier tool call")
-        elif isinstance(record, dict) and record.get("kind") in ("print", "update"):
-            aside = _validated(Aside, record, _ASIDE_FIELDS)
+        elif isinstance(record, dict) and record.get("kind") in ("print", "update", "mark"):
+            aside = _validated(Aside, {"agent": ""} | record, _ASIDE_FIELDS)
             if aside.kind == "print" and not isinstance(aside.value, str):
                 raise FormatError("field 'value' of a print must be text")
+            if aside.kind == "mark" and aside.value not in get_args(Mark):
+                raise FormatError(f"unknown mark {aside.value!r:.60}")
             self.asides.append(dataclasses.replace(aside, row=len(self.events)))
         else:
             self.events.append(event := _read_event(record, self._depths))

@@ -11,8 +11,7 @@ end if the call has no outcome.
   `name`, a `description` and `parameters`. A setting whose name suggests a key, a header or an
   address is never kept.
 - `messages`: A list of the parts below.
-- `lane`, `strand`: Which of an agent's parallel parts asked, and which of several runs under one
-  parent.
+- `path`, `lane`: The key of its conversation, as in `ConversationKey`.
 - `position`, `exact`: As on a `Chat`.
 - `reused`: The reply came from a log.
 - `recorded`: For a stale reply, the request that it was given for: `base` to `messages` again,
@@ -33,7 +32,7 @@ from typing import Any
 
 from agentsim.errors import FormatError
 from agentsim.log.chat import ToolSpec
-from agentsim.log.events import Event
+from agentsim.log.events import ConversationKey, Event
 from agentsim.log.messages import Entry, Messages, Output, Stretch, as_message
 from agentsim.log.requests import Request
 
@@ -42,13 +41,14 @@ Data = dict[str, Any]
 
 _NOTHING = Request(0, 0, "", None, Messages("", Stretch()), (), None, {})
 _WHO = {"step": int, "turn": int, "agent": str, "row": int}
-_OPTIONAL = {"parent": int, "lane": str, "strand": str, "position": int}
+_OPTIONAL = {"parent": int, "position": int}
+_KEY = {"path": str, "lane": str}
 _FLAGS = {"exact": bool, "reused": bool}
 _CHANGES = {"base": int, "instructions": str, "tools": list, "settings": dict, "messages": list}
 
 
 class RequestWriter:
-    """For one run, in the order of the file."""
+    """Writes the requests of one run, in the order of the file."""
 
     def __init__(self) -> None:
         self._outputs: dict[str | None, Event] = {}
@@ -63,6 +63,8 @@ class RequestWriter:
         for name in (*_OPTIONAL, *_FLAGS):
             if (value := getattr(request, name)) != getattr(_NOTHING, name):
                 data[name] = value
+        key = request.conversation._asdict().items()
+        data |= {name: part for name, part in key if part != getattr(ConversationKey(), name)}
         data |= self._change(request.step, request, "sent")
         if request.recorded is not None:
             data["recorded"] = self._change(request.step, request.recorded, "recorded")
@@ -70,7 +72,7 @@ class RequestWriter:
 
     def _change(self, step: int, request: Request, role: str) -> Data:
         messages, stretch = request.messages, request.messages.stretch
-        asker = (request.agent, request.parent, request.lane, request.strand)
+        asker = (request.agent, request.parent, request.conversation)
         keys = [(role, key) for key in (stretch, asker, stretch.before, request.agent) if key]
         found = next((self._latest[key] for key in keys if key in self._latest), None)
         self._latest |= dict.fromkeys(keys, (step, request))
@@ -118,7 +120,7 @@ def _output_of(event: Event) -> Output:
 
 
 class RequestReader:
-    """For one run, in the order of the file."""
+    """Reads the requests of one run, in the order of the file."""
 
     def __init__(self) -> None:
         self.requests: dict[int, Request] = {}
@@ -131,12 +133,13 @@ class RequestReader:
 
     def read(self, data: Data) -> Request:
         fields = _WHO | _OPTIONAL | _FLAGS
-        _check(data, fields | _CHANGES | {"kind": str, "recorded": dict})
+        _check(data, fields | _KEY | _CHANGES | {"kind": str, "recorded": dict})
         if missing := _WHO.keys() - data.keys():
             raise FormatError(f"a request needs the field {min(missing)!r}")
         if data["step"] in self.requests:
             raise FormatError("a request needs a step of its own")
         who = {name: data[name] for name in fields if name in data}
+        who["conversation"] = ConversationKey(data.get("path", ""), data.get("lane"))
         request = self.requests[data["step"]] = self._changed(data, self.requests, who)
         if "recorded" in data:
             _check(data["recorded"], _CHANGES)

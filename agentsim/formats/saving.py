@@ -12,10 +12,11 @@ from agentsim.formats.files import resolve, write_atomically
 
 
 def save_file(path: str | os.PathLike[str], chunks: Iterable[bytes], runs: float = 1) -> None:
-    """As `write_atomically`. It refuses a journal, and a file with more runs than `runs`."""
+    """Write the file atomically, unless it is a journal or holds more than `runs` runs."""
     held = 0
     for header in _headers(resolve(path)):
-        held += header.get("branch") is not True
+        if header.get("branch") is not True:
+            held += 1
         if "journal" in header or held > runs:
             what = "is a journal" if "journal" in header else "holds several runs"
             raise FormatError(f"{path} {what}, so it was left alone. Write to another file.")

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agentsim.formats import native
-from agentsim.formats.builder import RunBuilder
-from agentsim.formats.decoding import Content
-from agentsim.formats.nodes import Node
-from agentsim.formats.parsing import parse
+from agentsim.formats.input.decoding import Content
+from agentsim.formats.input.nodes import Node
+from agentsim.formats.input.parsing import parse
+from agentsim.formats.input.yaml_text import is_other_yaml
 from agentsim.formats.readers import READERS
-from agentsim.formats.sources import Beside
-from agentsim.formats.wrappers import UnknownFormatError, find_runs
-from agentsim.formats.yaml_text import is_other_yaml
+from agentsim.formats.readers.common.builder import RunBuilder
+from agentsim.formats.readers.common.siblings import SiblingFiles
+from agentsim.formats.readers.wrappers import UnknownFormatError, find_runs
 from agentsim.log.values import parse_or_text, shorten
 
 _YAML_NAME = re.compile(r"\.ya?ml(\.gz)?$", re.IGNORECASE)
@@ -43,7 +43,7 @@ class Transcript:
         return f"Left out {'; '.join(kinds)}" + (f"; and {more} more kinds." if more else ".")
 
 
-def from_text(text: Content, name: str, beside: Beside) -> Transcript:
+def from_text(text: Content, name: str, siblings: SiblingFiles) -> Transcript:
     if isinstance(text, str) and _is_native(text):
         return Transcript(name, native.read_text(text, name), is_native=True)
     if isinstance(text, str) and _YAML_NAME.search(name) and is_other_yaml(text):
@@ -51,7 +51,7 @@ def from_text(text: Content, name: str, beside: Beside) -> Transcript:
             f"{name} is no transcript: the only YAML that is read is a cassette."
         )
     root, torn_line = parse(text, name)
-    transcript = from_data(root, beside)
+    transcript = from_data(root, siblings)
     if torn_line is not None:
         transcript.lose("broken last lines", f"{name}, line {torn_line}")
         _count_skipped(transcript, "broken last lines", 1)
@@ -64,7 +64,7 @@ def _is_native(text: str) -> bool:
     return first_line is not None and native.is_header(parse_or_text(first_line[1]))
 
 
-def from_data(root: Node, beside: Beside) -> Transcript:
+def from_data(root: Node, siblings: SiblingFiles) -> Transcript:
     transcript = Transcript(root.place)
     records = root.value if isinstance(root.value, list) else [root.value]
     if records and native.is_header(records[0]):
@@ -72,8 +72,8 @@ def from_data(root: Node, beside: Beside) -> Transcript:
         transcript.is_native = True
         return transcript
     strays: list[Node] = []
-    for format_name, run in find_runs(root, beside, strays):
-        for what, place in run.surprises.items():
+    for format_name, run in find_runs(root, siblings, strays):
+        for what, place in run.losses.items():
             transcript.lose(what, place, run.skipped[what])
         transcript.runs.append(native.Run(run.events(), _metadata(format_name, run)))
     if not transcript.runs:
@@ -93,7 +93,7 @@ def _metadata(format_name: str, run: RunBuilder) -> dict[str, Any]:
 
 
 def _count_skipped(transcript: Transcript, what: str, count: int) -> None:
-    """What belongs to no run is counted once, with the last."""
+    """Count what belongs to no run as skipped by the last run."""
     if not transcript.is_native:
         transcript.runs[-1].metadata["skipped"][what] = count
 

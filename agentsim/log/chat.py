@@ -102,8 +102,10 @@ class Chat:
         return f"<Chat: {len(self.messages)} messages, {len(self.tools)} tools{rebuilt}>"
 
 
-def attend(chat: Chat, attendant: Attendant | None) -> None:
-    chat._attendant = attendant  # noqa: SLF001
+def attend(attendant: Attendant | None, *chats: Chat) -> None:
+    """Have the chats' `stream` and `random` lead to `attendant`."""
+    for chat in chats:
+        chat._attendant = attendant  # noqa: SLF001
 
 
 class History:

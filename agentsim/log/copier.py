@@ -7,21 +7,21 @@ from agentsim.log.messages import Entry, Messages, Output, Stretch, as_message
 from agentsim.log.values import NotPlainError, canonical, capture, copy_plain
 
 Read = Callable[[Sequence[Any]], Iterable[Entry]]
-_CONTAINERS = frozenset({dict, list, tuple})
+_EMPTY: dict[type, object] = {dict: {}, list: [], tuple: ()}
+"""The containers that are copied. Copies are only compared, so they share the empty ones."""
 
 
 class Copier:
     """Reads only the items that are new, or that the loop has changed since the last call.
 
-    Where something may edit the history, a change shows in an item's mark: the fields that it has.
-    They are checked against a copy that shares every text, so no text is read twice.
+    A change shows in an item's fields. They are checked against a copy that shares every text, so
+    no text is read twice.
     """
 
     def __init__(self) -> None:
         self._messages = Messages("", Stretch())
         self._marks: list[Any] = []
-        """Copies, for as many items from the start as have been checked in full."""
-        self._ends: list[Any] = []
+        """A copy of each item's fields."""
         self._stops = [(0, 0)]
         """Where reading may start again: so many items had given so many entries."""
 
@@ -31,28 +31,22 @@ class Copier:
         items: Sequence[Any],
         mark: Callable[[Any], Any] | None,
         read: Read,
-        grows_only: bool = False,
     ) -> Messages:
-        """With no `mark`, an item is its own. `read` gives entries that share nothing with them.
+        """Return the history as it is now.
 
-        `grows_only`: nothing edits an item in place, so only the two ends are looked at.
+        `mark(item)` gives an item's fields, and with none an item is its own. `read` gives entries
+        that share nothing with the items.
         """
-        known, mark, stretch = self._stops[-1][0], mark or _itself, self._messages.stretch
-        grows_only = grows_only and 0 < known <= len(items)
-        if grows_only and _equal([mark(items[0]), mark(items[known - 1])], self._ends):
-            stretch.entries += read(items[known:])
+        marks, same = list(map(mark, items) if mark else items), len(self._marks)
+        if not _equal(marks[:same], self._marks):
+            pairs = enumerate(zip(marks, self._marks, strict=False))
+            same = next((i for i, pair in pairs if not _equal(*pair)), len(marks))
+        if same == len(self._marks):
+            stretch = self._messages.stretch
+            stretch.entries += read(items[same:])
         else:
-            marks = list(items if mark is _itself else map(mark, items))
-            same = len(self._marks)
-            if not _equal(marks[:same], self._marks):
-                pairs = enumerate(zip(marks, self._marks, strict=False))
-                same = next((i for i, pair in pairs if not _equal(*pair)), len(marks))
-            if same == known:
-                stretch.entries += read(items[known:])
-            else:
-                stretch = self._rewrite(items, same, read)
-            self._marks[same:] = map(_copy_of, marks[same:])
-        self._ends = [mark(items[0]), mark(items[-1])] if items else []
+            stretch = self._rewrite(items, same, read)
+        self._marks[same:] = map(_copy_of, marks[same:])
         self._messages = messages = Messages(instructions, stretch)
         self._stops.append((len(items), messages.size))
         return messages
@@ -77,7 +71,7 @@ class Copier:
         return stretch
 
     def update_from_dicts(self, messages: Sequence[Any]) -> Messages:
-        """For a history that is in the chat format already."""
+        """Do as `update`, for a history that is in the chat format already."""
         instructions = ""
         match messages[0] if messages else None:
             case {"role": "system", "content": str(text), **more} if text and not more:
@@ -86,19 +80,16 @@ class Copier:
         return self.update(instructions, messages, None, lambda new: map(_as_dict, new))
 
 
-def _itself(item: Any) -> Any:
-    return item
-
-
 def _copy_of(mark: Any, depth: int = 0) -> Any:
     """Objects that are no JSON data are left as references."""
     kind = type(mark)
     if kind is dict and depth < 2:
-        return {
-            name: _copy_of(value, depth + 1) if type(value) in _CONTAINERS else value
-            for name, value in mark.items()
-        }
-    if kind in _CONTAINERS and depth < 2:
+        copy = mark.copy()
+        for name, value in mark.items():
+            if type(value) in _EMPTY:
+                copy[name] = _copy_of(value, depth + 1) if value else _EMPTY[type(value)]
+        return copy
+    if kind in _EMPTY and depth < 2:
         return kind([_copy_of(part, depth + 1) for part in mark])
     try:
         return copy_plain(mark)

@@ -18,9 +18,8 @@ A log is an append-only list of events, and keeps these rules:
 - `arguments`, `output`, `state`, `data` and `exception` are JSON data that nothing else refers to.
 """
 
-from dataclasses import dataclass, field, fields, make_dataclass
-from operator import attrgetter
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 Kind = Literal[
     "message",
@@ -38,7 +37,16 @@ USER = "user"
 SYSTEM = "system"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+class ConversationKey(NamedTuple):
+    """Which of an agent's conversations a call is in. It is the same in every run."""
+
+    path: str = ""
+    """Who started whom, and in what order: "serve#2" is the second thread or task of `serve`."""
+    lane: str | None = None
+    """The adapter's own name for a parallel part of one agent, such as a graph's node."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Event:
     """One thing that happened in a run, and a line of a saved one.
 
@@ -98,6 +106,10 @@ class Event:
     - `not_held` (boolean): On an output: the program answered the call itself, and this is what it
       told the model.
     - `retries` (integer): On the first event of a reply: how often the SDK tried again.
+    - `value_type` (object): On an output that was more than JSON data: tags that say which Python
+      types it had, as `log/results.py` describes.
+    - `conversation` (list): The `path` and `lane` of the conversation key, where no request has
+      it: on a tool call that a program's thread or task made, or on the first event of a reply.
     """
 
     kind: Kind
@@ -139,25 +151,19 @@ class Event:
     ran_again: bool = False
     not_held: bool = False
     retries: int | None = None
+    value_type: dict[str, Any] | None = None
+    conversation: ConversationKey | None = None
+
+    def __post_init__(self) -> None:
+        # An event uses a quarter of the fields. The rest are read from the class's defaults.
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        object.__setattr__(self, "__dict__", given)
 
 
-Draft: type[Any] = make_dataclass(
-    "Draft", [(f.name, f.type, field(default=f.default)) for f in fields(Event)], slots=True
-)
-"""An Event still being filled in. Making a frozen dataclass directly takes far longer."""
-
-
-_values = attrgetter(*(f.name for f in fields(Event)))
-
-
-def redraft(event: Event) -> Any:
-    """A copy to change, and then freeze."""
-    return Draft(*_values(event))
-
-
-def freeze(draft: Any) -> Event:
-    draft.__class__ = Event
-    event: Event = draft
+def event_of(fields: dict[str, Any]) -> Event:
+    """Make an event that keeps `fields` as its own."""
+    event = object.__new__(Event)
+    object.__setattr__(event, "__dict__", fields)
     return event
 
 
@@ -166,5 +172,5 @@ def starts_turn(event: Event) -> bool:
 
 
 def origin(output: Event) -> Source | None:
-    """Where an output first came from, however often it has been replayed since."""
+    """Return where an output first came from, however often it has been replayed since."""
     return output.recorded_source or output.source

@@ -1,13 +1,14 @@
 """What each model call was sent. Requests travel with the events, and take no place among them."""
 
+import heapq
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Self, final
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeVar, final
 
 from agentsim.log.asides import Aside
 from agentsim.log.chat import Chat, ToolSpec, ToolSpecs
-from agentsim.log.events import Event
+from agentsim.log.events import ConversationKey, Event
 from agentsim.log.messages import Messages, as_message, read_alike
 from agentsim.log.values import capture
 from agentsim.secrets import filled, has_placeholder, learn_fields
@@ -18,6 +19,7 @@ _SECRET = re.compile(
     re.IGNORECASE,
 )
 _SCHEMA_PARTS = ("properties", "$defs")
+_FIRST = ConversationKey()
 
 
 @final
@@ -35,10 +37,7 @@ class Request:
     settings: dict[str, Any]
     position: int = 0
     exact: bool = True
-    lane: str | None = None
-    """Which of the agent's parallel parts asked, by a name that is the same in every run."""
-    strand: str = ""
-    """Which of the runs that go on side by side under one parent asked. It may differ by run."""
+    conversation: ConversationKey = _FIRST
     row: int = 0
     """How many events had been logged when it was asked."""
     reused: bool = False
@@ -78,12 +77,46 @@ class Log(tuple[Event, ...]):
 
 
 def requests_of(events: object) -> Mapping[int, Request]:
-    """By step. Events that were picked or sliced from a log have none."""
+    """Return the requests by step. Events that were picked or sliced from a log have none."""
     return events._requests if isinstance(events, Log) else {}  # noqa: SLF001
 
 
 def asides_of(events: object) -> Sequence[Aside]:
     return events._asides if isinstance(events, Log) else ()  # noqa: SLF001
+
+
+Entry = Event | Request | Aside
+AnyEntry = TypeVar("AnyEntry", bound=Entry)
+
+
+def entries_of(events: Sequence[Event]) -> Iterator[Entry]:
+    """Yield all that a log holds, in the order in which it was written."""
+    between: list[Request | Aside] = [*requests_of(events).values(), *asides_of(events)]
+    placed: list[tuple[int, Entry]] = [(entry.row, entry) for entry in between]
+    placed.sort(key=lambda pair: pair[0])
+    return (entry for _, entry in heapq.merge(placed, enumerate(events), key=lambda pair: pair[0]))
+
+
+def log_of(entries: Iterable[Entry]) -> Log:
+    events: list[Event] = []
+    requests, asides = {}, []
+    for entry in entries:
+        if isinstance(entry, Event):
+            events.append(entry)
+        elif isinstance(entry, Request):
+            requests[entry.step] = replace(entry, row=len(events))
+        else:
+            asides.append(replace(entry, row=len(events)))
+    return Log(events, requests, asides)
+
+
+def renumbered(entry: AnyEntry, steps: Mapping[int, int]) -> AnyEntry:
+    """Return a copy of `entry` in which each key of `steps` is replaced by its value."""
+    named = {name: getattr(entry, name, 0) for name in ("step", "parent", "model_step")}
+    moved: dict[str, Any] = {name: steps[step] for name, step in named.items() if step in steps}
+    if isinstance(entry, Event) and entry.repeat_steps:
+        moved["repeat_steps"] = tuple(steps.get(step, step) for step in entry.repeat_steps)
+    return replace(entry, **moved)
 
 
 class Comparer:
@@ -106,7 +139,7 @@ class Comparer:
         ours, theirs, alike = new.messages, old.messages, 0
         if ours.size != theirs.size:
             return False
-        key = (new.parent, new.agent, new.lane, new.strand, old.strand)
+        key = (new.parent, new.agent, new.conversation, old.conversation)
         if (last := self._last.get(key)) is not None:
             alike = min(last[2], ours.shared_with(last[0]), theirs.shared_with(last[1]))
         for one, other in zip(ours.entries(alike), theirs.entries(alike), strict=True):

@@ -71,7 +71,7 @@ class _Conversion:
             return "<cycle>"
         cuts = self._cuts
         try:
-            simpler = _simplify(value)
+            simpler = one_level_of(value)
             if not isinstance(simpler, dict | list):
                 return simpler
             if depth >= MAX_DEPTH:
@@ -98,10 +98,10 @@ class _Conversion:
         return converted
 
 
-def _simplify(value: Any) -> Any:
-    """One level of `value`: a JSON scalar, or a dict or list of values still to convert."""
+def one_level_of(value: Any) -> Any:
+    """Return a JSON scalar, or a dict or list of values still to convert."""
     if isinstance(value, enum.Enum):
-        return _simplify(value.value)
+        return one_level_of(value.value)
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, str):
@@ -122,9 +122,9 @@ def _simplify(value: Any) -> Any:
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if is_a(value, "pydantic", "BaseModel"):
         # Pydantic follows every path through a cycle before it gives up.
-        return _fields(value) if _has_cycle(value, {}) else _simplify(value.model_dump())
+        return _fields(value) if _has_cycle(value, {}) else one_level_of(value.model_dump())
     if (contents := unpacked(value)) is not value:
-        return _simplify(contents)
+        return one_level_of(contents)
     if isinstance(value, bytes | bytearray):
         return repr(bytes(value))
     if isinstance(value, deque):

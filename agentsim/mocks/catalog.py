@@ -31,11 +31,11 @@ class ToolEntry:
 
 
 class UnlistedTool(ToolEntry):
-    """One that a program offers its model and answers itself. It runs only if a reply asks."""
+    """A tool that a program offers its model and answers itself. It runs only if a reply asks."""
 
 
 def key_of(tool: object) -> str:
-    """A mock's key: "tool" for any agent's, or "agent.tool", which `(agent, tool)` also spells."""
+    """Return a mock's key: "tool" for any agent's, or "agent.tool" for `(agent, tool)`."""
     try:
         if isinstance(tool, tuple) and len(tool) == 2:
             return f"{name_of(tool[0])}.{name_of(tool[1])}"
@@ -45,7 +45,7 @@ def key_of(tool: object) -> str:
 
 
 class Catalog:
-    """When `complete` is false, more tools may turn up, so an unknown name is not yet an error."""
+    """The known tools. Unless it is `complete`, an unknown name is not yet an error."""
 
     def __init__(
         self,
@@ -102,7 +102,7 @@ class Catalog:
         return [p.name for p in parameters if p.default is p.empty] if functions else None
 
     def selects(self, selector: object, agent: str, owner: object) -> bool:
-        """Whether the agent given to `mock_tools` (an instance, a name or a class) is this one."""
+        """Return whether `mock_tools`' selector (an instance, name or class) means this agent."""
         if isinstance(selector, str):
             return selector == agent
         if owner is None:
@@ -136,7 +136,7 @@ class Catalog:
                 raise MockError(f"Cannot mock {key!r}: {entry.unreachable}.")
 
     def gap(self) -> str | None:
-        """Why the promise of `allow_real=False` cannot be kept, if it cannot."""
+        """Return why `allow_real=False` cannot be enforced, or None if it can."""
         for entry in self.entries:
             if entry.unreachable and not isinstance(entry, UnlistedTool):
                 return f"allow_real=False cannot hold back {entry.name!r}: {entry.unreachable}"

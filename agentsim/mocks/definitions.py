@@ -1,4 +1,4 @@
-"""Telling a mock that was edited from one that a cell has only made again."""
+"""Tells a mock that was edited from one that a cell has only made again."""
 
 from functools import partial
 from types import FunctionType, MethodType
@@ -9,7 +9,7 @@ from agentsim.mocks.ready_made import ReadyMade
 
 
 def definition(mock: Any) -> object:
-    """Equal for two mocks that are written alike. A function is known by its code."""
+    """Return a value that is equal for mocks written alike. Functions compare by their code."""
     match mock:
         case FunctionType():
             return mock.__code__, _as_data([mock.__defaults__, mock.__kwdefaults__])

@@ -16,7 +16,7 @@ from agentsim.errors import MockError
 
 class ReadyMade:
     def pick(self, use: int, run_seed: str) -> tuple[Any, float]:
-        """The mock for use number `use` (from 0), and the seconds to wait first."""
+        """Return the mock for use number `use` (from 0), and the seconds to wait first."""
         raise NotImplementedError
 
 
@@ -74,14 +74,14 @@ class OneOf(ReadyMade):
 
 
 def shown(mock: Any) -> str:
-    """Code by its name, and never by its address."""
+    """Return a mock as text. A callable is shown by its name, never by its address."""
     while isinstance(mock, partial):
         mock = mock.func
     return getattr(mock, "__name__", type(mock).__name__) if callable(mock) else repr(mock)
 
 
 def length_of(mock: Any) -> int | None:
-    """How many results it has, if it is a sequence."""
+    """Return how many results a `sequence` has, or None for any other mock."""
     return len(mock.results) if isinstance(mock, _Sequence) else None
 
 

@@ -9,7 +9,7 @@ from agentsim.mocks.table import MockTable
 
 
 class Block(NamedTuple):
-    """One `with mock_tools(...)`."""
+    """The agent and the mocks of one `with mock_tools(...)` block."""
 
     agent: object
     mocks: dict[str, Any]
@@ -20,7 +20,7 @@ class Found(NamedTuple):
     scope: str
 
 
-# Innermost first. A tuple, so that a task's blocks can never change another's.
+# The innermost block is first. It is a tuple, so that no task can change another's blocks.
 _blocks: contextvars.ContextVar[tuple[Block, ...]] = contextvars.ContextVar(
     "mock_tools", default=()
 )
@@ -37,9 +37,7 @@ def entered(block: Block) -> Iterator[None]:
 
 
 class Caller:
-    """Whoever releases a call: their context, and their cell's mocks. Made on their own side."""
-
-    __slots__ = ("blocks", "cell", "context")
+    """The context and the cell's mocks of whoever releases a call, captured on their thread."""
 
     def __init__(
         self, cell: MockTable | None = None, context: contextvars.Context | None = None
@@ -49,7 +47,7 @@ class Caller:
         self.blocks = self.context.get(_blocks, ())
 
     def find(self, shared: MockTable, agent: str, owner: object, tool: str) -> Found | None:
-        """The first match: this context's blocks, then the cell's mocks, then the simulator's."""
+        """Return the first match in this context's blocks, the cell's mocks or the simulator's."""
         if not (self.blocks or shared.on or self.cell is not None):
             return None
         selects = shared.catalog.selects
@@ -58,14 +56,13 @@ class Caller:
             scopes.append((self.cell.on, "cell"))
         scopes.append((shared.on, "simulator"))
         for mocks, scope in scopes:
-            if mocks:
-                for key in (f"{agent}.{tool}", tool):
-                    if key in mocks:
-                        return Found(mocks[key], scope)
+            for key in (f"{agent}.{tool}", tool):
+                if key in mocks:
+                    return Found(mocks[key], scope)
         return None
 
     def keys(self, shared: MockTable) -> list[tuple[str, object]]:
-        """Each key in force, with the agent that it is limited to, if any."""
+        """Return each key in force, with the agent that it is limited to, if any."""
         unlimited = (*shared.on, *(self.cell.on if self.cell else ()))
         keys: list[tuple[str, object]] = [(key, None) for key in unlimited]
         return keys + [(key, block.agent) for block in self.blocks for key in block.mocks]

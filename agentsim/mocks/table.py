@@ -80,7 +80,7 @@ class Mocks(MutableMapping[Any, Any]):
 
 
 class MockTable:
-    """What is behind `Mocks`, by key."""
+    """The storage behind `Mocks`, which takes keys in place of tools."""
 
     def __init__(self, catalog: Catalog, changed: Callable[[], None]) -> None:
         self.catalog, self._changed = catalog, changed
@@ -121,7 +121,7 @@ class MockTable:
         wanted = keyed(mocks)
         for key in wanted:
             self.catalog.check(key)
-        # These first, so that a run in progress finds no tool unmocked between.
+        # New mocks go on first, so that a run in progress never finds a tool unmocked.
         for key, mock in wanted.items():
             self.add(key, ASSIGNED, mock)
         for key in self.on.keys() - wanted.keys():
@@ -144,7 +144,7 @@ class MockTable:
         self._publish()
 
     def every_key(self) -> list[str]:
-        """Every key with a mock, on or off."""
+        """Return every key with a mock, on or off."""
         return [key for key in self.declared | self.added if self.options(key)]
 
     def copy_from(self, other: "MockTable") -> None:

@@ -1,4 +1,4 @@
-"""The panel: a simulator's face in a notebook.
+"""The panel, which shows and controls a simulator in a notebook.
 
 `run_view` describes the whole screen as JSON data, a `channel` sends the browser what changed in
 it, and the modules in `static/` draw that. What the browser may ask for is in `commands`.
@@ -35,7 +35,7 @@ def panel(cell: Cell | Simulator, *, prompts: Sequence[str] = ()) -> Panel:
 
 
 def mimebundle(cell: Cell) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The live panel, with a table and a line of text for wherever widgets do not run."""
+    """Return the live panel, with a table and a line of text for wherever widgets do not run."""
     saved = SavedTable(cell) if has_kernel() else None
     follow_executions(widget := Panel(cell, (), saved))
     data, metadata = widget.view_bundle()

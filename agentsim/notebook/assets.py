@@ -13,7 +13,7 @@ def _sources(suffix: str) -> dict[str, str]:
 
 
 def as_literal(data: object) -> str:
-    """JSON that cannot end the script element that it is in."""
+    """Return `data` as JSON that cannot end the script element that it is in."""
     return json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
 
 

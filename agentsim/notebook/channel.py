@@ -1,4 +1,4 @@
-"""The talk between a panel's screen and its browsers. It needs no widget.
+"""The protocol between a panel's screen and its browsers. It needs no widget.
 
     browser: {"id", "do", "with"}          a command
     kernel:  {"version", "patch"}          what changed since the version before
@@ -32,10 +32,10 @@ _LONGEST_MESSAGE = 5_000_000
 
 
 class Channel:
-    """Commands and patches run on the simulator's loop, so they see no half-made step."""
+    """Runs commands and patches on the simulator's loop, so that they see no half-made step."""
 
     def __init__(self, cell: Cell, prompts: Sequence[str] = ()) -> None:
-        self._runner = core_of(cell).runner
+        self._runner = core_of(cell).portal
         self._state = PanelState(cell, prompts, self._mark_stale, self._send_patch)
         self._send: Send | None = None
         self._stale = False
@@ -57,7 +57,10 @@ class Channel:
         self._on_loop(self._send_patch)
 
     def whole(self) -> str:
-        """A notebook saves this. It may have been drawn before one of its secrets was known."""
+        """Return the whole screen, for a notebook to save.
+
+        Secrets are hidden again, because it may have been drawn before one of them was known.
+        """
         version, screen = self._shown
         return _encode({"version": version, "screen": hide_values(screen)})
 
@@ -93,7 +96,7 @@ class Channel:
         self._post(reply if "screen" in reply else self._advance() | reply, buffers)
 
     def _mark_stale(self) -> None:
-        """Called for every change, on any thread."""
+        """Schedule a patch. Every change calls this, on any thread."""
         if not self._stale:
             self._stale = True
             self._on_loop(self._start_timer)

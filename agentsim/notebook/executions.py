@@ -33,9 +33,11 @@ def _before_cell(_: object) -> None:
     for panel, then in list(_made_in.items()):
         if (parts := parts_of(panel)) is None:
             continue
-        if (core := core_of(parts.cell)).heading.goal is not None:
+        if (core := core_of(parts.cell)).pending_rewind.goal is not None:
             with suppress(AgentSimError):  # The panel shows it.
-                core.runner.block(core.heading.arrival())  # The code must see what the page does.
+                core.portal.block(
+                    core.pending_rewind.arrival()
+                )  # The code must see what the page does.
         # Where the front end gives no id, a cell is known by its code.
         place = now and (now.cell_id or now.code)
         if now and then.id != now.id and place and place == (then.cell_id or then.code):
@@ -49,6 +51,6 @@ def _after_cell(_: object) -> None:
         before = core.redefined.names
         core.redefined.look()
         if core.redefined.names != before:
-            core.settings.listeners()
+            core.settings.listeners.notify()
         if parts.saved is not None:
             parts.saved.after_cell()

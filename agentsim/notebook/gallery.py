@@ -31,7 +31,7 @@ _STYLE = """<style>
 
 
 class Gallery:
-    """Displays as the gallery. Only the open scenario has a simulator."""
+    """The gallery's widgets. Only the open scenario has a simulator."""
 
     def __init__(self, title: str, introduction: str, scenarios: Iterable[Scenario]) -> None:
         self._cards = [(scenario, self._card(scenario)) for scenario in scenarios]

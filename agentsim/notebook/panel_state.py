@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Sequence
 
-from agentsim.engine.commands import Run, Start
 from agentsim.errors import StateError
 from agentsim.mocks.scopes import Caller
 from agentsim.notebook.screen.experiments import Experiments
 from agentsim.notebook.screen.patches import Data
-from agentsim.notebook.screen.run_view import Opened, RunView
+from agentsim.notebook.screen.run_view import OpenedTranscript, RunView
 from agentsim.notebook.transfers import Upload
 from agentsim.recording import Readable
+from agentsim.runtime.commands import Run
 from agentsim.simulator.cell import Cell
-from agentsim.simulator.commands import Command
+from agentsim.simulator.commands import Begin, Command
 from agentsim.simulator.controls import core_of
 from agentsim.simulator.core import Core
 from agentsim.simulator.lifetime import Lifetime
@@ -19,7 +19,7 @@ from agentsim.simulator.replays import plan_replay
 
 
 class PanelState:
-    """`changed` has the screen sent within a frame, and `show_now` at once."""
+    """One panel's state. `changed` sends the screen within a frame, and `show_now` at once."""
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class PanelState:
         self.core.settings.listeners.add(self._changed)
 
     async def open(self, name: str, runs: Sequence[Readable], note: str) -> None:
-        await self._replay(runs, Opened(name, 0, len(runs), note))
+        await self._replay(runs, OpenedTranscript(name, 0, len(runs), note))
 
     async def pick_run(self, index: int) -> None:
         if (opened := self.view.opened) is None or not 0 <= index < opened.runs:
@@ -72,7 +72,7 @@ class PanelState:
         if self.view.player.driving:
             self.view.player.pause()
 
-    async def _replay(self, runs: Sequence[Readable], opened: Opened) -> None:
+    async def _replay(self, runs: Sequence[Readable], opened: OpenedTranscript) -> None:
         cell = await _replay_cell(runs[opened.run], core_of(self._home.cell))
         self._runs = runs
         self._show(RunView(cell, opened=opened))
@@ -88,10 +88,10 @@ class PanelState:
 
 
 async def _replay_cell(run: Readable, home: Core) -> Cell:
-    """As `Simulator.replay`, which would block the loop. It shares the loop of the panel's cell."""
+    """Return a cell that replays `run` on the panel's loop. `Simulator.replay` would block it."""
     subject, options = plan_replay(run)
-    core = Core(subject, home.runner, home.settings.repeats, False, run.metadata, options)
+    core = Core(subject, home.portal, home.settings.repeats, False, run.metadata, options)
     cell = Cell(Lifetime(core), core.cells.make("transcript", None))
-    await core.execute(Start(), Caller())
+    await core.execute(Begin(), Caller())
     await core.execute(Run(), Caller())  # It opens at its end, where all of it can be searched.
     return cell

@@ -49,7 +49,7 @@ class Upload:
 def read_runs(
     name: str, content: bytes, repeats: RepeatPolicy | None
 ) -> tuple[Sequence[Readable], str]:
-    """The runs in an uploaded file, and what was left out of them."""
+    """Return the runs in an uploaded file, and what was left out of them."""
     file = io.BytesIO(content)
     file.name = name  # for error messages
     with warnings.catch_warnings(record=True) as caught:
@@ -61,7 +61,7 @@ def read_runs(
 
 
 def run_file(agent: str, events: Sequence[Event], metadata: dict[str, Any]) -> Download:
-    """What `save` would write."""
+    """Return the file that `save` would write."""
     stem = re.sub(r"[^A-Za-z0-9_-]+", "-", agent[:60]).strip("-") or "agent"
     return Download(f"{stem}-run.jsonl", b"".join(native.lines(native.Run(events, metadata))))
 

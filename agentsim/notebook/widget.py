@@ -13,7 +13,7 @@ from agentsim.notebook.export.saved import SavedTable
 from agentsim.simulator.cell import Cell
 
 
-class Parts(NamedTuple):
+class PanelParts(NamedTuple):
     cell: Cell
     channel: Channel
     saved: SavedTable | None
@@ -24,7 +24,7 @@ class Panel(anywidget.AnyWidget):
 
     _esm = assets.script()
     _css = assets.stylesheet()
-    # Never assigned, so never sent with a step. A page that loads gets the screen as it is then.
+    # Nothing assigns this, so no step sends it. A page that loads gets the current screen.
     _screen = traitlets.Any().tag(sync=True, to_json=lambda _, panel: panel._channel.whole())  # noqa: SLF001
 
     _hides = traitlets.Unicode().tag(sync=True)
@@ -33,7 +33,7 @@ class Panel(anywidget.AnyWidget):
         self, cell: Cell, prompts: Sequence[str] = (), saved: SavedTable | None = None
     ) -> None:
         self._channel = Channel(cell, prompts)
-        self._parts: Parts | None = Parts(cell, self._channel, saved)
+        self._parts: PanelParts | None = PanelParts(cell, self._channel, saved)
         super().__init__(_hides=saved.mark if saved else "")
         self.on_msg(lambda _, content, buffers: self._channel.receive(content, buffers))
         # ipykernel 7.0 cannot send from a context that has never served a request, as the loop's.
@@ -41,7 +41,7 @@ class Panel(anywidget.AnyWidget):
         self._channel.open(lambda text, buffers: context.copy().run(self.send, text, buffers))
 
     def set_state(self, sync_data: Any) -> None:
-        """The browser may set nothing: it can only send the channel's checked commands."""
+        """Ignore the browser's updates. It may only send the channel's checked commands."""
 
     def view_bundle(self) -> tuple[dict[str, Any], dict[str, Any]]:
         return self._repr_mimebundle_() or ({}, {})
@@ -56,6 +56,6 @@ class Panel(anywidget.AnyWidget):
             self.layout.close()  # a widget of its own, which would stay
 
 
-def parts_of(panel: Panel) -> Parts | None:
-    """None once it is closed."""
+def parts_of(panel: Panel) -> PanelParts | None:
+    """Return the panel's parts, or None once it is closed."""
     return panel._parts  # noqa: SLF001

@@ -10,7 +10,7 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 
 
 def course_folder() -> Path:
-    """Inside the package when it came from a wheel; beside it in an editable install."""
+    """Return the course's folder: in the package for a wheel, or beside it if editable."""
     for folder in (_PACKAGE / "course", _PACKAGE.parent / "notebooks"):
         if (folder / TOUR).is_file():
             return folder

@@ -23,7 +23,7 @@ if (!/(^|; )_xsrf=/.test(document.cookie)) {
 
 
 def page() -> Gallery:
-    """The gallery, in a kernel that from now on tells its page nothing of the server's files."""
+    """Return the gallery, and stop this kernel from showing its page the server's files."""
     from IPython.display import publish_display_data
 
     _hide_source_lines()
@@ -32,7 +32,7 @@ def page() -> Gallery:
 
 
 def _hide_source_lines() -> None:
-    """Tracebacks and warnings quote files, and whatever a kernel prints reaches the browser."""
+    """Silence tracebacks and warnings. They quote files, and all output reaches the browser."""
     from IPython.core.getipython import get_ipython
 
     sys.tracebacklimit = 0

@@ -23,7 +23,7 @@ class _Loop:
 
 
 def findings(events: Iterable[Event]) -> list[Finding]:
-    """In the order in which they were first seen. Each has its latest wording and worst level."""
+    """Return the loops as first seen, each with its latest wording and its worst level."""
     loops: list[_Loop] = []
     loop_of: dict[tuple[str | None, int], _Loop] = {}
     calls: defaultdict[tuple[int | None, str], list[int]] = defaultdict(list)
@@ -60,7 +60,7 @@ def findings(events: Iterable[Event]) -> list[Finding]:
 
 
 def _hint(loop: _Loop, outputs: dict[int, object]) -> str:
-    """It is for the reader, and so is not in the detection, which the model is told of."""
+    """Return advice for the reader. It is not in the detection, which the model is told of."""
     results = [outputs[step] for step in loop.steps if step in outputs]
     if loop.latest.repeat_rule != CONSECUTIVE or all(each == results[0] for each in results):
         return ""
@@ -68,7 +68,7 @@ def _hint(loop: _Loop, outputs: dict[int, object]) -> str:
 
 
 def wasted_steps(events: Sequence[Event], loops: Sequence[Finding]) -> set[int]:
-    """The calls in a loop after its first try: one call, or one of each where it has several."""
+    """Return the calls in a loop after its first try, which is one call, or one of each."""
     calls = {event.step: event for event in events if event.kind == "function_call"}
     wasted = set()
     for loop in loops:

@@ -8,20 +8,14 @@ from agentsim.log.requests import Request
 from agentsim.log.values import canonical
 
 CONSECUTIVE = "consecutive"
-_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 def call_key(tool: str, arguments: Any, ignore: Sequence[str]) -> tuple[str, str]:
-    """Equal for calls that count as the same."""
+    """Return a key that is equal for calls that count as the same."""
     if not isinstance(arguments, dict):
         return tool, f"text:{arguments}"
-    counted = [name for name in arguments if name not in ignore] or [*arguments]
-    counted.sort()
-    key = ""
-    for name in counted:
-        value = arguments[name]
-        key += f"{name!r}={repr(value) if type(value) in _SCALARS else canonical(value)},"
-    return tool, key
+    counted = {name: value for name, value in arguments.items() if name not in ignore}
+    return tool, canonical(counted or arguments)
 
 
 def required_by_schema(requests: Mapping[int, Request], call: Event) -> list[str] | None:
@@ -36,8 +30,6 @@ def required_by_schema(requests: Mapping[int, Request], call: Event) -> list[str
 
 class Streak:
     """The latest run of identical calls in one agent invocation."""
-
-    __slots__ = ("_first_arguments", "_varied", "count", "first_step", "key")
 
     def __init__(self, key: tuple[str, str], step: int, arguments: Any) -> None:
         self.key = key

@@ -10,7 +10,7 @@ from agentsim.repeats.rules.interface import WINDOW, Finding, SeenCall
 
 
 @dataclass(slots=True)
-class Hold:
+class RuleHold:
     """How a rule that learns from outputs blocks later calls.
 
     It stops the tool's next call, so that the model is told, and then any call of the loop.
@@ -27,12 +27,12 @@ class Hold:
         return call.key in self.keys
 
 
-class History:
+class CallHistory:
     def __init__(self) -> None:
         self.recent: deque[SeenCall] = deque(maxlen=WINDOW)
         self._last_answered: dict[tuple[str, str], SeenCall] = {}
         self.streak: Streak | None = None
-        self.holds: dict[str, Hold] = {}
+        self.holds: dict[str, RuleHold] = {}
         self.blocked: Counter[str] = Counter()
         """How many calls each enforcing rule has stopped in this turn."""
 
@@ -51,7 +51,7 @@ class History:
         return seen
 
     def add_output(self, output: Event, allow_progress: bool) -> SeenCall | None:
-        """The call that `output` answers, unless too many have come since. Not for the guard's."""
+        """Record an output that is not the guard's, and return its call, or None if too old."""
         for call in reversed(self.recent):
             if call.step == output.step:
                 break
@@ -67,7 +67,7 @@ class History:
                 call.progressed = True
                 self._count_again_from(call)
         self._last_answered[call.key] = call
-        if self.holds and call.repeats is None and not call.failed:
+        if call.repeats is None and not call.failed:
             self.holds.clear()  # Something new has worked, so an old call may work now.
         return call
 
@@ -79,4 +79,4 @@ class History:
 
     def hold(self, rule: str, finding: Finding, tool: str) -> None:
         keys = {seen.key for seen in self.recent if seen.step in finding.steps}
-        self.holds[rule] = Hold(finding, keys, tool)
+        self.holds[rule] = RuleHold(finding, keys, tool)

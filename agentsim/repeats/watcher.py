@@ -10,7 +10,7 @@ from agentsim.log.asides import Aside
 from agentsim.log.events import USER, Event, Level, origin, starts_turn
 from agentsim.log.requests import Log, Request, asides_of, requests_of
 from agentsim.repeats.guard import CONSECUTIVE, Streak, call_key, required_by_schema
-from agentsim.repeats.history import History
+from agentsim.repeats.history import CallHistory
 from agentsim.repeats.policy import AbortsOnly, RepeatPolicy, UnlessRequired, policy_for
 from agentsim.repeats.rules import Finding, Rule, SameError, SeenCall
 
@@ -20,23 +20,21 @@ Requires = Callable[[Event, str], bool]
 
 
 class Watcher:
-    """One per run. Its policy may be replaced at any time; None turns detection off."""
+    """Watches one run. Its policy may be replaced at any time; None turns detection off."""
 
     def __init__(self, policy: RepeatPolicy | None, requires: Requires) -> None:
-        self.follow(policy)
+        self.policy = policy
         self._requires = requires
         # By the step of the enclosing tool call, then by agent and scope.
-        self._histories: dict[int | None, dict[tuple[str, object], History]] = defaultdict(
-            lambda: defaultdict(History)
+        self._histories: dict[int | None, dict[tuple[str, object], CallHistory]] = defaultdict(
+            lambda: defaultdict(CallHistory)
         )
 
     def follow(self, policy: RepeatPolicy | None) -> None:
-        self.policy, rules = policy, policy.rules if policy else ()
-        self._call_rules = [r for r in rules if r.enforce or _overrides(r.on_call, Rule.on_call)]
-        self._output_rules = [r for r in rules if _overrides(r.on_output, Rule.on_output)]
+        self.policy = policy
 
     def observe(self, event: Event, scope: object = "") -> Sequence[Event]:
-        """The `repeat_detected` events to log right after `event`. `scope` tells runs apart."""
+        """Return the `repeat_detected` events to log after `event`. `scope` tells runs apart."""
         if (policy := self.policy) is None:
             self._histories.clear()
         elif event.kind == "function_call" and event.agent != USER:
@@ -55,7 +53,7 @@ class Watcher:
         return ()
 
     def blocks(self, detection: Event) -> bool:
-        """Whether a detection made on a `function_call` keeps that call from running."""
+        """Return whether a detection made on a `function_call` keeps that call from running."""
         if self.policy is None or not self.policy.enforce or detection.repeat_level == "notice":
             return False
         if isinstance(self.policy, AbortsOnly):
@@ -71,7 +69,7 @@ class Watcher:
             if not (name in given and type(name) is UnlessRequired and self._requires(call, name))
         ]
 
-    def _on_call(self, event: Event, history: History, policy: RepeatPolicy) -> Sequence[Event]:
+    def _on_call(self, event: Event, history: CallHistory, policy: RepeatPolicy) -> Sequence[Event]:
         tool = event.tool or ""
         own = policy_for(policy, tool)
         ignored = self._ignored(event, own or policy)
@@ -90,7 +88,7 @@ class Watcher:
             steps = (streak.first_step, event.step)
             return (_detection(event, CONSECUTIVE, level, streak.explain(), steps, streak.count),)
         detections = []
-        for rule in self._call_rules:
+        for rule in policy.rules:
             finding = _ask(rule, rule.on_call, call, history, policy)
             level = "notice"
             if rule.enforce:
@@ -105,13 +103,15 @@ class Watcher:
                 detections.append(_report(event, rule, level, finding))
         return detections
 
-    def _on_output(self, event: Event, history: History, policy: RepeatPolicy) -> Sequence[Event]:
+    def _on_output(
+        self, event: Event, history: CallHistory, policy: RepeatPolicy
+    ) -> Sequence[Event]:
         own = policy_for(policy, event.tool or "")
         call = history.add_output(event, own is not None and own.allow_progress)
         if call is None or own is None:
             return ()
         detections = []
-        for rule in self._output_rules:
+        for rule in policy.rules:
             # The guard has reported this call, but a count of errors must not stop short.
             if call.streak >= own.threshold and not isinstance(rule, SameError):
                 continue
@@ -123,15 +123,11 @@ class Watcher:
         return detections
 
 
-def _overrides(hook: object, default: object) -> bool:
-    return getattr(hook, "__func__", None) is not default
-
-
 def _ask(
     rule: Rule,
     hook: Callable[[SeenCall, Sequence[SeenCall]], object],
     call: SeenCall,
-    history: History,
+    history: CallHistory,
     policy: RepeatPolicy,
 ) -> Finding | None:
     try:
@@ -147,11 +143,11 @@ def _ask(
         raise UsageError(
             f"The repeat rule {rule.name!r} must return a Finding or None, not {finding!r:.80}."
         )
-    return None if policy.tools and _is_allowed(finding, history, policy) else finding
+    return None if _is_allowed(finding, history, policy) else finding
 
 
-def _is_allowed(finding: Finding, history: History, policy: RepeatPolicy) -> bool:
-    """Whether a tool in the loop is exempt, or is called less often than its own policy allows."""
+def _is_allowed(finding: Finding, history: CallHistory, policy: RepeatPolicy) -> bool:
+    """Return whether a tool in the loop is exempt, or is below its own higher threshold."""
     counts = Counter(seen.tool for seen in history.recent if seen.step in finding.steps)
     return any(
         own is None or (own.threshold > policy.threshold and counts[tool] < own.threshold)
@@ -187,7 +183,7 @@ def _detection(
 
 
 def marked(events: Sequence[Event], policy: RepeatPolicy | None) -> Log:
-    """`events` with the detections that `policy` makes, in place of any that they had."""
+    """Return `events` with the detections that `policy` makes, in place of any that they had."""
 
     def requires(call: Event, name: str) -> bool:
         return name in (required_by_schema(requests_of(events), call) or ())

@@ -4,7 +4,7 @@ from typing import Any
 
 from agentsim.secrets.in_text import named_secrets
 from agentsim.secrets.known import KNOWN
-from agentsim.secrets.names import SHORTEST, Kind, kind_of, secret_in
+from agentsim.secrets.names import Kind, kind_of, secret_in
 from agentsim.secrets.placeholders import SHORT, map_text, placeholder
 
 _LOOK_AHEAD = 512  # for the end of a secret that is not known yet
@@ -12,7 +12,7 @@ _SHORTEST_BEGINNING = 4
 
 
 def hide(data: Any) -> Any:
-    """Text or JSON data with a placeholder for each secret. With none, it is the same object.
+    """Return text or JSON data with a placeholder for each secret, or `data` if it has none.
 
     Hide a text before cutting it short, as a part of a secret is not recognised.
     """
@@ -27,15 +27,13 @@ def learn(data: Any) -> None:
 
 
 def learn_fields(data: Any) -> None:
-    """As `learn`, but quick enough for every call of a run, as it does not search inside text."""
+    """Note the secrets in named fields. This searches no other text, so it suits every call."""
     KNOWN.read_environment()
     _learn(data, None, None, searches_text=False)
 
 
 def _learn(data: Any, name: object, kind: Kind | None, searches_text: bool = True) -> None:
     if isinstance(data, str):
-        if len(data) < SHORTEST:
-            return
         if kind is not None and (secret := secret_in(data, kind)):
             KNOWN.add(secret)
         for found in named_secrets(data) if searches_text or kind else ():
@@ -67,10 +65,8 @@ def _hidden(data: Any, name: object, kind: Kind | None) -> Any:
 
 
 def _without_known(text: str) -> str:
-    if not (spans := KNOWN.spans_in(text)):
-        return text
     parts, done = [], 0
-    for start, end in spans:
+    for start, end in KNOWN.spans_in(text):
         if end > done:
             parts += [text[done:start], placeholder(text[start:end]) if start >= done else SHORT]
             done = end
@@ -78,23 +74,23 @@ def _without_known(text: str) -> str:
 
 
 def _without_named(text: str) -> str:
-    """What is left by now is too short to be known by its value."""
+    """Hide the named secrets that remain, which are too short to be known by their values."""
     parts, done = [], 0
     for start, end, quote in named_secrets(text):
         if start >= done:
             parts += [text[done:start], quote, SHORT, quote]
             done = end
-    return "".join([*parts, text[done:]]) if parts else text
+    return "".join([*parts, text[done:]])
 
 
 def hide_values(data: Any) -> Any:
-    """As `hide`, but only by value: for data whose names are ours, and say nothing of secrets."""
+    """Hide only known values. This is for data whose field names are ours and imply no secret."""
     KNOWN.read_environment()
     return map_text(data, _without_known)
 
 
 def hide_start(text: str, size: int) -> str:
-    """`hide(text)[:size]`, at a cost that does not grow with the rest of the text."""
+    """Return `hide(text)[:size]`, at a cost that does not grow with the rest of the text."""
     KNOWN.read_environment()
     end = enough = size + KNOWN.longest + _LOOK_AHEAD
     while len(shown := hide(text[:end])) < enough and end < len(text):
@@ -103,7 +99,7 @@ def hide_start(text: str, size: int) -> str:
 
 
 def hide_stream(text: str, size: int) -> str:
-    """The last `size` characters of a text that is still growing, less a secret that has begun."""
+    """Return the last `size` characters of a growing text, without a secret that has begun."""
     KNOWN.read_environment()
     reach = KNOWN.longest + _LOOK_AHEAD
     tail = text[-size - reach :]

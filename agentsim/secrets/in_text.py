@@ -4,14 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from agentsim.secrets.names import PARTS_OF_NAMES, SHORTEST, Kind, kind_of, secret_in
+from agentsim.secrets.names import LONGEST_NAME, PARTS_OF_NAMES, SHORTEST, Kind, kind_of, secret_in
 
 # A search for the sign is many times quicker than one for the names, so those are read backwards.
 _SIGN = re.compile(r"""[:=][ \t]{0,3}(?P<opens>\\{0,7}["'])?""")
 _NAME_BACKWARDS = re.compile(
     r"""[ \t]{0,3}(?P<quote>["']\\{0,7})?(?P<name>[\w-]+)(?P<query>[?&;]?)"""
 )
-_LONGEST_NAME = 80
 _BARE = re.compile(r"""(?i:bearer |basic )?[^\s"'`&#,;<>()\[\]{}\\]+[(\[]?""")
 _QUOTED = {q: re.compile(rf"(?:\\.|[^\\\n{q}]){{1,8192}}+(?={q})") for q in "\"'"}
 _LONGEST_QUOTED = 8192
@@ -21,30 +20,27 @@ _IDENTIFIER = re.compile(r"[a-z_][a-z0-9_.]*|[A-Z][A-Z0-9]*(_[A-Z0-9]+)+")
 _SHORTEST_IN_A_QUERY = 16  # `?key=` may also name a ticket or a row.
 
 
-class Found(NamedTuple):
+class SecretSpan(NamedTuple):
     start: int
     end: int
     quote: str = ""
     """What a placeholder needs round it, where it stands for a number in JSON."""
 
 
-def named_secrets(text: str) -> list[Found]:
-    """In order. They may overlap."""
-    found: list[Found] = []
-    if "=" in text or ":" in text:
-        if any(map(text.lower().__contains__, PARTS_OF_NAMES)):
-            found += _after_names(text)
-        if "@" in text:
-            found += _in_userinfo(text)
-    if "Bearer " in text:
-        found += (Found(*m.span(1)) for m in _BEARER.finditer(text) if _is_random(m[1]))
+def named_secrets(text: str) -> list[SecretSpan]:
+    """Return where the named secrets are in `text`, in order. The spans may overlap."""
+    found = list(_in_userinfo(text))
+    lowered = text.lower()
+    if any(part in lowered for part in PARTS_OF_NAMES):
+        found += _after_names(text)
+    found += (SecretSpan(*m.span(1)) for m in _BEARER.finditer(text) if _is_random(m[1]))
     return sorted(found)
 
 
-def _after_names(text: str) -> Iterator[Found]:
+def _after_names(text: str) -> Iterator[SecretSpan]:
     at = 0
     while sign := _SIGN.search(text, at):
-        at, before = sign.end(), text[max(0, sign.start() - _LONGEST_NAME) : sign.start()]
+        at, before = sign.end(), text[max(0, sign.start() - LONGEST_NAME) : sign.start()]
         if (named := _NAME_BACKWARDS.match(before[::-1])) is None:
             continue
         name, in_query = named["name"][::-1], bool(named["query"]) and sign[0][0] == "="
@@ -57,13 +53,13 @@ def _after_names(text: str) -> Iterator[Found]:
 
 def _secret_after(
     sign: re.Match[str], value: str, kind: Kind | None, quote: str, in_query: bool
-) -> Found | None:
-    """`quote` is the one that closes the name."""
+) -> SecretSpan | None:
+    """Return the span of the secret after `sign`, or None. `quote` closes its name."""
     is_code = not sign["opens"] and value.endswith(("(", "["))
     if is_code or (secret := secret_in(value, kind or Kind.AMBIGUOUS)) is None:
         return None
     start = sign.end() + value.rindex(secret)
-    found = Found(start, start + len(secret))
+    found = SecretSpan(start, start + len(secret))
     if kind is None:
         return found if len(secret) >= _SHORTEST_IN_A_QUERY else None
     if in_query or (quote and sign["opens"]):
@@ -83,12 +79,12 @@ def _value_at(text: str, start: int, opens: str | None) -> str:
     return text[start:end] if end > 0 else ""
 
 
-def _in_userinfo(text: str) -> Iterator[Found]:
+def _in_userinfo(text: str) -> Iterator[SecretSpan]:
     for match in _USERINFO.finditer(text):
         if match[2] and secret_in(match[2], Kind.PASSWORD):
-            yield Found(*match.span(2))
+            yield SecretSpan(*match.span(2))
         elif not match[2] and _is_random(match[1]):
-            yield Found(*match.span(1))
+            yield SecretSpan(*match.span(1))
 
 
 def _is_random(value: str) -> bool:

@@ -18,13 +18,13 @@ _FEW = 30  # Up to here it is quicker to look for each.
 _ROUNDS = 1000  # They slow down whoever tests guesses against a fingerprint.
 
 
-class Known:
-    """It is only added to, and by single operations, so threads need no lock."""
+class KnownSecrets:
+    """A set of secrets. It only grows, by atomic operations, so threads need no lock."""
 
     def __init__(self) -> None:
         self.longest = 0
         self._values: dict[str, str | None] = {}
-        """Each with its fingerprint, once that has been needed."""
+        """Each secret maps to its fingerprint, once that has been needed."""
         self._by_fingerprint: dict[str, str] = {}
         self._pieces: dict[str, set[tuple[int, int]]] = {}
         """Where in a secret the piece starts, and how long that secret is."""
@@ -37,7 +37,7 @@ class Known:
         return iter(self._values.copy())
 
     def add(self, value: str) -> None:
-        """Also as a URL, JSON text or HTML would spell it."""
+        """Add a secret, along with its spellings in a URL, in JSON text and in HTML."""
         if len(value) < SHORTEST or value in self._values:
             return
         encoded = value.encode(errors="replace")
@@ -63,10 +63,8 @@ class Known:
         self._environment = seen
 
     def spans_in(self, text: str) -> list[tuple[int, int]]:
-        """In order, and the longer first of two that start together."""
+        """Return the secrets' spans in order. Of two that start together, the longer is first."""
         pieces, spans = self._pieces, []
-        if len(text) < SHORTEST:
-            return []
         if len(self) <= _FEW and not any(map(text.__contains__, tuple(self._values))):
             return []
         samples = range(0, len(text) - _PIECE + 1, _STRIDE)
@@ -78,7 +76,7 @@ class Known:
         return sorted(spans, key=lambda span: (span[0], -span[1]))
 
     def fingerprint(self, value: str) -> str:
-        """The same in every process, so that only one which has the secret can put it back."""
+        """Return a hash by which any process that has the secret can put it back."""
         if (made := self._values.get(value)) is None:
             data = value.encode(errors="backslashreplace")
             made = hashlib.pbkdf2_hmac("sha256", data, b"agentsim", _ROUNDS, 6).hex()
@@ -93,7 +91,7 @@ class Known:
         return self._by_fingerprint.get(fingerprint)
 
 
-KNOWN = Known()
+KNOWN = KnownSecrets()
 
 
 def remember(*values: object) -> None:

@@ -22,7 +22,7 @@ class Kind(enum.Enum):
 
 
 _BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+")
-_LONGEST_NAME = 80
+LONGEST_NAME = 80
 _NO_SECRET = re.compile(
     r"^(has|is|uses?|needs?|requires?|reset|change|forgot|get|show)_|(^|_)(public|publishable)_"
     r"|(page|paging|pagination|next|continuation|cursor|idempotency|confirmation)_?token$"
@@ -58,7 +58,7 @@ _IN_A_VARIABLE = re.compile(
     r"(key|token|secret|password|passwd|passphrase|credential)s?(_|$)|(^|_)(pass|pat|auth)$|_pwd$"
 )
 _SCHEME = re.compile(r"(bearer|basic|token|bot|key|apikey) +", re.IGNORECASE)
-_STAND_IN = re.compile(
+_DUMMY_VALUE = re.compile(
     r"\$\{\w+\}|\$[A-Z_]+|<.*>|\{+ ?\w+ ?\}+|\[\w+\]|\*+|x{3,}|\.{3}|…|(?i:your[-_ ].*)"
     r"|(?i:none|null|true|false|string|pass|password)|.*\[hidden[:\]].*",
     re.DOTALL,
@@ -70,7 +70,7 @@ _COOKIES = re.compile(r"[^\s=]+=\S*( [^\s=]+=\S*)*")
 
 @functools.lru_cache(4096)
 def _in_words(name: str) -> str:
-    """`X-Api-Key` and `xApiKey` are both `x_api_key`."""
+    """Return a name in snake case: `X-Api-Key` and `xApiKey` are both `x_api_key`."""
     return _BREAK.sub("_", name).strip("_").lower()
 
 
@@ -82,10 +82,10 @@ def _kind(name: str) -> Kind | None:
 
 
 def kind_of(name: object, outer: object = None) -> Kind | None:
-    """What the field `name` holds. `outer` is the field that it is inside."""
-    if not isinstance(name, str) or len(name) > _LONGEST_NAME:
+    """Return the kind of secret in the field `name`, which is inside `outer`, or None."""
+    if not isinstance(name, str) or len(name) > LONGEST_NAME:
         return None
-    if (kind := _kind(name)) or not isinstance(outer, str) or len(outer) > _LONGEST_NAME:
+    if (kind := _kind(name)) or not isinstance(outer, str) or len(outer) > LONGEST_NAME:
         return kind
     if outer in ("env", "environ"):
         return Kind.AMBIGUOUS if variable_holds_key(name) else None
@@ -96,18 +96,18 @@ def kind_of(name: object, outer: object = None) -> Kind | None:
 
 
 def variable_holds_key(name: str) -> bool:
-    """For an environment variable, where `key` has no everyday meaning."""
+    """Return whether an environment variable names a secret. There, `key` always does."""
     words = _in_words(name)
     is_other = _DESCRIBES.search(words) or _NO_SECRET.search(words)
     return _IN_A_VARIABLE.search(words) is not None and not is_other
 
 
 def secret_in(value: str, kind: Kind) -> str | None:
-    """The part of a field's value that is secret, which leaves out a scheme such as `Bearer`."""
+    """Return the secret part of a field's value, without a scheme such as `Bearer`, or None."""
     value = value.strip()
     if scheme := _SCHEME.match(value):
         value = value[scheme.end() :]
-    if not value or _STAND_IN.fullmatch(value):
+    if not value or _DUMMY_VALUE.fullmatch(value):
         return None
     if kind is Kind.PASSWORD:
         return value

@@ -1,4 +1,4 @@
-"""What stands in a secret's place, and how to get past it again."""
+"""The placeholders that replace secrets, and how they are turned back."""
 
 import re
 from collections.abc import Callable
@@ -17,7 +17,7 @@ def placeholder(secret: str) -> str:
 
 
 def map_text(data: Any, change: Callable[[str], str]) -> Any:
-    """JSON data with each text changed, keys too. What stays the same is not copied."""
+    """Apply `change` to each text in JSON data, keys too. What stays the same is not copied."""
     if isinstance(data, str):
         return change(data)
     if isinstance(data, dict):
@@ -31,14 +31,14 @@ def map_text(data: Any, change: Callable[[str], str]) -> Any:
 
 def has_placeholder(data: Any) -> bool:
     if isinstance(data, str):
-        return START in data and _PLACEHOLDER.search(data) is not None
+        return _PLACEHOLDER.search(data) is not None
     if isinstance(data, dict):
         return any(map(has_placeholder, data.values())) or any(map(has_placeholder, data))
     return isinstance(data, list) and any(map(has_placeholder, data))
 
 
 def reveal(data: Any) -> Any:
-    """Text or JSON data with the secrets back that this process knows. Other placeholders stay."""
+    """Put back the secrets that this process knows. Other placeholders stay."""
     if not has_placeholder(data):
         return data
     KNOWN.read_environment()
@@ -50,7 +50,7 @@ def _original(match: re.Match[str]) -> str:
 
 
 def filled(saved: Any, live: Any) -> Any:
-    """`saved`, with the parts of `live` that differ from it only where it has placeholders.
+    """Return `saved`, with the parts of `live` that differ from it only at its placeholders.
 
     So the two are equal afterwards if a key has been replaced by another, and nothing else has.
     """

@@ -33,7 +33,7 @@ class CellScopes:
         success: Callable[[Any], Any] | None = None,
         models: Mapping[str, Any] | None = None,
     ) -> Scope:
-        """The scope that `sim.cell(name, mocks=mocks)` means, which becomes this cell's."""
+        """Return the scope that `sim.cell(name, mocks=mocks)` means, and make it this cell's."""
         if name is not None and (not isinstance(name, str) or not name):
             raise UsageError(f"A cell's name is text, not {name!r:.60}. Give mocks as mocks=.")
         if success is not None:
@@ -61,7 +61,7 @@ class CellScopes:
         return scope
 
     def current(self) -> Scope | None:
-        """The latest scope made in the running cell: in this run, or an earlier one of its code."""
+        """Return the running cell's latest scope: from this run, or an earlier one of its code."""
         if not self._made or (now := current_execution()) is None or now.cell_id not in self._made:
             return None
         then, scope = self._made[now.cell_id]
@@ -71,7 +71,7 @@ class CellScopes:
         return scope if then.id == now.id or same_cell else None
 
     def copy_from(self, other: Self) -> dict[Scope, Scope]:
-        """Returns each scope's copy."""
+        """Copy another simulator's scopes, and return each one's copy."""
         copies = {}
         for scope in (*other._scopes.values(), *(scope for _, scope in other._made.values())):
             if scope not in copies:
@@ -81,7 +81,7 @@ class CellScopes:
         return copies
 
     def adopt(self, scope: Scope) -> Scope:
-        """A copy, for this simulator, of another's scope."""
+        """Return a copy, for this simulator, of another's scope."""
         copy = replace(scope, mocks=self._new_mocks())
         copy.mocks.copy_from(scope.mocks)
         return copy

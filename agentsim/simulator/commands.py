@@ -1,18 +1,23 @@
-"""The commands that replace or end a simulator's session. The session's own are in the engine."""
+"""The commands that replace or end a simulator's session. The session's own are in `runtime`."""
 
 from dataclasses import dataclass
 from typing import Any
 
-from agentsim.engine import commands
-from agentsim.engine.past import Snapshot
-from agentsim.engine.session import Session
+from agentsim.engine.playback.cut import Snapshot
 from agentsim.errors import UsageError
+from agentsim.runtime import commands
+from agentsim.runtime.session import Session
 from agentsim.simulator.travel import Destination
 
 
 @dataclass(frozen=True)
+class Begin:
+    """Start a new simulator's replay, or its simulated user."""
+
+
+@dataclass(frozen=True)
 class Fork:
-    """For a new simulator: go to a point in another's run."""
+    """Make a new simulator go to a point in another's run."""
 
     parent: Session | Snapshot
     destination: Destination
@@ -33,7 +38,7 @@ class Back:
 
 
 @dataclass(frozen=True)
-class Aim:
+class RewindSoon:
     """A plain rewind, or with no destination a Back, that the agent follows in its own time."""
 
     destination: Destination | None = None
@@ -59,4 +64,4 @@ class Close:
     pass
 
 
-Command = commands.Command | Fork | Rewind | Back | Aim | Reset | Edit | Close
+Command = commands.Command | Begin | Fork | Rewind | Back | RewindSoon | Reset | Edit | Close

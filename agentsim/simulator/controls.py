@@ -6,11 +6,9 @@ from difflib import get_close_matches
 from typing import Any, Self
 
 from agentsim.agents.tools import Tool
-from agentsim.engine.branch import call_in_progress
-from agentsim.engine.calls import PendingCall
-from agentsim.engine.commands import Answer, Decide, Run, Say, Step, Stop
-from agentsim.engine.replay import Divergence
-from agentsim.engine.session import Status
+from agentsim.engine.logbook import Objects
+from agentsim.engine.playback.divergence import Divergence
+from agentsim.engine.targets import PendingCall
 from agentsim.errors import AgentSimError, StateError, explain, logger, users_frames
 from agentsim.log.chat import Chat
 from agentsim.log.events import Event
@@ -20,6 +18,8 @@ from agentsim.mocks.scopes import Caller
 from agentsim.mocks.table import Mocks, MockTable
 from agentsim.recording import Readable, Recording
 from agentsim.repeats.policy import RepeatPolicy, check_policy
+from agentsim.runtime.commands import Answer, Decide, Run, Say, Step, Stop
+from agentsim.runtime.session import Status
 from agentsim.secrets import hide
 from agentsim.simulator.commands import Close, Command, Edit, Fork, Reset, Rewind
 from agentsim.simulator.core import Core
@@ -55,8 +55,11 @@ class Controls(Readable):
         raise NotImplementedError
 
     def _around(self, core: Core) -> Self:
-        """This kind of object for a fork's `core`, with copies of the cells' mocks."""
+        """Return this kind of object for a fork's `core`, with copies of the cells' mocks."""
         raise NotImplementedError
+
+    def _objects(self) -> Objects:
+        return self._core.session.gate.book.objects.copy()
 
     # Reading
 
@@ -135,16 +138,12 @@ class Controls(Readable):
     @property
     def divergences(self) -> list[Divergence]:
         """Where a replay has differed from its recording."""
-        replay = self._core.session.gate.replay
-        return list(replay.divergences) if replay else []
+        return list(self._core.session.gate.playback.divergences)
 
     def debug(self, step: Any = None) -> None:
         """Open the debugger where the call at `step` raised: by default, the latest that did."""
         session = self._core.session
-        errors = session.gate.book.unlogged.errors
-        errors = errors | {
-            c.step: c.failure for c in session.gate.open_calls("pending") if c.failure
-        }
+        errors = session.errors
         if step is None:
             error = session.error or next(reversed(errors.values()), None)
         else:
@@ -167,7 +166,7 @@ class Controls(Readable):
         if not allowed:
             settings.catalog.check_all_reachable()
         settings.allow_real = bool(allowed)
-        settings.listeners()
+        settings.listeners.notify()
 
     @property
     def repeats(self) -> RepeatPolicy | None:
@@ -179,7 +178,7 @@ class Controls(Readable):
         check_policy(policy)
         self._core.settings.repeats = policy
         self._warn_of_mistyped_tools()
-        self._core.settings.listeners()
+        self._core.settings.listeners.notify()
 
     # Stepping
 
@@ -331,7 +330,7 @@ class Controls(Readable):
 
     def close(self) -> None:
         """Cancel this simulator's own calls and let go of its toolsets. The log stays readable."""
-        if not self._core.runner.loop.is_closed():
+        if not self._core.portal.loop.is_closed():
             self._send(Close())
 
     async def aclose(self) -> None:
@@ -360,11 +359,11 @@ class Controls(Readable):
         return f"<{type(self).__name__} {self._core.adapter.name!r}: {'; '.join(parts)}>"
 
     def _arrive(self) -> None:
-        if self._core.heading.goal is not None:
-            self._core.runner.block(self._core.heading.arrival())
+        if self._core.pending_rewind.goal is not None:
+            self._core.portal.block(self._core.pending_rewind.arrival())
 
     def _warn_of_mistyped_tools(self) -> None:
-        """Only of a near miss, and no error, as one policy may serve several agents."""
+        """Warn only of a near miss, and raise nothing, as one policy may serve several agents."""
         policy, catalog = self.repeats, self._core.settings.catalog
         names = {entry.name for entry in catalog.entries}
         for name in policy.tools if policy and catalog.complete else ():
@@ -375,7 +374,7 @@ class Controls(Readable):
         core, before = to or self._core, self._error_before()
         caller = caller or Caller(self._cell_mocks())
         try:
-            notices = core.runner.block(core.execute(command, caller))
+            notices = core.portal.block(core.execute(command, caller))
         except AgentSimError as error:
             raise error.with_traceback(users_frames(error)) from error.__cause__
         self._report(before, notices)
@@ -383,13 +382,13 @@ class Controls(Readable):
     async def _asend(self, command: Command, caller: Caller) -> None:
         core, before = self._core, self._error_before()
         try:
-            notices = await core.runner.wait(core.execute(command, caller))
+            notices = await core.portal.wait(core.execute(command, caller))
         except AgentSimError as error:
             raise error.with_traceback(users_frames(error)) from error.__cause__
         self._report(before, notices)
 
     def _error_before(self) -> BaseException | None:
-        if call_in_progress(self._core.session.gate):
+        if self._core.session.runs_the_current_code:
             raise StateError(
                 "A tool, mock or model cannot drive the simulator that is running it, as it would "
                 "wait for itself. It may read the simulator, or use another one."
@@ -411,7 +410,7 @@ def _run(text: str | None, until: object, max_steps: int | None) -> Run:
 
 
 def core_of(controls: Controls) -> Core:
-    """For the panel and the player, which send their commands without waiting."""
+    """Return the core, for the panel and the player, which send commands without waiting."""
     return controls._core  # noqa: SLF001
 
 

@@ -12,15 +12,10 @@ from functools import partial
 from typing import Any
 
 from agentsim.adapters.watching import watch_imports
-from agentsim.engine.adapter import Adapter, ProgramLike
-from agentsim.engine.commands import Answer, Run, Start, Step
-from agentsim.engine.functions import in_thread
-from agentsim.engine.gate import Listeners, Settings
-from agentsim.engine.past import Past, before_the_last
-from agentsim.engine.replay import ReplayOptions
-from agentsim.engine.responders import RerunRefused
-from agentsim.engine.runners import Job, NestedRunner, Runner
-from agentsim.engine.session import Session, Subject
+from agentsim.engine.playback.cursor import Replay
+from agentsim.engine.playback.cut import Cut, before_the_last
+from agentsim.engine.resolve import RerunRefused
+from agentsim.engine.settings import Listeners, Settings
 from agentsim.engine.users import SimulatedUser
 from agentsim.errors import AgentSimError, StateError, UsageError, logger
 from agentsim.formats.journal import Journal
@@ -29,10 +24,27 @@ from agentsim.mocks.catalog import Catalog
 from agentsim.mocks.scopes import Caller
 from agentsim.mocks.table import MockTable
 from agentsim.repeats.policy import RepeatPolicy
+from agentsim.runtime.adapter import Adapter, ProgramLike
+from agentsim.runtime.commands import Answer, Decide, Run, Step
+from agentsim.runtime.loop import NestedPortal
+from agentsim.runtime.portal import Job, Portal
+from agentsim.runtime.resources import Resources
+from agentsim.runtime.session import Session, Subject
+from agentsim.runtime.threads import in_thread
 from agentsim.simulator.cell_scopes import CellScopes
-from agentsim.simulator.commands import Aim, Back, Close, Command, Edit, Fork, Reset, Rewind
+from agentsim.simulator.commands import (
+    Back,
+    Begin,
+    Close,
+    Command,
+    Edit,
+    Fork,
+    Reset,
+    Rewind,
+    RewindSoon,
+)
 from agentsim.simulator.decisions import Decisions
-from agentsim.simulator.heading import Goal, Heading
+from agentsim.simulator.pending_rewind import Goal, PendingRewind
 from agentsim.simulator.redefined import Redefined
 from agentsim.simulator.resuming import fitted
 from agentsim.simulator.sandbox import subject_of
@@ -45,16 +57,16 @@ if hasattr(os, "register_at_fork"):
 
 
 class Core:
-    """The async methods run on the runner's loop."""
+    """A simulator's settings and its present session. The async methods run on its loop."""
 
     def __init__(
         self,
         subject: Subject,
-        runner: Runner,
+        portal: Portal,
         repeats: RepeatPolicy | None,
         allow_real: bool,
         metadata: dict[str, Any],
-        replay: ReplayOptions | None = None,
+        replay: Replay | None = None,
         agent: object = None,
         user: SimulatedUser | None = None,
         seed: object = None,
@@ -65,25 +77,26 @@ class Core:
         adapter = subject.adapter
         self.agent = agent
         """What the user gave, for an exported test to import."""
-        self.runner, self.replay, self.metadata = runner, replay, metadata
+        self.portal, self.replay, self.metadata = portal, replay, metadata
         catalog = Catalog(adapter.tools, adapter.lists_all_tools, adapter.is_agent)
         _follow(catalog, adapter)
         listeners = Listeners()
         if not allow_real:
             catalog.check_all_reachable()
         self.settings = Settings(
-            catalog, MockTable(catalog, listeners), listeners, repeats, allow_real, user
+            catalog, MockTable(catalog, listeners.notify), listeners, repeats, allow_real, user
         )
-        self.cells = CellScopes(lambda: MockTable(catalog, listeners))
-        self.session = Session(subject, self.settings, replay, _or_fresh(seed))
+        self.cells = CellScopes(lambda: MockTable(catalog, listeners.notify))
+        self._resources = Resources()
+        self.session = Session(subject, self.settings, self._resources, _or_fresh(seed))
         self.branches: tuple[LeftRun, ...] = ()
         self.decisions = Decisions()
-        """Those of the runs that this one was forked or rewound from."""
+        """The approvals of the runs that this one was forked or rewound from."""
         self._journal: Journal | None = None
         self._unchanged_at: int | None = None
         """The log's length after a plain rewind: until it grows, a branch has all of this run."""
         self._moving = asyncio.Lock()
-        self.heading = Heading(runner, self._go_to)
+        self.pending_rewind = PendingRewind(portal, self._go_to)
         self.redefined = Redefined(catalog)
         _open.add(self)
 
@@ -108,11 +121,11 @@ class Core:
         gate.book.on_write = append
 
     def twin(self, agent: object = None, seed: object = None, keeps_replay: bool = True) -> "Core":
-        """The same agent and settings with an empty log, and copies of the simulator's mocks."""
+        """Return the same agent and settings with an empty log, and with copies of the mocks."""
         settings = self.settings
         twin = Core(
             self._subject_for(agent),
-            self.runner,
+            self.portal,
             settings.repeats,
             settings.allow_real,
             dict(self.metadata),
@@ -135,29 +148,33 @@ class Core:
         return subject_of(self.agent if agent is None else agent)
 
     async def execute(self, command: Command, caller: Caller) -> list[str]:
-        """Returns what the caller is to be warned of."""
-        if self.heading.goal is not None and not isinstance(command, Aim | Close):
-            await self.heading.arrival()
+        """Carry out a command, and return what the caller is to be warned of."""
+        if self.pending_rewind.goal is not None and not isinstance(command, RewindSoon | Close):
+            await self.pending_rewind.arrival()
         match command:
+            case Begin():
+                await self.session.start(caller, None, (), self.replay)
             case Fork():
                 await self._fork(command, caller)
-            case Aim(destination):
-                async with self._moving if self.heading.goal is None else contextlib.nullcontext():
+            case RewindSoon(destination):
+                async with (
+                    self._moving if self.pending_rewind.goal is None else contextlib.nullcontext()
+                ):
                     self._aim(destination, caller)
             case Back():
-                await self.execute(Aim(), caller)
-                await self.heading.arrival()
+                await self.execute(RewindSoon(), caller)
+                await self.pending_rewind.arrival()
             case Rewind() | Reset() | Edit():
                 async with self._moving:
                     await self._travel(command, caller)
             case Close():
                 await self._close()
             case _:
-                if self.session.gate.book.unlogged.reopened and self._retries(command):
-                    await self.rebuild(caller)
+                if self.session.gate.to_retry and self._retries(command):
+                    await self.rewind_to_retry(caller)
                 await self.session.execute(command, caller)
         gate = self.session.gate
-        warnings, gate.warnings = list(gate.warnings), {}
+        warnings, gate.warnings = list(gate.warnings.values()), {}
         return warnings
 
     async def _fork(self, command: Fork, caller: Caller) -> None:
@@ -169,24 +186,25 @@ class Core:
             )
             snapshot = fitted(snapshot, self.adapter) if command.fits else snapshot
             self.decisions = self.decisions.with_those_in(snapshot.events)
-            past, later = destination.route(snapshot)
-            await self.session.catch_up(past, caller, later)
+            await self.session.start(caller, *destination.route(snapshot), self.replay)
         except BaseException:
             await self._close()
             raise
 
     def _aim(self, destination: Destination | None, caller: Caller) -> None:
-        gate, last = self.session.gate, self.heading.goal
+        gate, last = self.session.gate, self.pending_rewind.goal
         self._refuse_if_closed()
-        source = last.source if last else self.session.snapshot()
+        source = last.cut.source if last else self.session.snapshot()
         if destination is not None:
             source = destination.source or source
-            goal = Goal(source, *destination.route(source), caller)
-        elif (past := before_the_last(source, last.past if last else None)) is not None:
-            goal = Goal(source, past, [], caller, is_back=True)
+            goal = Goal(*destination.route(source), caller)
+        elif (cut := before_the_last(source, last.cut if last else None)) is not None:
+            goal = Goal(cut, [], caller, is_back=True)
         else:
             return
-        self.heading.aim(goal, at_once=not gate.quiet)  # A running call is cancelled on arrival.
+        self.pending_rewind.aim(
+            goal, at_once=not gate.quiet
+        )  # A running call is cancelled on arrival.
         gate.halt()
 
     async def _go_to(self, goal: Goal) -> None:
@@ -194,14 +212,14 @@ class Core:
             try:
                 self._refuse_if_closed()
                 seed = None if goal.is_back else _or_fresh(None)
-                await self._replace_session(goal.past, goal.later, goal.caller, seed=seed)
-                self.heading.reached = goal
+                await self._replace_session(goal.cut, goal.later, goal.caller, seed=seed)
+                self.pending_rewind.reached = goal
             except RerunRefused as refusal:
                 if not goal.is_back:
                     raise
                 await self._travel(Rewind(Destination(refusal.step)), goal.caller)  # over all of it
             finally:
-                self.settings.listeners()
+                self.settings.listeners.notify()
 
     def _refuse_if_closed(self) -> None:
         if self.session.gate.closed:
@@ -229,13 +247,13 @@ class Core:
             self.refuse_changes_to_a_recording(agent)
         snapshot = destination.source or self.session.snapshot()
         subject = None if agent is None else await in_thread(partial(subject_of, agent))
-        past, later = destination.route(fitted(snapshot, subject.adapter) if subject else snapshot)
+        cut, later = destination.route(fitted(snapshot, subject.adapter) if subject else snapshot)
         is_new = destination.edits or destination.changes or agent is not None
         before = self.replay
         self.replay = None if destination.changes or subject else before
         try:
             seed = _or_fresh(command.seed)
-            await self._replace_session(past, later, caller, is_new, True, subject, seed)
+            await self._replace_session(cut, later, caller, is_new, True, subject, seed)
         except BaseException:
             self.replay = before
             raise
@@ -246,33 +264,39 @@ class Core:
             raise UsageError("A replay with no agent has nothing to change. Give agent= too.")
 
     def _retries(self, command: Command) -> bool:
-        """Whether it may release a model call whose failure has unwound the agent's code."""
-        if isinstance(command, Step | Answer):
-            reopened = self.session.gate.book.unlogged.reopened
-            return any(call.step in reopened for call in self.session.choose(command.call))
+        """Return whether it releases a call. In a turn that has failed, no code waits for any."""
+        if isinstance(command, Step | Answer | Decide):
+            self.session.choose(command.call)  # A mistake must not cost a rewind.
+            return True
         return isinstance(command, Run) and command.say is None
 
-    async def rebuild(self, caller: Caller) -> None:
+    async def rewind_to_retry(self, caller: Caller) -> None:
         """Bring a new conversation to the present, if nothing waits for a failed call any more."""
-        await self.heading.arrival()
+        await self.pending_rewind.arrival()
         async with self._moving:
             # A gather lets out only the first failure, so another may surface in the new run.
-            while (gate := self.session.gate).book.unlogged.reopened and not gate.closed:
+            while (gate := self.session.gate).to_retry and not gate.closed:
                 await gate.until(lambda: self.session.gate.quiet)
                 await self._start_afresh(Destination(), caller)
 
     async def _start_afresh(self, present: Destination, caller: Caller) -> None:
-        """The run stays as it reads, and so do the breakpoints that it has passed."""
-        stopped_at = {step for step, call in self.session.gate.calls.items() if call.stopped_at}
-        past, later = present.route(self.session.snapshot())
-        past.keeps_sources = True
-        await self._replace_session(past, later, caller, True, leaves_branch=present.edits)
-        for step, call in self.session.gate.calls.items():
+        """The run stays as it reads, with the breakpoints that it has passed and its sync tools."""
+        old = self.session.gate
+        stopped_at = {step for step, call in old.calls.items() if call.stopped_at}
+        cut, later = present.route(self.session.snapshot())
+        cut = replace(cut, keeps_sources=True)
+        await self._replace_session(cut, later, caller, True, leaves_branch=present.edits)
+        new = self.session.gate
+        if not new.is_sandboxed:  # Their effects are in a world that goes on.
+            new.unfinished = {
+                s: body for s, body in old.unfinished.items() if s != present.edited_step
+            }
+        for step, call in new.calls.items():
             call.stopped_at = step in stopped_at
 
     async def _replace_session(
         self,
-        past: Past | None,
+        cut: Cut | None,
         later: list[Turn],
         caller: Caller,
         is_new: bool = False,
@@ -286,15 +310,13 @@ class Core:
         if subject is None and old.subject.is_sandboxed:
             subject = await in_thread(partial(subject_of, self.agent))
         seed = old.gate.seed if seed is None else seed
-        new = Session(subject or old.subject, self.settings, self.replay, seed)
+        new = Session(subject or old.subject, self.settings, self._resources, seed)
         try:
-            await (
-                new.execute(Start(), caller) if past is None else new.catch_up(past, caller, later)
-            )
+            await new.start(caller, cut, later, self.replay)
         except BaseException:
             await new.close()
             raise
-        self.session, self.heading.reached = new, None
+        self.session, self.pending_rewind.reached = new, None
         if subject is not None:
             _follow(self.settings.catalog, subject.adapter)
         await old.close(replaced=True)
@@ -310,21 +332,21 @@ class Core:
             self._journal.catch_up()
 
     async def _close(self) -> None:
-        self.heading.give_up()
+        self.pending_rewind.give_up()
         async with self._moving:
             _open.discard(self)
             try:
                 await self.session.close()
             finally:
-                await self.settings.resources.release_all()
+                await self._resources.release_all()
                 if self._journal is not None:
                     self._journal.close()
 
     def close_soon(self) -> Job[None] | None:
-        """For a simulator that was dropped, or is still open at exit."""
+        """Close a simulator that was dropped, or is still open at exit."""
         with contextlib.suppress(StateError):
             if not self.session.gate.closed:
-                return self.runner.submit(self.close_quietly())
+                return self.portal.submit(self.close_quietly())
         return None
 
     async def close_quietly(self) -> None:
@@ -352,10 +374,10 @@ def _close_all() -> None:
     deadline = time.monotonic() + _EXIT_WAIT
     cores, jobs = list(_open), []
     for core in cores:
-        if not isinstance(core.runner, NestedRunner):
+        if not isinstance(core.portal, NestedPortal):
             jobs.append(core.close_soon())
-        elif not core.runner.loop.is_closed():
+        elif not core.portal.loop.is_closed():
             with contextlib.suppress(Exception):
-                core.runner.block(core.close_quietly())
+                core.portal.block(core.close_quietly())
     for job in filter(None, jobs):
         job.wait(max(0.0, deadline - time.monotonic()))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from agentsim.engine.calls import Decision, PendingCall
+from agentsim.engine.targets import Decision, PendingCall
 from agentsim.log.events import Event
 from agentsim.log.values import canonical
 

@@ -16,7 +16,7 @@ class Execution(NamedTuple):
 
 
 def current_execution() -> Execution | None:
-    """None outside IPython, in a widget's callback and in a background thread."""
+    """Return None outside IPython, in a widget's callback and in a background thread."""
     ipython = sys.modules.get("IPython")
     shell = ipython.get_ipython() if ipython else None
     if shell is None:

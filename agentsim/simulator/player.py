@@ -5,14 +5,15 @@ import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from agentsim.engine.calls import PendingCall
-from agentsim.engine.commands import Pause, Predicate, Run, Step
-from agentsim.engine.gate import Gate
-from agentsim.engine.runners import Job
-from agentsim.engine.state import Call
+from agentsim.engine.call import Call, FunctionCall, ModelCall
+from agentsim.engine.targets import PendingCall
 from agentsim.errors import UsageError
 from agentsim.log.names import name_of, suggest
 from agentsim.mocks.scopes import Caller
+from agentsim.runtime.breakpoints import calls_tool
+from agentsim.runtime.commands import Pause, Predicate, Run, Step
+from agentsim.runtime.portal import Job
+from agentsim.runtime.waiting import AsyncGate
 from agentsim.simulator.controls import Controls, cell_mocks_of, core_of
 from agentsim.simulator.core import Core
 
@@ -28,14 +29,16 @@ class Breakpoints:
     repeat: bool = False
 
     def reason_to_pause(self, call: Call) -> str | None:
-        if self.repeat and call.repeat is not None:
-            return f"Breakpoint: step {call.step} is a repeat."
-        if self.repeat and call.after_repeat is not None:
-            return f"Breakpoint: step {call.after_repeat.step} was a repeat."
-        if self.error and call.after_error:
-            return f"Breakpoint: a tool failed before step {call.step}."
-        if call.tool and not self.tools.isdisjoint((call.tool, f"{call.agent}.{call.tool}")):
-            return f"Breakpoint: step {call.step} calls {call.tool}."
+        if isinstance(call, FunctionCall):
+            if self.repeat and call.repeat is not None:
+                return f"Breakpoint: step {call.step} is a repeat."
+            if any(calls_tool(call, name) for name in self.tools):
+                return f"Breakpoint: step {call.step} calls {call.tool}."
+        elif isinstance(call, ModelCall):
+            if self.repeat and call.after_repeat is not None:
+                return f"Breakpoint: step {call.after_repeat.step} was a repeat."
+            if self.error and call.after_error:
+                return f"Breakpoint: a tool failed before step {call.step}."
         return None
 
 
@@ -101,7 +104,7 @@ class Player:
                 f"speed is from {SLOWEST:g} to {FASTEST:g} calls a second, not {speed!r:.40}."
             )
         self._dials.speed = speed
-        self._core.settings.listeners()
+        self._core.settings.listeners.notify()
 
     @property
     def breakpoints(self) -> Breakpoints:
@@ -122,19 +125,19 @@ class Player:
             error=now.error if error is None else error,
             repeat=now.repeat if repeat is None else repeat,
         )
-        self._core.settings.listeners()
+        self._core.settings.listeners.notify()
 
     def play(self) -> Job[None]:
         """Release one call after another at `speed`, until a breakpoint or the end of the turn."""
-        return self._core.runner.submit(self._play())
+        return self._core.portal.submit(self._play())
 
     def run(self) -> Job[None]:
         """As `play`, but at full speed and with parallel calls side by side."""
-        return self._core.runner.submit(self._run())
+        return self._core.portal.submit(self._run())
 
     def pause(self) -> Job[None]:
         """Release no more calls. Those that are running go on to their end."""
-        return self._core.runner.submit(self._pause())
+        return self._core.portal.submit(self._pause())
 
     def caller(self) -> Caller:
         # A fresh context: a widget's callback runs in that of whichever cell ran last.
@@ -173,7 +176,7 @@ class Player:
             core.session.gate.changed()
 
     async def _play(self) -> None:
-        await self._core.rebuild(self.caller())
+        await self._core.rewind_to_retry(self.caller())
         session = self._core.session
         session.refuse_if_closed()
         if self.playing:
@@ -199,13 +202,13 @@ class Player:
             gate.changed()
 
 
-def _paused_at(gate: Gate) -> int | None:
+def _paused_at(gate: AsyncGate) -> int | None:
     """A call that is pending alone has been shown, so its breakpoint is passed."""
     pending = gate.open_calls("pending")
     return pending[0].step if len(pending) == 1 else None
 
 
-async def _next_is_due(gate: Gate, driver: _Playing, shown: int | None) -> bool:
+async def _next_is_due(gate: AsyncGate, driver: _Playing, shown: int | None) -> bool:
     await gate.until(
         lambda: driver.halted or gate.quiet or (not gate.busy and gate.open_calls("pending"))
     )

@@ -15,7 +15,7 @@ class Redefined:
         self._seen: dict[str, object] = {}
 
     def look(self) -> list[str]:
-        """Returns those that are new since the last look."""
+        """Return the names of the tools that have been defined again since the last look."""
         ipython = sys.modules.get("IPython")
         if (shell := ipython and ipython.get_ipython()) is None:
             return []

@@ -1,60 +1,63 @@
 """A recording as a past that today's agent can be brought through."""
 
-import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from agentsim.adapters.program.adapter import ProgramAdapter
 from agentsim.adapters.recorded import main_agent
-from agentsim.engine.adapter import Adapter, starts_itself
-from agentsim.engine.past import Snapshot, Unlogged
-from agentsim.engine.revealing import revealed_log
-from agentsim.engine.script import Script
+from agentsim.engine.logbook import Objects
+from agentsim.engine.playback.cut import Snapshot
+from agentsim.engine.playback.index import LogIndex
+from agentsim.engine.playback.secrets import revealed_log
 from agentsim.errors import UsageError
-from agentsim.log.events import USER
-from agentsim.log.requests import Log, asides_of, requests_of
+from agentsim.log.asides import Aside
+from agentsim.log.events import USER, Event
+from agentsim.log.requests import Entry, Log, Request, asides_of, entries_of, log_of, requests_of
 from agentsim.log.tree import Tree, Turn
 from agentsim.recording import Readable, events_of
+from agentsim.runtime.adapter import Adapter, starts_itself
 
 
-def snapshot_of(recording: Readable) -> Snapshot:
-    events = events_of(recording)
-    log = Log(events, requests_of(events), asides_of(events))
-    unheld = {event.step: True for event in events if event.not_held}
-    last = max([Script(log).last_step, *(event.model_step or 0 for event in events)])
-    return Snapshot(log, Unlogged(unheld=unheld), last + 1, ())
+def snapshot_of(run: Readable) -> Snapshot:
+    log = log_of(entries_of(events_of(run)))
+    last = max([LogIndex(log).last_step, *(event.model_step or 0 for event in log)])
+    return Snapshot(log, last + 1, run.metadata.get("agent"), objects_of(run))
+
+
+def objects_of(run: Readable) -> Objects:
+    """A run that is still in memory has the objects behind its log, which a file has not."""
+    behind: Callable[[], Objects] = getattr(run, "_objects", Objects)
+    return behind()
+
+
+def fitted_log(events: Sequence[Event], was: object, adapter: Adapter, advice: str = "") -> Log:
+    """Return the log of the agent named `was` as `adapter`'s, with the known secrets back.
+
+    An agent acts only when it is spoken to, so what came before the first message is left out.
+    """
+    requests, tree, needs_message = requests_of(events), Tree(events), not starts_itself(adapter)
+    if tree.models and needs_message and not any(turn.message for turn in tree.turns):
+        raise UsageError(f"The recording has no user message to give the agent.{advice}")
+    is_ours = bool(requests) and any(event.reply_source for event in events)
+    names = {r.agent for r in requests.values()} | {event.agent for event in events}
+    # A program's or a graph's agents have names of their own, and it need make no call itself.
+    is_the_same = adapter.name == was or isinstance(adapter, ProgramAdapter)
+    keeps_names = adapter.name in names or (is_ours and is_the_same)
+    asked = (request.agent for request in requests.values() if request.agent != USER)
+    old = None if keeps_names else next(asked, None) or main_agent(tree)
+
+    def is_left_out(entry: Entry) -> bool:
+        is_the_users = isinstance(entry, Request) and entry.agent == USER
+        return needs_message and not (isinstance(entry, Aside) or entry.turn or is_the_users)
+
+    entries = (entry for entry in entries_of(revealed_log(events)[0]) if not is_left_out(entry))
+    return log_of(replace(e, agent=adapter.name) if e.agent == old else e for e in entries)
 
 
 def fitted(snapshot: Snapshot, adapter: Adapter) -> Snapshot:
-    """Under the agent's own name, and less what came before it was first spoken to."""
-    events, hidden = revealed_log(snapshot.events)
-    requests, tree = requests_of(events), Tree(events)
-    needs_message = not starts_itself(adapter)
-    if tree.models and needs_message and not any(turn.message for turn in tree.turns):
-        raise UsageError("The recording has no user message to give the agent.")
-    is_imported = not any(event.reply_source for event in events)
-    names = {r.agent for r in requests.values()} | {event.agent for event in events}
-    # A program's agents have names of their own, and it need make no call itself.
-    is_ours = bool(requests) and not is_imported
-    keeps_names = adapter.name in names or (is_ours and isinstance(adapter, ProgramAdapter))
-    asked = (request.agent for request in requests.values() if request.agent != USER)
-    old = None if keeps_names else next(asked, None) or main_agent(tree)
-    log = Log(
-        (
-            dataclasses.replace(event, agent=adapter.name) if event.agent == old else event
-            for event in events
-        ),
-        {
-            step: dataclasses.replace(r, agent=adapter.name) if r.agent == old else r
-            for step, r in requests.items()
-        },
-        asides_of(events),
-    )
     # A replay's later messages are not in its log yet.
-    upcoming = [turn.message for turn in snapshot.upcoming if turn.message]
-    later, lacking = revealed_log(upcoming)
-    return dataclasses.replace(
-        snapshot,
-        events=log,
-        unlogged=dataclasses.replace(snapshot.unlogged, hidden=hidden | lacking),
-        upcoming=tuple(map(Turn, later)),
-        skips_opening=needs_message,
+    later, _ = revealed_log([turn.message for turn in snapshot.upcoming if turn.message])
+    log = log_of(
+        [*entries_of(fitted_log(snapshot.events, snapshot.agent, adapter)), *asides_of(later)]
     )
+    return replace(snapshot, events=log, upcoming=tuple(map(Turn, later)))

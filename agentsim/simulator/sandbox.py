@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentsim.adapters.frameworks import adapt
-from agentsim.engine.session import Subject
 from agentsim.errors import UsageError
+from agentsim.runtime.session import Subject
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Sandbox:
 
 
 def subject_of(agent: object) -> Subject:
-    """For a sandbox, a new one each time."""
+    """Return what a run of `agent` is of. A sandbox gives a new one each time."""
     if not isinstance(agent, Sandbox):
         return Subject(adapt(agent))
     made = agent.make()

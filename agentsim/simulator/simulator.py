@@ -6,9 +6,7 @@ from typing import Any, Literal, Self, TypeVar
 
 from agentsim import display
 from agentsim.agents.agent import Agent, Model
-from agentsim.engine.commands import Start
-from agentsim.engine.past import Snapshot
-from agentsim.engine.runners import make_runner
+from agentsim.engine.playback.cut import Snapshot
 from agentsim.engine.users import SimulatedUser
 from agentsim.errors import UsageError
 from agentsim.log.values import capture
@@ -16,8 +14,9 @@ from agentsim.mocks.scopes import Caller
 from agentsim.mocks.table import MockTable
 from agentsim.recording import Readable, Recording
 from agentsim.repeats.policy import DEFAULT_POLICY, RepeatPolicy, check_policy
+from agentsim.runtime.loop import portal_for_runner
 from agentsim.simulator.cell import Cell
-from agentsim.simulator.commands import Fork
+from agentsim.simulator.commands import Begin, Fork
 from agentsim.simulator.controls import Controls
 from agentsim.simulator.core import Core
 from agentsim.simulator.lifetime import Lifetime
@@ -66,11 +65,11 @@ class Simulator(Controls):
         metadata = {"agent": subject.adapter.name}
         if isinstance(agent, Agent) and agent.instructions:
             metadata["instructions"] = agent.instructions
-        loop = make_runner(runner)
+        loop = portal_for_runner(runner)
         core = Core(subject, loop, repeats, allow_real, metadata, None, agent, user, seed)
         self._adopt(core, journal)
         if user is not None:
-            self._send(Start(), Caller())
+            self._send(Begin(), Caller())
         self._warn_of_mistyped_tools()
 
     @classmethod
@@ -95,10 +94,12 @@ class Simulator(Controls):
         check_policy(repeats)
         subject, options = plan_replay(recording, agent, model, real_tools)
         metadata = capture(recording.metadata)
-        core = Core(subject, make_runner(runner), repeats, allow_real, metadata, options, agent)
+        core = Core(
+            subject, portal_for_runner(runner), repeats, allow_real, metadata, options, agent
+        )
         sim = cls.__new__(cls)
         sim._adopt(core, journal)  # noqa: SLF001
-        sim._send(Start(), Caller())  # noqa: SLF001
+        sim._send(Begin(), Caller())  # noqa: SLF001
         return sim
 
     @classmethod
@@ -182,12 +183,12 @@ def resumed(
     seed: object = None,
     prepare: Callable[[Core], None] = lambda core: None,
 ) -> S:
-    """A new simulator that has gone through `past`, or with none, only has the changes of `to`.
+    """Return a simulator that has gone through `past`, or with none, has only the changes of `to`.
 
     `prepare` is called before any of the agent's code runs.
     """
     check_policy(repeats)
-    subject, loop = subject_of(agent), make_runner(runner)
+    subject, loop = subject_of(agent), portal_for_runner(runner)
     about = capture(metadata or {}) | {"agent": subject.adapter.name}
     sim = kind.__new__(kind)
     prepare(core := Core(subject, loop, repeats, allow_real, about, None, agent, user, seed))

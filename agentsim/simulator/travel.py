@@ -7,9 +7,9 @@ from difflib import get_close_matches
 from typing import Any
 
 from agentsim.engine.changes import Change, changes_from
-from agentsim.engine.past import Past, Snapshot, before_step
-from agentsim.engine.revealing import check_turns
-from agentsim.engine.script import Script
+from agentsim.engine.logbook import Objects
+from agentsim.engine.playback.cut import Cut, Snapshot, before_step
+from agentsim.engine.playback.secrets import check_turns
 from agentsim.errors import UsageError
 from agentsim.log.events import starts_turn
 from agentsim.log.names import name_of, names_tool, suggest
@@ -25,6 +25,9 @@ class LeftRun(Recording):
     def __init__(self, snapshot: Snapshot, metadata: dict[str, Any]) -> None:
         super().__init__(snapshot.events, metadata)
         self._snapshot = snapshot
+
+    def _objects(self) -> Objects:
+        return self._snapshot.objects
 
 
 @dataclass(frozen=True)
@@ -65,16 +68,17 @@ class Destination:
         """The run to go back in, if it is not the present one."""
         return self.branch._snapshot if isinstance(self.branch, LeftRun) else None  # noqa: SLF001
 
-    def route(self, snapshot: Snapshot) -> tuple[Past, list[Turn]]:
-        """The past to go through, and the user's messages that then come by themselves."""
+    def route(self, snapshot: Snapshot) -> tuple[Cut, list[Turn]]:
+        """Return the past to go through, and the user's messages that then come by themselves."""
         events, requests = [*snapshot.events], requests_of(snapshot.events)
-        at = self._step(snapshot)
+        at, edited = self._step(snapshot), None
         if self.message is not None:
             starts = [i for i, e in enumerate(events) if starts_turn(e) and e.step <= at]
             if not starts:
                 raise UsageError("There is no user message at or before that step to edit.")
             at = events[starts[-1]].step
-            events[starts[-1] :] = [dataclasses.replace(events[starts[-1]], text=self.message)]
+            edited = dataclasses.replace(events[starts[-1]], text=self.message)
+            events[starts[-1] :] = [edited]
             requests = {step: request for step, request in requests.items() if step < at}
         elif self.arguments is not None:
             step = self.edited_step or at
@@ -83,33 +87,30 @@ class Destination:
             )
             if (row := next(calls, None)) is None:
                 raise UsageError(f"arguments= edits a tool call, and step {step} is none.")
-            events[row] = dataclasses.replace(
+            edited = events[row] = dataclasses.replace(
                 events[row],
                 arguments=parse_arguments(self.arguments),
                 arguments_text=None,
                 reply_source="manual",
             )
-        edited = dataclasses.replace(
-            snapshot, events=Log(events, requests, asides_of(snapshot.events))
-        )
-        past = before_step(edited, at, keeps_call=self.edits)
-        past.changes = [*snapshot.changes, *self._changes(past, at)]
-        if snapshot.skips_opening:
-            past.turns = [turn for turn in past.turns if turn.message is not None]
+        log = Log(events, requests, asides_of(snapshot.events))
+        cut = before_step(dataclasses.replace(snapshot, events=log), at, edited)
+        cut = dataclasses.replace(cut, changes=[*cut.changes, *self._changes(cut, at)])
         later: list[Turn] = []
         if self.later_messages or at >= snapshot.next_step:
-            later = [Turn(e) for e in snapshot.events if starts_turn(e) and not past.had(e)]
+            said = filter(starts_turn, snapshot.events)
+            later = [*map(Turn, list(said)[sum(bool(turn.message) for turn in cut.turns) :])]
             later += snapshot.upcoming
-        check_turns([*past.turns, *later], snapshot.unlogged.hidden)
-        return past, later
+        check_turns([*cut.turns, *later], cut.index.marked("hidden"))
+        return cut, later
 
-    def _changes(self, past: Past, at: int) -> list[Change]:
+    def _changes(self, cut: Cut, at: int) -> list[Change]:
         if not self.changes:
             return []
-        script, pending = past.script, frozenset(past.asked - past.kept)
-        agents = {step: node.first.agent for step, node in script.models.items()}
-        agents |= {step: node.request.agent for step, node in script.tree.tools.items()}
-        inner = [step for step in pending if step in agents and not _encloses(script, step)]
+        tools, pending = cut.index.tools, frozenset(cut.asked - cut.kept)
+        agents = {step: node.first.agent for step, node in cut.index.models.items()}
+        agents |= {step: node.request.agent for step, node in tools.items()}
+        inner = [step for step in pending if not (step in tools and tools[step].inside)]
         later = [step for step in agents if step >= at]
         acting = agents.get(at) or agents.get(min(inner or later, default=0))
         changes = changes_from(self.instructions, self.model, acting)
@@ -143,7 +144,3 @@ class Destination:
         if not 1 <= step <= snapshot.next_step:
             raise UsageError(f"There is no step {step}: this run has {snapshot.next_step - 1}.")
         return step
-
-
-def _encloses(script: Script, step: int) -> bool:
-    return step in script.tree.tools and bool(script.tree.tools[step].inside)

@@ -1,1 +1,1 @@
-"""From a run to a test: export, sweeps and the pytest plugin."""
+"""Support for tests: the export of a run as a test, and the pytest plugin."""

@@ -1,4 +1,4 @@
-"""Python source that gets an agent again in another process."""
+"""Generates Python source that imports or rebuilds an agent in another process."""
 
 import dataclasses
 import keyword
@@ -54,7 +54,7 @@ class Imports:
         return self._names[module, attribute]
 
     def folders(self) -> list[Path]:
-        """Those that the modules are imported from, unless they are installed."""
+        """Return the folders that the modules are imported from, except for installed modules."""
         found = []
         for package in sorted({module.partition(".")[0] for module, _ in self._names}):
             module = sys.modules.get(package)
@@ -73,7 +73,7 @@ class Imports:
 
 
 def from_reference(reference: object, imports: Imports) -> str:
-    """`reference` is "module:name", of an agent or of a function that makes one."""
+    """Return source for "module:name", which names an agent or a function that makes one."""
     if not isinstance(reference, str) or ":" not in reference or reference.startswith("__main__:"):
         raise UsageError(f"Cannot use agent={reference!r:.80}. {_ADVICE}")
     name = imports.name(*reference.split(":", 1))
@@ -85,24 +85,24 @@ def from_reference(reference: object, imports: Imports) -> str:
 
 
 def with_options(source: str, agent: object, imports: Imports) -> str:
-    """`source` with the options that `agent` was given by `adapt`."""
+    """Wrap `source` in a call to `adapt`, with the options that `agent` was given."""
     _, options = given_to_adapt(agent) or (None, {})
-    spelled = [_field(name, value, name, imports) for name, value in options.items()]
+    spelled = [_keyword_source(name, value, name, imports) for name, value in options.items()]
     return f"{imports.name('agentsim', 'adapt')}({', '.join([source, *spelled])})"
 
 
-def _field(name: str, value: Any, option: str, imports: Imports) -> str:
-    return f"{name}={_value(_unless_secret(name, value, option), option, imports)}"
+def _keyword_source(name: str, value: Any, option: str, imports: Imports) -> str:
+    return f"{name}={_value_source(_unless_secret(name, value, option), option, imports)}"
 
 
 def _unless_secret(name: object, value: Any, option: str) -> Any:
-    """The agent would run with whatever stood in the secret's place."""
+    """Return `value`, but refuse a secret: the agent would run with its placeholder."""
     if isinstance(value, str) and hide({name: value}) != {name: value}:
         raise UsageError(f"The test would have a secret from {option!r} in its source. {_ADVICE}")
     return value
 
 
-def _value(value: Any, option: str, imports: Imports) -> str:
+def _value_source(value: Any, option: str, imports: Imports) -> str:
     _unless_secret("", value, option)
     if (
         value is None
@@ -113,12 +113,13 @@ def _value(value: Any, option: str, imports: Imports) -> str:
     if value and (name := _import_of(value, imports)) is not None:
         return name
     if type(value) in (list, tuple):
-        return f"[{', '.join(_value(item, option, imports) for item in value)}]"
+        return f"[{', '.join(_value_source(item, option, imports) for item in value)}]"
     if type(value) is dict:
-        pairs = (
-            f"{_value(k, option, imports)}: {_value(_unless_secret(k, v, option), option, imports)}"
-            for k, v in value.items()
-        )
+        pairs = []
+        for key, item in value.items():
+            key_source = _value_source(key, option, imports)
+            item_source = _value_source(_unless_secret(key, item, option), option, imports)
+            pairs.append(f"{key_source}: {item_source}")
         return f"{{{', '.join(pairs)}}}"
     if dataclasses.is_dataclass(value) and (kind := _import_of(type(value), imports)):
         fields = [
@@ -126,13 +127,13 @@ def _value(value: Any, option: str, imports: Imports) -> str:
             for f in dataclasses.fields(value)
             if f.init and getattr(value, f.name) is not f.default
         ]
-        given = (_field(f.name, getattr(value, f.name), option, imports) for f in fields)
+        given = (_keyword_source(f.name, getattr(value, f.name), option, imports) for f in fields)
         return f"{kind}({', '.join(given)})"
     raise UsageError(f"No module has the {type(value).__name__} in adapt({option}=...). {_ADVICE}")
 
 
 def from_object(agent: object, imports: Imports, outer: tuple[object, ...] = ()) -> str:
-    """Import `agent` if a module has it. Else build it again round its tools: it needs no model."""
+    """Import `agent` if a module has it. Otherwise rebuild it from its tools, with no model."""
     if (name := _import_of(agent, imports)) is not None:
         return name
     if isinstance(agent, Sandbox):
@@ -143,15 +144,16 @@ def from_object(agent: object, imports: Imports, outer: tuple[object, ...] = ())
         raise UsageError(f"No module has this agent. {_ADVICE}")
     outer = (*outer, agent)
     parts = [f"{imports.name('agentsim', 'HumanModel')}()", f"name={agent.name!r}"]
-    parts += [f"instructions={hide(agent.instructions)!r}"] * bool(agent.instructions)
-    parts.append(f"tools=[{', '.join(_tool(item, imports, outer) for item in agent.tools)}]")
+    if agent.instructions:
+        parts.append(f"instructions={hide(agent.instructions)!r}")
+    parts.append(f"tools=[{', '.join(_tool_source(item, imports, outer) for item in agent.tools)}]")
     if agent.handoffs:
         others = (from_object(other, imports, outer) for other in agent.handoffs)
         parts.append(f"handoffs=[{', '.join(others)}]")
     return f"{imports.name('agentsim', 'Agent')}({', '.join(parts)})"
 
 
-def _tool(item: Any, imports: Imports, outer: tuple[object, ...]) -> str:
+def _tool_source(item: Any, imports: Imports, outer: tuple[object, ...]) -> str:
     if (name := _import_of(item, imports)) is not None:
         return name
     function = item.function if isinstance(item, Tool) else item
@@ -182,7 +184,7 @@ def _usual_description(item: Tool) -> str:
 
 
 def _import_of(thing: object, imports: Imports) -> str | None:
-    # The module that defines it, if it has one; else the first that was loaded with it.
+    """Import `thing` from the module that defines it, or else from the first one that has it."""
     home = getattr(getattr(thing, "function", thing), "__module__", None)
     for module in dict.fromkeys([home, *sys.modules]):
         if module and module not in ("__main__", "__mp_main__", "builtins"):

@@ -1,4 +1,4 @@
-"""A run as a pytest file. Text from the run enters it only as Python literals."""
+"""Writes a run as a pytest file. Text from the run enters it only as Python literals."""
 
 import builtins
 import os
@@ -10,7 +10,6 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from agentsim.adapters.frameworks import given_to_adapt
-from agentsim.engine.adapter import Adapter
 from agentsim.errors import ToolError, UsageError, describe
 from agentsim.experiments.sweeps import makes_an_agent
 from agentsim.formats.saving import save_file
@@ -18,6 +17,7 @@ from agentsim.log.events import USER, Event, origin, starts_turn
 from agentsim.log.rewriting import learn_from
 from agentsim.log.values import as_text
 from agentsim.recording import Readable, events_of
+from agentsim.runtime.adapter import Adapter
 from agentsim.secrets import hide
 from agentsim.secrets.placeholders import SHORT, START
 from agentsim.simulator.controls import Controls, core_of
@@ -93,8 +93,8 @@ def export_test(
         name=name,
         simulator=simulator,
         load=load,
-        agent=_agent(run, agent, imports),
-        mocks=_mocks(events, imports),
+        agent=_agent_source(run, agent, imports),
+        mocks=_mocks_source(events, imports),
         checks="\n".join(f"        sim.expect.{check}" for check in _checks(events)),
         imports="\n".join(imports.lines()),
         preamble=_preamble(imports.folders(), test.resolve().parent),
@@ -105,7 +105,10 @@ def export_test(
 
 
 def _refuse_lost_secrets(events: Sequence[Event]) -> None:
-    """The test hands the agent what the user and the model said, and the results of mocks."""
+    """Refuse a run if the test would need a secret that cannot be restored.
+
+    The test hands the agent what the user and the model said, and the results of mocks.
+    """
     for event in events:
         is_given = event.model_step or starts_turn(event) or origin(event) in ("mock", "manual")
         if is_given and SHORT in as_text(hide([event.text, event.arguments, event.output])):
@@ -116,17 +119,17 @@ def _refuse_lost_secrets(events: Sequence[Event]) -> None:
             )
 
 
-def _agent(run: Readable, reference: str | None, imports: Imports) -> str:
+def _agent_source(run: Readable, reference: str | None, imports: Imports) -> str:
     agent = core_of(run).agent if isinstance(run, Controls) else None
     if reference is not None:
-        return _referred(reference, agent, imports)
+        return _reference_source(reference, agent, imports)
     if agent is None:
         raise UsageError('A recording has no tools to test. Give agent="module:name".')
     return from_object(agent, imports)
 
 
-def _referred(reference: str, agent: object, imports: Imports) -> str:
-    """What `reference` names, in what the run's own agent was wrapped in."""
+def _reference_source(reference: str, agent: object, imports: Imports) -> str:
+    """Return source for `reference`, with the sandbox or the options of the run's own agent."""
     source = from_reference(reference, imports)
     found, given = resolve_name(reference), given_to_adapt(agent)
     if found is (given[0] if given else agent) or (
@@ -140,7 +143,7 @@ def _referred(reference: str, agent: object, imports: Imports) -> str:
 
 
 def _preamble(folders: Sequence[Path], here: Path) -> str:
-    """So that the test finds the user's modules from whichever folder pytest is run in."""
+    """Return the lines that let the test find the user's modules, wherever pytest is run."""
     paths = (Path(os.path.relpath(folder, here)).as_posix() for folder in folders)
     lines = [
         f"sys.path.insert(0, str((Path(__file__).parent / {path!r}).resolve()))" for path in paths
@@ -150,8 +153,8 @@ def _preamble(folders: Sequence[Path], here: Path) -> str:
     return "\n".join(["import sys", "from pathlib import Path", "", "# ruff: noqa: E402", *lines])
 
 
-def _mocks(events: Sequence[Event], imports: Imports) -> str:
-    """A mock for each tool that was mocked throughout, where a short literal can say it."""
+def _mocks_source(events: Sequence[Event], imports: Imports) -> str:
+    """Return source with a mock for each tool that was always mocked, if its results are short."""
     outputs: dict[str, list[Event]] = defaultdict(list)
     for event in sorted(events, key=lambda event: event.step):
         if event.kind == "function_call_output" and origin(event) != "guard":
@@ -172,7 +175,7 @@ def _mocks(events: Sequence[Event], imports: Imports) -> str:
 
 
 def _literal(result: Event, imports: Imports) -> str | None:
-    # One with a secret comes from the recording, which can put that back.
+    # A result with a secret comes from the recording, which can restore the secret.
     if len(repr(result.output)) > _LONGEST_LITERAL or hide(result.output) != result.output:
         return None
     if not result.is_error:
@@ -184,7 +187,7 @@ def _literal(result: Event, imports: Imports) -> str | None:
             return None
         if describe(kind(message)) != result.output:
             return None
-    except TypeError:  # some take more than a message
+    except TypeError:  # Some exceptions take more than a message.
         return None
     return f"{imports.name('agentsim', 'ToolError') if kind is ToolError else name}({message!r})"
 

@@ -12,7 +12,7 @@ _MOST_LEVELS = 8
 
 
 def matches(left: Keys, right: Keys) -> list[tuple[int, int]]:
-    """The positions of equal items, rising on both sides."""
+    """Return the positions of equal items, rising on both sides."""
     return list(_between(left, right, range(len(left)), range(len(right)), _MOST_LEVELS))
 
 
@@ -50,7 +50,7 @@ def _unique_pairs(a: Keys, b: Keys) -> list[tuple[int, int]]:
 
 
 def _pairs_in_turn(a: Keys, b: Keys) -> list[tuple[int, int]]:
-    """Each key's first with its first, its second with its second, and so on."""
+    """Pair the nth occurrence of each key in `a` with its nth occurrence in `b`."""
     places: dict[Hashable, list[int]] = {}
     for j in reversed(range(len(b))):
         places.setdefault(b[j], []).append(j)
@@ -58,7 +58,7 @@ def _pairs_in_turn(a: Keys, b: Keys) -> list[tuple[int, int]]:
 
 
 def _longest_rise(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    """The most pairs that do not cross, by patience sorting."""
+    """Return the most pairs that do not cross, by patience sorting."""
     tops: list[int] = []
     before: list[int | None] = []
     for index, (_, j) in enumerate(pairs):

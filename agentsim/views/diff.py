@@ -12,11 +12,11 @@ from agentsim.log.events import Event
 from agentsim.log.requests import Request, requests_of
 from agentsim.log.tree import Item, ModelNode, Tree, events_in
 from agentsim.log.values import canonical
-from agentsim.secrets import has_placeholder, hide, reveal
+from agentsim.secrets import hide, reveal
 from agentsim.views.alignment import matches
 from agentsim.views.rows import row_of
 from agentsim.views.styled import table
-from agentsim.views.timeline import column
+from agentsim.views.timeline import data_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,16 +38,16 @@ _COLUMNS = {
 _SIGNS = {"same": "", "changed": "≠ changed", "removed": "◂ only here", "added": "▸ only there"}
 
 
-class Pair(NamedTuple):
+class EventPair(NamedTuple):
     change: str
     left: Event | None
     right: Event | None
 
 
-def align(left: Sequence[Event], right: Sequence[Event], by: By = "all") -> list[Pair]:
-    """Every compared event of both runs, as "same", "changed", "removed" or "added"."""
+def align(left: Sequence[Event], right: Sequence[Event], by: By = "all") -> list[EventPair]:
+    """Return every compared event of both runs, as "same", "changed", "removed" or "added"."""
     asked = [requests_of(events).values() for events in (left, right)]
-    by_request = all(asked) and any(request.strand for each in asked for request in each)
+    by_request = all(asked) and any(request.conversation.path for each in asked for request in each)
     ours, theirs = (list(_in_call_order(events, by_request)) for events in (left, right))
     if by == "actions":
         ours, theirs = ([e for e in events if e.kind != "message"] for events in (ours, theirs))
@@ -55,20 +55,21 @@ def align(left: Sequence[Event], right: Sequence[Event], by: By = "all") -> list
         raise UsageError(f'by must be "all" or "actions", not {by!r:.40}.')
     pairs = []
     for unlike, other, same in _stretches(ours, theirs, _identity):
-        for removed, added, alike in _stretches(unlike, other, _slot) if unlike or other else ():
-            pairs += [Pair("removed", a, None) for a in removed]
-            pairs += [Pair("added", None, b) for b in added]
+        for removed, added, alike in _stretches(unlike, other, _slot):
+            pairs += [EventPair("removed", a, None) for a in removed]
+            pairs += [EventPair("added", None, b) for b in added]
             pairs += [
-                Pair("same" if _identity(a) == _identity(b) else "changed", a, b) for a, b in alike
+                EventPair("same" if _identity(a) == _identity(b) else "changed", a, b)
+                for a, b in alike
             ]
-        pairs += [Pair("same", a, b) for a, b in same]
+        pairs += [EventPair("same", a, b) for a, b in same]
     return pairs
 
 
 def _stretches(
     left: list[Event], right: list[Event], key: Callable[[Event], Hashable]
 ) -> Iterator[tuple[list[Event], list[Event], list[tuple[Event, Event]]]]:
-    """What each side has alone, and then the match that follows, if one does."""
+    """Yield the events that each side has alone, and then the match that follows, if any."""
     i = j = 0
     for at, other in matches(list(map(key, left)), list(map(key, right))):
         yield left[i:at], right[j:other], [(left[at], right[other])]
@@ -80,7 +81,7 @@ def _in_call_order(events: Sequence[Event], by_request: bool) -> Iterator[Event]
     tree = Tree(events)
     if by_request:
         for items in (*(t.items for t in tree.turns), *(n.inside for n in tree.tools.values())):
-            _run_by_run(items, requests_of(events))
+            _group_by_run(items, requests_of(events))
     for turn in tree.turns:
         if turn.message is not None:
             yield turn.message
@@ -88,12 +89,12 @@ def _in_call_order(events: Sequence[Event], by_request: bool) -> Iterator[Event]
         yield from (e for e in events_in(turn.items) if e.kind not in ("repeat_detected", "error"))
 
 
-def _run_by_run(items: list[Item], requests: Mapping[int, Request]) -> None:
+def _group_by_run(items: list[Item], requests: Mapping[int, Request]) -> None:
     """Put runs that went side by side one after another, in an order that no timing changes."""
     runs, run = {}, ("", "", "")
     for item in items:
         if isinstance(item, ModelNode) and (request := requests.get(item.step)) is not None:
-            run = request.agent, canonical(_opening(request)), request.strand
+            run = request.agent, canonical(_opening(request)), request.conversation.path
         runs[id(item)] = run
     items.sort(key=lambda item: runs[id(item)])
 
@@ -116,28 +117,18 @@ def _slot(event: Event) -> tuple[object, ...]:
 
 
 def _identity(event: Event) -> tuple[object, ...]:
-    """A run does not differ from its saved copy by a secret that this process knows."""
-    text = canonical(_value(event))
-    text = canonical(reveal(_value(event))) if has_placeholder(text) else text
-    return *_slot(event), event.is_error, text
+    """Return what an event is compared by. Secrets are revealed, so a saved copy is equal."""
+    return *_slot(event), event.is_error, canonical(reveal(_value(event)))
 
 
 def diff(left: Sequence[Event], right: Sequence[Event], by: By = "all") -> "pd.DataFrame":
-    import pandas as pd
-
     rows: list[tuple[Any, ...]] = []
     for change, ours, theirs in align(left, right, by):
         if change != "same" and (event := ours or theirs):
             steps = (ours and ours.step, theirs and theirs.step)
             where = (event.kind, event.agent, event.tool)
             rows.append((change, not rows, *where, *steps, _value(ours), _value(theirs)))
-    rows = hide(rows)
-    return pd.DataFrame(
-        {
-            name: column([row[index] for row in rows], kind)
-            for index, (name, kind) in enumerate(_COLUMNS.items())
-        }
-    )
+    return data_frame([dict(zip(_COLUMNS, row, strict=True)) for row in hide(rows)], _COLUMNS)
 
 
 def side_by_side(left: Sequence[Event], right: Sequence[Event], by: By = "all") -> "Styler":

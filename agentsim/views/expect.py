@@ -169,7 +169,7 @@ class RangeAssertions:
 
 
 @dataclass
-class Cursor:
+class ExpectCursor:
     row: int = 0
 
 
@@ -193,7 +193,7 @@ class Expect(RangeAssertions):
     fails.
     """
 
-    def __init__(self, events: Sequence[Event], cursor: Cursor) -> None:
+    def __init__(self, events: Sequence[Event], cursor: ExpectCursor) -> None:
         super().__init__(events, range(len(events)))
         self._cursor = cursor
 

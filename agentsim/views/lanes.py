@@ -24,7 +24,7 @@ class Bar:
 
 
 @dataclass(slots=True)
-class Lane:
+class Swimlane:
     """An agent's messages if `tool` is None, else its calls of that tool."""
 
     depth: int
@@ -34,8 +34,8 @@ class Lane:
     rows: int = 1
 
 
-def lay_out(events: Sequence[Event], by: str) -> list[Lane]:
-    """Each agent's lane and then those of its tools, in the order of first use."""
+def lay_out(events: Sequence[Event], by: str) -> list[Swimlane]:
+    """Return each agent's lane and then those of its tools, in the order of first use."""
     places = _places(events, by)
     outputs = {e.step: i for i, e in enumerate(events) if e.kind == "function_call_output"}
     bars: list[tuple[_Key, Bar]] = []
@@ -84,13 +84,13 @@ def _end(bar: Bar, output: Event, place: float, by: str) -> None:
     bar.is_mocked = origin(output) in ("mock", "manual")
 
 
-def _lanes(bars: list[tuple[_Key, Bar]], gap: float) -> list[Lane]:
+def _lanes(bars: list[tuple[_Key, Bar]], gap: float) -> list[Swimlane]:
     uses = Counter(key for key, _ in bars)
     kept = set(uses)
     if len(uses) > MOST_LANES:
         kept = {key for key, _ in uses.most_common(MOST_LANES - 1)}
-    lanes = {key: Lane(*key) for key in uses if key in kept}
-    rest = Lane(0, f"{len(uses) - len(kept)} more lanes", None)
+    lanes = {key: Swimlane(*key) for key in uses if key in kept}
+    rest = Swimlane(0, f"{len(uses) - len(kept)} more lanes", None)
     for key, bar in bars:
         lanes.get(key, rest).bars.append(bar)
     agents = {who: i for i, who in enumerate(dict.fromkeys(key[:2] for key in lanes))}
@@ -101,7 +101,7 @@ def _lanes(bars: list[tuple[_Key, Bar]], gap: float) -> list[Lane]:
     return ordered
 
 
-def _stack(lane: Lane, gap: float) -> None:
+def _stack(lane: Swimlane, gap: float) -> None:
     """Give bars that overlap rows of their own."""
     busy: list[tuple[float, int]] = []
     free: list[int] = []

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from agentsim.log.events import Event
 from agentsim.log.requests import Request, requests_of
 from agentsim.log.tree import is_failure_of
-from agentsim.views.timeline import column
+from agentsim.views.timeline import data_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,16 +27,11 @@ _COLUMNS = {
 
 
 def model_calls(events: Sequence[Event]) -> "pd.DataFrame":
-    import pandas as pd
-
-    rows = _rows(events)
-    return pd.DataFrame(
-        {name: column([row[name] for row in rows], kind) for name, kind in _COLUMNS.items()}
-    )
+    return data_frame(_rows(events), _COLUMNS)
 
 
 def totals(events: Sequence[Event]) -> list[Any]:
-    """The tokens in and out and the cost of the calls that were really made. Unknown is None."""
+    """Return the real calls' input tokens, output tokens and cost. An unknown total is None."""
     rows = [
         r for r in _rows(events) if r["source"] in ("real", None) and r["finish_reason"] != "error"
     ]
@@ -74,7 +69,7 @@ def _row(step: int, ending: Event, request: Request | None) -> dict[str, Any]:
 
 
 def _cost(model: str | None, reply: Event) -> float | None:
-    """From the prices that come with genai-prices, as they were on the day of the call."""
+    """Return a call's cost, at the prices that genai-prices has for the day of the call."""
     if model is None or reply.input_tokens is None or reply.output_tokens is None:
         return None
     import genai_prices

@@ -12,7 +12,7 @@ ANY: Any = ...
 
 
 def _equal(actual: Any, wanted: Any) -> bool:
-    """As `==`, except that True is not 1."""
+    """Compare JSON data like `==`, except that True is not 1."""
     if isinstance(actual, dict) and isinstance(wanted, dict):
         return actual.keys() == wanted.keys() and all(_equal(actual[k], wanted[k]) for k in actual)
     if isinstance(actual, list) and isinstance(wanted, list):
@@ -84,7 +84,7 @@ class Pattern:
         )
 
     def is_near(self, event: Event) -> bool:
-        """Whether a failure should point at `event` as what came instead."""
+        """Return whether a failure should point at `event` as what came instead."""
         return event.kind == self.kind and self._filters.get("name", event.tool) == event.tool
 
     def __str__(self) -> str:

@@ -16,7 +16,7 @@ from agentsim.log.events import Event
 from agentsim.log.values import shorten
 from agentsim.repeats.findings import findings
 from agentsim.repeats.rules import Finding
-from agentsim.views.lanes import Bar, Lane, lay_out
+from agentsim.views.lanes import Bar, Swimlane, lay_out
 
 _LOOP = "#b86e00"
 _STYLES: dict[str, dict[str, Any]] = {
@@ -35,14 +35,14 @@ _MOST_LOOPS_NAMED = 30
 
 @contextmanager
 def on_white() -> Iterator[None]:
-    """With paper of its own, a picture can be read in any theme of page or pyplot."""
+    """Draw on a white background, so that any theme of page or pyplot leaves it legible."""
     colours = {name: value for name, value in rcParamsDefault.items() if name.endswith("color")}
     with rc_context({**colours, "savefig.transparent": False}):
         yield
 
 
 class Picture(Figure):
-    """Shows as an image in a notebook, and stays in the saved file, with no pyplot state."""
+    """A figure that shows as an image in a notebook, and is saved with it, without pyplot."""
 
     def _repr_png_(self) -> bytes:
         image = io.BytesIO()
@@ -82,7 +82,9 @@ def picture(events: Sequence[Event], by: str = "order") -> Picture:
     return figure
 
 
-def _draw_lanes(axes: Axes, lanes: list[Lane], heights: list[float], margin: float) -> list[_Box]:
+def _draw_lanes(
+    axes: Axes, lanes: list[Swimlane], heights: list[float], margin: float
+) -> list[_Box]:
     boxes, middles, labels, top = [], [], [], 0.0
     agent = None
     for index, (lane, height) in enumerate(zip(lanes, heights, strict=True)):
@@ -162,7 +164,7 @@ def _corners(box: _Box) -> list[tuple[float, float]]:
 
 
 def _drawable(text: str) -> str:
-    """`text` on a short line, with an escape for each character that the font lacks."""
+    """Return `text` on a short line, with an escape for each character that the font lacks."""
     font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
     spelt = (c if font.get_char_index(ord(c)) else ascii(c)[1:-1] for c in shorten(text, 40))
     return shorten("".join(spelt), 40)

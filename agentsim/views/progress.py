@@ -10,7 +10,7 @@ QUIET_SECONDS = 1.0
 
 
 def with_progress(items: Sequence[T], unit: str, enabled: bool = True) -> Iterator[T]:
-    """`items`, with a bar once they have taken a while. Quick work shows and imports nothing."""
+    """Yield `items`, with a bar once they have taken a while. Quick work imports nothing."""
     deadline = time.monotonic() + QUIET_SECONDS
     for done, item in enumerate(items):
         if enabled and time.monotonic() >= deadline:

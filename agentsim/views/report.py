@@ -11,7 +11,7 @@ from agentsim.log.events import Event
 from agentsim.repeats.findings import findings
 from agentsim.views import summary
 from agentsim.views.progress import with_progress
-from agentsim.views.rows import Row, rows_of
+from agentsim.views.rows import EventRow, rows_of
 from agentsim.views.styled import TINTS
 
 _PREVIEW = 160
@@ -20,13 +20,13 @@ _LONGEST = 100_000
 _HIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-class Reported(NamedTuple):
+class ReportedRun(NamedTuple):
     name: str
     events: Sequence[Event]
     metadata: Mapping[str, Any]
 
 
-def report(runs: Sequence[Reported], title: str) -> str:
+def report(runs: Sequence[ReportedRun], title: str) -> str:
     import jinja2
 
     environment = jinja2.Environment(
@@ -45,7 +45,7 @@ def report(runs: Sequence[Reported], title: str) -> str:
     return _HIDDEN.sub(lambda found: ascii(found[0])[1:-1], page)
 
 
-def _section(run: Reported) -> dict[str, Any]:
+def _section(run: ReportedRun) -> dict[str, Any]:
     from agentsim.views.picture import picture
 
     return {
@@ -58,8 +58,8 @@ def _section(run: Reported) -> dict[str, Any]:
     }
 
 
-def _more(row: Row) -> str:
-    """The whole value, where the line that previews it is cut short."""
+def _more(row: EventRow) -> str:
+    """Return the whole value, where the line that previews it is cut short."""
     text = _whole(row.value)
     if row.event.traceback:
         return f"{text}\n\n{row.event.traceback}"

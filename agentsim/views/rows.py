@@ -28,7 +28,7 @@ class Look(NamedTuple):
     label: str
 
 
-class Row(NamedTuple):
+class EventRow(NamedTuple):
     event: Event
     look: Look
     tool: str | None
@@ -42,7 +42,7 @@ class Row(NamedTuple):
         return f"{self.look.sign} {self.look.label}"
 
     def content(self, limit: int = 120) -> str:
-        """What it says, on one line."""
+        """Return what the row says, on one line."""
         marks = "".join(f"[{mark}] " for mark in self.marks)
         if self.event.kind == "function_call":
             return marks + describe_call(self.tool, self.event.arguments, limit)
@@ -50,25 +50,25 @@ class Row(NamedTuple):
         return marks + name + shorten(self.value, limit)
 
 
-def rows_of(events: Sequence[Event]) -> list[Row]:
-    """With what was printed, and the updates of a graph's state, in their places."""
+def rows_of(events: Sequence[Event]) -> list[EventRow]:
+    """Return a row for each event, and for each print and graph update in its place."""
     requests = requests_of(events)
     placed = [(index, row_of(event, requests)) for index, event in enumerate(events)]
-    asides = [
-        (aside.row - 0.5, aside_row(aside)) for aside in with_secrets_whole(asides_of(events))
-    ]
-    return [row for _, row in heapq.merge(placed, asides, key=itemgetter(0))]
+    shown = with_secrets_whole([aside for aside in asides_of(events) if aside.kind != "mark"])
+    asides = [(aside.row, aside_row(aside)) for aside in shown]
+    # The merge is stable, so an aside comes before the event that has the same row.
+    return [row for _, row in heapq.merge(asides, placed, key=itemgetter(0))]
 
 
-def aside_row(aside: Aside) -> Row:
-    """Its event stands in for one, and is in no log."""
+def aside_row(aside: Aside) -> EventRow:
+    """Return an aside's row. Its event is made up for the row, and is in no log."""
     event = Event(kind="message", step=aside.step, turn=0, agent=aside.agent)
     if aside.kind == "print":
-        return Row(event, Look("aside", "…", "printed"), None, aside.value.strip("\n"), ())
-    return Row(event, Look("aside", "Δ", "update"), aside.node, aside.value, ())
+        return EventRow(event, Look("aside", "…", "printed"), None, aside.value.strip("\n"), ())
+    return EventRow(event, Look("aside", "Δ", "update"), aside.node, aside.value, ())
 
 
-def row_of(event: Event, requests: Mapping[int, Request] = {}) -> Row:
+def row_of(event: Event, requests: Mapping[int, Request] = {}) -> EventRow:
     tool: str | None = None
     value: Any = event.text or ""
     if event.kind == "function_call":
@@ -79,7 +79,7 @@ def row_of(event: Event, requests: Mapping[int, Request] = {}) -> Row:
         tool = event.tool
     elif event.kind == "agent_handoff":
         value = f"to {event.to_agent}"
-    return Row(event, _look(event), tool, value, _marks(event, requests))
+    return EventRow(event, _look(event), tool, value, _marks(event, requests))
 
 
 def _marks(event: Event, requests: Mapping[int, Request]) -> tuple[str, ...]:
@@ -116,7 +116,7 @@ def _look(event: Event) -> Look:
 
 
 def accepts_answer(event: Event) -> bool:
-    """Whether it says that its call's arguments are the agent's structured answer."""
+    """Return whether an output accepts its call's arguments as the agent's structured answer."""
     return type(event.output) is str and event.output.startswith(_ANSWERED) and not event.is_error
 
 
@@ -139,7 +139,7 @@ def _output_look(event: Event) -> Look:
 def as_lines(
     events: Sequence[Event], marked: Collection[int] = (), *, most: int | None = None
 ) -> str:
-    """The timeline as plain text: at most `most` rows, round the first marked one or at the end."""
+    """Return the timeline as text: at most `most` rows, round the first mark or at the end."""
     if not events:
         return "(no events)"
     start, stop = 0, len(events)

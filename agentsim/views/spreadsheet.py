@@ -17,7 +17,7 @@ _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 
 def as_csv(logs: Iterable[tuple[int, Sequence[Event]]]) -> str:
-    """Each log comes with the number for its `run` column."""
+    """Return the logs as CSV. Each comes with the number for its `run` column."""
     text = io.StringIO()
     # Text is always quoted, for spreadsheets that would also split it at semicolons.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)

@@ -52,7 +52,7 @@ def styled(events: Sequence[Event]) -> "Styler":
 
 
 def table(frame: "pd.DataFrame", styles: Sequence[str], unbroken: Sequence[str] = ()) -> "Styler":
-    """A table whose cells stay text, with each row tinted by its entry in `styles`."""
+    """Return a table whose cells stay text, with each row tinted by its entry in `styles`."""
     import pandas as pd
 
     def row_css(style: str) -> str:

@@ -9,7 +9,7 @@ from agentsim.log.failures import failed
 from agentsim.log.values import shorten
 from agentsim.repeats.findings import LEVELS, findings, wasted_steps
 from agentsim.repeats.rules import Finding
-from agentsim.views.timeline import column
+from agentsim.views.timeline import data_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,11 +51,11 @@ def by_run(
                 **_finished(total),
             }
         )
-    return _frame(rows, _BY_RUN)
+    return data_frame(rows, _BY_RUN)
 
 
 def by_tool(logs: Iterable[Sequence[Event]]) -> "pd.DataFrame":
-    """The tools that wasted the most come first, then the busiest."""
+    """Return the counts by tool. The most wasteful come first, then the busiest."""
     totals: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for events in logs:
         for tool, counts in _count(events, findings(events)).items():
@@ -63,11 +63,11 @@ def by_tool(logs: Iterable[Sequence[Event]]) -> "pd.DataFrame":
     rows: list[dict[str, Any]] = [
         {"tool": tool, "runs": total["runs"], **_finished(total)} for tool, total in totals.items()
     ]
-    return _frame(sorted(rows, key=lambda row: (-row["wasted_calls"], -row["calls"])), _BY_TOOL)
+    return data_frame(sorted(rows, key=lambda row: (-row["wasted_calls"], -row["calls"])), _BY_TOOL)
 
 
 def _count(events: Sequence[Event], loops: Sequence[Finding]) -> dict[str, Counter[str]]:
-    """The agents' calls by tool; a user's own are left out."""
+    """Return the agents' calls by tool; a user's own are left out."""
     calls = [event for event in events if event.kind == "function_call" and event.agent != USER]
     outputs = {event.step: event for event in events if event.kind == "function_call_output"}
     reported = {event.step for event in events if event.kind == "repeat_detected"}
@@ -88,7 +88,7 @@ def _count(events: Sequence[Event], loops: Sequence[Finding]) -> dict[str, Count
 
 
 def _token_shares(events: Sequence[Event], calls: Sequence[Event]) -> dict[int, int]:
-    """A reply's tokens, shared equally among the calls that it asked for."""
+    """Return a reply's tokens, shared equally among the calls that it asked for."""
     batch = Counter(call.model_step for call in calls)
     spent = {
         event.model_step: tokens
@@ -113,14 +113,6 @@ def _known_sum(numbers: Iterable[int | None]) -> int | None:
     return sum(known) if known else None
 
 
-def _frame(rows: Sequence[Mapping[str, Any]], columns: Mapping[str, str]) -> "pd.DataFrame":
-    import pandas as pd
-
-    return pd.DataFrame(
-        {name: column([row[name] for row in rows], kind) for name, kind in columns.items()}
-    )
-
-
 def cell_text(value: Any) -> str:
     import pandas as pd
 
@@ -132,7 +124,7 @@ def counted(number: int, thing: str) -> str:
 
 
 def in_a_line(events: Sequence[Event], metadata: Mapping[str, Any]) -> str:
-    """A run's size, its loops, and what its reader left out."""
+    """Return a run's size, its loops, and what its reader left out."""
     kinds = Counter(event.kind for event in events)
     parts = [counted(len(events), "event"), counted(kinds["function_call"], "tool call")]
     if (unanswered := kinds["function_call"] - kinds["function_call_output"]) > 0:

@@ -1,7 +1,6 @@
 """The log as a DataFrame."""
 
-from collections.abc import Sequence
-from operator import attrgetter
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from agentsim.log.asides import Aside
@@ -43,18 +42,27 @@ _CONTENT = ("arguments", "output", "text", "traceback")
 
 
 def timeline(events: Sequence[Event]) -> "pd.DataFrame":
-    """One row per event, with the same columns and dtypes whatever the events are."""
+    """Return one row per event. The columns and dtypes are always the same."""
     import pandas as pd
 
-    values = {name: list(map(attrgetter(name), events)) for name in COLUMNS}
-    # A notebook is saved with its tables. All at once, as one column may name another's secret.
+    values = {name: [getattr(event, name) for event in events] for name in COLUMNS}
+    # A notebook saves its tables. One column may name another's secret, so all are hidden together.
     values.update(zip(_CONTENT, hide([values[name] for name in _CONTENT]), strict=True))
     columns = {name: column(values[name], kind) for name, kind in COLUMNS.items()}
-    return pd.DataFrame(columns, copy=False)
+    return pd.DataFrame(columns)
+
+
+def data_frame(rows: Sequence[Mapping[str, Any]], columns: Mapping[str, str]) -> "pd.DataFrame":
+    """Return `rows` as a DataFrame. `columns` gives each column's kind, as `column` takes it."""
+    import pandas as pd
+
+    return pd.DataFrame(
+        {name: column([row[name] for row in rows], kind) for name, kind in columns.items()}
+    )
 
 
 def column(values: list[Any], kind: str) -> "pd.Series[Any]":
-    """A column of a dtype, or of "text", "time" (epoch seconds) or "data" (copied JSON data)."""
+    """Return a column of a dtype, or of "text", "time" (epoch seconds) or "data" (JSON)."""
     import numpy as np
     import pandas as pd
 
@@ -65,27 +73,16 @@ def column(values: list[Any], kind: str) -> "pd.Series[Any]":
         microseconds = (np.array(values, dtype="float64") * 1e6).round()
         return pd.Series(microseconds.astype("datetime64[us]")).dt.tz_localize("UTC")
     if kind == "data":
-        values, kind = [value and capture(value) for value in values], "object"
-    if kind == "object":
-        return pd.Series(np.fromiter(values, dtype=object, count=len(values)), dtype=object)
-    if kind == "boolean":
-        return pd.Series(values, dtype="boolean")
-    if kind == "Int64":
-        numbers = np.array(values, dtype="float64")
-        missing = np.isnan(numbers)
-        return pd.Series(pd.arrays.IntegerArray(np.nan_to_num(numbers).astype("int64"), missing))
-    return pd.Series(np.array(values, dtype=kind))
+        values, kind = [capture(value) for value in values], "object"
+    return pd.Series(values, dtype=kind)
 
 
 def updates(asides: Sequence[Aside]) -> "pd.DataFrame":
-    import pandas as pd
-
-    made = [aside for aside in asides if aside.kind == "update"]
-    return pd.DataFrame(
-        {
-            "step": column([aside.step for aside in made], "int64"),
-            "agent": column([aside.agent for aside in made], "text"),
-            "node": column([aside.node for aside in made], "text"),
-            "update": column(hide([aside.value for aside in made]), "data"),
-        }
-    )
+    rows = [
+        {"step": aside.step, "agent": aside.agent, "node": aside.node, "update": aside.value}
+        for aside in asides
+        if aside.kind == "update"
+    ]
+    for row, update in zip(rows, hide([row["update"] for row in rows]), strict=True):
+        row["update"] = update
+    return data_frame(rows, {"step": "int64", "agent": "text", "node": "text", "update": "data"})

@@ -4,7 +4,7 @@ import asyncio
 import threading
 
 from agentsim import Simulator, call, load
-from agentsim.engine.runners import loop_thread
+from agentsim.runtime.loop import loop_thread
 from tests.models.loopback import plain
 
 FIND = call("find_order", order_id="A17")

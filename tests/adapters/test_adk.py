@@ -181,3 +181,23 @@ def test_a_pause_uses_up_no_timeout(shop):
         outlast(60)
         sim.run()
         assert (sim.status, sim.events[-1].text) == ("idle", "Found.")
+
+
+@pytest.mark.parametrize(
+    ("options", "has_peer", "expected"),
+    [
+        ({}, False, {"front", "orders"}),
+        ({"disallow_transfer_to_parent": True}, False, {"front"}),
+        ({"disallow_transfer_to_parent": True}, True, {"front", "orders", "peer"}),
+        (
+            {"disallow_transfer_to_parent": True, "disallow_transfer_to_peers": True},
+            True,
+            {"front", "peer"},
+        ),
+    ],
+)
+def test_the_transfer_tool_is_listed_for_agents_that_have_a_target(options, has_peer, expected):
+    peers = [LlmAgent(name="peer")] if has_peer else []
+    front = LlmAgent(name="front", sub_agents=[LlmAgent(name="orders", **options), *peers])
+    with Simulator(front) as sim:
+        assert {tool.agent for tool in sim.tools if tool.name == "transfer_to_agent"} == expected

@@ -82,7 +82,7 @@ def test_reject(guarded, shop, request):
     assert ("rejected" if "adk" in request.node.name else "Not today.") in script.last_heard
 
 
-def test_several_at_once_and_going_back(guarded, shop, tmp_path, counted_pauses):
+def test_several_at_once_and_going_back(guarded, shop, tmp_path):
     script = Script([FIND, call("count_stock", item="tea"), OTHER], "Done.")
     with Simulator(agent := guarded(script)) as sim:
         sim.run("Go.")

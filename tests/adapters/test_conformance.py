@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from agentsim import MockError, Simulator, ToolCall, adapt, call, mock_tools
-from agentsim.engine.runners import loop_thread
+from agentsim.runtime.loop import loop_thread
 from tests.adapters.kit import Script
 from tests.adapters.shop import FIND, errors, outputs, replayed, results, unreachable
 
@@ -309,6 +309,28 @@ def test_stop_a_running_tool(kit):
         assert [call.tool for call in sim.pending] == ["wait"]
         sim.run()
         assert (sim.status, results(sim)) == ("idle", [("done", "real")])
+
+
+def test_a_sync_tool_that_is_stopped_does_not_run_twice(kit):
+    entered, may_end, payments = threading.Event(), threading.Event(), []
+
+    def pay() -> str:
+        """Pays."""
+        payments.append(1)
+        entered.set()
+        assert may_end.wait(30)
+        return "paid"
+
+    with Simulator(kit.agent(Script(call("pay"), "Done."), [pay])) as sim:
+        sim.run("Go.", until="pay")
+        sim.step(timeout=0)
+        assert entered.wait(30)
+        sim.stop()
+        may_end.set()
+        sim.run()
+        assert (sim.status, results(sim)) == ("idle", [("paid", "real")])
+    # LiveKit takes only async tools, so its kit wraps this one, and the wrapper is cancelled.
+    assert len(payments) == (2 if kit.__name__.endswith("livekit") else 1)
 
 
 async def live_tasks():

@@ -16,7 +16,7 @@ from agentsim import (
     extras,
 )
 from agentsim.adapters.frameworks import FRAMEWORKS
-from agentsim.engine.invocation import Invocation
+from agentsim.runtime.invocation import Invocation
 
 ROOT = Path(__file__).parents[2]
 

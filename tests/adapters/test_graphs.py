@@ -7,6 +7,7 @@ import pytest
 
 pytest.importorskip("langchain")
 
+from langchain_core.tools import StructuredTool, ToolException
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
@@ -89,3 +90,26 @@ def test_a_graph_with_no_messages(tmp_path):
                 assert list(run.updates.node) == ["plan", "write"]
                 assert run.updates["update"][1] == {"draft": "Tea is good.", "notes": ["written"]}
         assert "Δ update" in sim.styled.to_html()
+
+
+def test_a_breakpoint_with_no_checkpointer_is_reported_with_the_state_so_far():
+    graph = StateGraph(TypedDict("Count", {"count": int}))
+    graph.add_sequence([(name, lambda state: {"count": state["count"] + 1}) for name in "ab"])
+    graph.add_edge(START, "a")
+    with Simulator(adapt(graph.compile(interrupt_before=["b"]), state={"count": 0})) as sim:
+        sim.run()
+        assert sim.state == {"count": 1}
+        assert "no checkpointer" in errors(sim)[-1]
+
+
+@pytest.mark.parametrize("handler", [True, "Try later.", lambda error: f"Sorry: {error}"])
+def test_a_tools_error_handler_words_a_mocks_failure_as_it_does_the_tools(handler):
+    def pay() -> str:
+        """Pay."""
+        raise ToolException("declined")
+
+    tool = StructuredTool.from_function(pay, handle_tool_error=handler)
+    with Simulator(kit.agent(Script(call("pay"), "Done."), [tool])) as sim:
+        sim.mocks["pay"] = pay
+        sim.run("Pay.")
+        assert sim.state["messages"][2]["content"] == tool.invoke({})

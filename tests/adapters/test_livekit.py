@@ -1,10 +1,12 @@
+from unittest.mock import Mock
+
 import pytest
 
 pytest.importorskip("livekit.agents")
 
 from livekit.agents import Agent, AgentTask, RunContext, StopResponse, function_tool, llm
 
-from agentsim import MockError, Simulator, UsageError, adapt, call, mock_tools
+from agentsim import MockError, Simulator, UsageError, adapt, call, load, mock_tools
 from tests.adapters.kit import Script
 from tests.adapters.kits import livekit as kit
 from tests.adapters.shop import errors, outlast, outputs, results, unreachable
@@ -171,10 +173,20 @@ def test_tools_made_in_the_constructor_get_the_copy():
         assert (results(sim), agent.notes) == ([("Ada", "real")] * 2, [])
 
 
-def test_allow_real_off_keeps_a_replay_from_running_a_handoff_again():
+def test_allow_real_off_keeps_a_replay_from_running_a_handoff_again(tmp_path):
     agent = adapt(Shop(), llm=in_order(call("pay")))
     with Simulator(agent) as sim:
         sim.run("Pay.")
-    with Simulator.replay(sim, agent=agent, allow_real=False) as replay:
+        sim.save(path := tmp_path / "run.jsonl")
+    with Simulator.replay(load(path), agent=agent, allow_real=False) as replay:
         replay.run()
         assert errors(replay) == ["pay has to run again to change agents, but allow_real is off."]
+
+
+def test_the_given_llm_stands_in_for_a_realtime_model_and_speech_models_are_left_out():
+    realtime, speech = Mock(spec=llm.RealtimeModel), Mock()
+    agent = Agent(instructions="Help.", llm=realtime, stt=speech, tts=speech, vad=speech)
+    with Simulator(adapt(agent, llm=kit.Scripted(Script("Hello.")))) as sim:
+        sim.run("Hi.")
+        assert (sim.result, errors(sim), speech.mock_calls) == ("Hello.", [], [])
+    assert (agent.llm, agent.stt) == (realtime, speech)

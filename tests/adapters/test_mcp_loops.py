@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from agentsim import Simulator, ToolsetError, call
-from agentsim.engine.runners import loop_thread
+from agentsim.runtime.loop import loop_thread
 from tests.adapters.kit import KITS, Script
 from tests.adapters.shop import results
 from tests.adapters.test_mcp_tools import AGENTS, pydantic_ai, transport

@@ -12,7 +12,7 @@ import pytest
 
 import agentsim
 from agentsim import Simulator, call
-from agentsim.engine import session
+from agentsim.runtime import session
 from tests.adapters.kit import Script
 from tests.adapters.shop import results
 from tests.kit import WAIT, wait_until
@@ -97,7 +97,7 @@ def test_mcp_tools(kit):
 def test_stop_while_a_server_starts(kit, tmp_path, monkeypatch):
     hold = tmp_path / "hold"
     monkeypatch.setitem(SERVER, "args", [*SERVER["args"], str(hold)])
-    monkeypatch.setattr(session, "_SETTLE", 0)
+    monkeypatch.setattr(session, "CANCEL_GRACE", 0)
     agent = stock_keeper(kit)
     with (
         socket.create_server(("127.0.0.1", 0)) as door,

@@ -234,7 +234,7 @@ def test_a_call_that_was_pending_beside_a_failed_one_keeps_its_step():
         sim.say("Hi.")
         sim.step()
         sim.answer(ConnectionError("no route"), 2)
-        assert [call.step for call in sim.pending] == [2, 3]
+        assert (sim.status, [call.step for call in sim.pending]) == ("failed", [2])
         sim.step(2)
         assert [call.step for call in sim.pending] == [3, 4]
         assert sim.request(3).messages[-1]["content"] == "Rome"

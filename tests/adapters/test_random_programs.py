@@ -75,13 +75,17 @@ class Program:
             calls.append(lambda r: call("both", x=r.randrange(2)))
         return kit.agent(ByRequest(self, f"level_{depth}", calls), tools, f"level_{depth}")
 
+    def may_fail(self, call):
+        """The Agents SDK tells its model of a sub-agent's failure, so the run goes otherwise."""
+        return not (call.depth and self.kit.__name__.endswith("openai_agents"))
+
     def play(self, sim, chance):
         """To the end, in a random order, with a few failures and the same answers by hand."""
         while pending := sim.pending:
             chosen = chance.choice(pending)
             if by_hand(chosen):
                 sim.answer("by hand", chosen)
-            elif chosen.kind == "model" and chance.random() < 0.1:
+            elif chosen.kind == "model" and self.may_fail(chosen) and chance.random() < 0.1:
                 sim.answer(ConnectionError("no route"), chosen)
             elif chance.random() < 0.7 or any(map(by_hand, pending)):
                 sim.step(chosen)

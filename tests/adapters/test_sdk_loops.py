@@ -1,19 +1,25 @@
 """A loop on a provider's own SDK, with no line changed."""
 
 import asyncio
+import contextlib
 import json
+import threading
+import time
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
 import pytest
 from pydantic import BaseModel
 
 from agentsim import MockError, Reply, Simulator, adapt, call
+from agentsim.runtime.loop import loop_thread
 from tests.adapters.kit import INSTRUCTIONS
 from tests.adapters.providers import models
 from tests.adapters.providers.loops import STYLES, Loop
 from tests.adapters.providers.pairs import SCRIPT, TEXTS, finish, played, reloaded
 from tests.adapters.providers.server import HEADER, KEY
 from tests.adapters.providers.wires import Says
-from tests.adapters.shop import errors, outlast, outputs, results
+from tests.adapters.shop import errors, outputs, results
+from tests.kit import WAIT
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 NAMES = {"anthropic": models.CLAUDE, "gemini": models.GEMINI}
@@ -180,12 +186,71 @@ def test_an_outage_leaves_the_call_pending(bot, server):
         finish(sim)
 
 
+class Impatient:
+    """An async program whose SDK has a timeout, and a way to let that timeout go by.
+
+    The program has an event loop of its own, which is where the SDK sets its timers.
+    """
+
+    TIMEOUT = 3600  # No test lasts this long, so only a moved clock reaches it.
+
+    def __init__(self, bot, monkeypatch):
+        chatbot = bot.function(timeout=self.TIMEOUT)
+
+        async def main():
+            self._loop = asyncio.get_running_loop()
+            try:
+                await chatbot()
+            finally:
+                self._ended.set_result(None)
+
+        self.agent, self._skipped, self._ended = adapt(main, tools=bot.tools), 0, Future()
+        now = time.monotonic
+        monkeypatch.setattr(time, "monotonic", lambda: now() + self._skipped)
+
+    def outlast_the_timeout(self):
+        """Move the clock of every event loop, and wait until the timers that are due have fired."""
+        self._skipped += 2 * self.TIMEOUT
+        for loop in (self._loop, loop_thread().block(running_loop())):
+            # A loop fires its timers in order, so this one comes after all that are overdue.
+            fired = Future()
+            with contextlib.suppress(RuntimeError):  # The loop closes when the program ends.
+                loop.call_soon_threadsafe(loop.call_later, 0.001, fired.set_result, None)
+            assert wait([fired, self._ended], WAIT, FIRST_COMPLETED).done
+
+
+async def running_loop():
+    return asyncio.get_running_loop()
+
+
 @bots("async")
-def test_a_pause_uses_up_no_timeout(bot):
-    with Simulator(bot.agent(timeout=20)) as sim:
+def test_a_pause_uses_up_no_timeout(bot, server, monkeypatch):
+    program = Impatient(bot, monkeypatch)
+    with Simulator(program.agent) as sim:
         sim.say(TEXTS[0])
-        outlast(60)
+        program.outlast_the_timeout()
         finish(sim)
+        assert (errors(sim), len(server.take())) == ([], len(SCRIPT))
+
+
+@bots("async")
+def test_a_timeout_still_ends_a_request_that_was_sent(bot, server, monkeypatch):
+    """This also shows that the test above moves the clock that the SDK uses."""
+    program, arrived, ended = Impatient(bot, monkeypatch), threading.Event(), threading.Event()
+
+    def answer_too_late(*_):
+        arrived.set()
+        ended.wait(WAIT)
+        return SCRIPT[0]
+
+    server.says = answer_too_late
+    with ThreadPoolExecutor() as pool, Simulator(program.agent) as sim:
+        running = pool.submit(sim.run, TEXTS[0])
+        assert arrived.wait(WAIT)
+        while not wait([running], 0.01).done:  # The SDK may set its timer after it has sent.
+            program.outlast_the_timeout()
+        ended.set()
+        assert (sim.status, "Timeout" in type(sim.error).__name__) == ("failed", True)
 
 
 @bots("sync")

@@ -21,21 +21,21 @@ def once(tool, **arguments):
 
 
 # Not for the session: while Playwright is open, its event loop runs on this thread.
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def chrome(chromium):
     with harness.browser(chromium) as chrome:
         yield chrome
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def lab(tmp_path_factory):
     with harness.serve("lab", tmp_path_factory.mktemp("lab")) as server:
         yield server
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def tab(lab, chrome):
-    """One page for a module. Each test runs its second cell again, with code of its own."""
+    """One page serves every test. Each test runs its second cell again, with code of its own."""
     with lab.open(chrome, [SETUP, "", ""]) as tab:
         tab.run_cell(0)
         yield tab

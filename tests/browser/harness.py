@@ -124,6 +124,17 @@ class Tab:
             "data-jp-theme-name", f"JupyterLab {theme}"
         )
 
+    def shut_down_kernel(self):
+        """End this notebook's kernel, and leave those of other pages running."""
+        self.page.evaluate(
+            """async () => {
+                const sessions = jupyterapp.serviceManager.sessions;
+                const path = jupyterapp.shell.currentWidget?.context?.path;
+                const session = await sessions.findByPath(path);
+                if (session) await sessions.shutdown(session.id);
+            }"""
+        )
+
     def wait_for_kernel(self):
         self.page.wait_for_function(
             """() => {
@@ -187,7 +198,7 @@ class Server:
             try:
                 yield tab
             finally:
-                tab.page.evaluate("() => jupyterapp.serviceManager.sessions.shutdownAll()")
+                tab.shut_down_kernel()
 
 
 def write_notebook(path, cells):

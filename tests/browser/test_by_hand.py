@@ -315,8 +315,8 @@ sim""")
 
 def test_back_shows_at_once_and_ten_clicks_cost_one_replay(show, tab):
     user = show("""
-from agentsim.simulator import heading
-heading.PAUSE, starts = 600, []
+from agentsim.simulator import pending_rewind
+pending_rewind.PAUSE, starts = 600, []
 async def main(text):
     import pydantic_ai
     starts.append(text)
@@ -334,7 +334,7 @@ sim""")
     expect(user.panel).to_contain_text("catching up")
     expect(user.cards).to_have_count(9)
     seen = tab.run_cell(
-        2, "heading.PAUSE = 0.6\nprint(len(starts), len(sim.events), len(sim.pending))"
+        2, "pending_rewind.PAUSE = 0.6\nprint(len(starts), len(sim.events), len(sim.pending))"
     )
     expect(seen).to_have_text("2 16 9")
     expect(user.panel.get_by_text("catching up")).to_be_hidden()

@@ -41,7 +41,7 @@ def test_a_saved_notebook_shows_the_run_as_the_clicks_left_it(lab, chrome):
         tab.command("docmanager:save")
         path = lab.folder / tab.page.evaluate("jupyterapp.shell.currentWidget.context.path")
 
-        tab.page.evaluate("() => jupyterapp.serviceManager.sessions.shutdownAll()")
+        tab.shut_down_kernel()
         expect(user.alert).to_contain_text(re.compile("kernel has gone.*run the notebook's cells"))
         user.press("Download run")
         expect(user.alert.last).to_contain_text("needs the kernel")

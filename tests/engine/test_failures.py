@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from agentsim import Agent, Simulator, StateError, Toolset, call, load
-from agentsim.engine.runners import loop_thread
+from agentsim.runtime.loop import loop_thread
 from tests.kit import WAIT, Latch, counted, kinds, of_kind, outputs, scripted, values
 
 

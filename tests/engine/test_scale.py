@@ -5,7 +5,7 @@ import sys
 import tracemalloc
 
 from agentsim import Agent, call
-from agentsim.engine.state import Call
+from agentsim.engine.call import Call
 from tests.kit import counted
 
 
@@ -61,9 +61,9 @@ def test_a_finished_call_is_freed_without_the_cycle_collector(simulate):
     gc.collect()
     gc.disable()
     try:
-        before = sum(type(thing) is Call for thing in gc.get_objects())
+        before = sum(issubclass(type(thing), Call) for thing in gc.get_objects())
         sim.run("go", max_steps=200)
-        after = sum(type(thing) is Call for thing in gc.get_objects())
+        after = sum(issubclass(type(thing), Call) for thing in gc.get_objects())
     finally:
         gc.enable()
     assert len(sim.events) > 200

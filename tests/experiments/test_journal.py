@@ -4,6 +4,7 @@ import os
 import runpy
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,8 @@ from agentsim import (
     sequence,
     trials,
 )
+from agentsim.formats.journal import open_journal
+from tests.kit import WAIT
 
 SOURCE = '''
 import os
@@ -258,6 +261,18 @@ def test_two_trials_on_one_journal_lose_nothing():
     assert sorted(run.metadata["variant"] for run in runs) == [*"aaabbb"]
     with pytest.raises(FormatError, match="is a journal"):
         runs[0].save("j.jsonl")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Journals are not locked on Windows.")
+def test_trials_wait_for_another_writer_of_the_journal(folder):
+    agent, path = Agent(lambda chat: "Hi."), folder / "j.jsonl"
+    with ThreadPoolExecutor(1) as pool:
+        with open_journal(path):
+            table = pool.submit(trials, agent, "Go.", n=1, journal=path, progress=False)
+            assert not wait([table], timeout=0.5).done
+            assert path.read_bytes() == b""
+        assert list(table.result(WAIT).outcome) == ["passed"]
+    assert len(load_all(path)) == 1
 
 
 def test_a_run_with_a_secret_goes_on_with_the_original_and_the_file_has_none(folder, monkeypatch):

@@ -13,8 +13,8 @@ import pytest
 from agentsim import Agent, Sandbox, Trials, call, load_all
 from agentsim import trials as run_trials
 from agentsim.experiments.meters import FileMeter
-from agentsim.experiments.plans import Plan, Setup
-from agentsim.experiments.running import Runs
+from agentsim.experiments.plans import RunPlan, Setup
+from agentsim.experiments.scheduler import Scheduler
 
 LONG = 6
 
@@ -141,9 +141,9 @@ def test_the_calls_reported_after_a_stop_are_the_calls_made(stop_at):
         if len(calls) == stop_at:
             runs.stop()
 
-    runs = Runs(Setup(watched(on_call)), lambda key, result: None, lambda: None)
+    runs = Scheduler(Setup(watched(on_call)), lambda key, result: None, lambda: None)
     with pytest.raises(KeyboardInterrupt):
-        runs.run((n, Plan(["Go."], seed=str(n))) for n in range(1000))
+        runs.run((n, RunPlan(["Go."], seed=str(n))) for n in range(1000))
     assert stop_at <= len(calls) == runs.spent
 
 

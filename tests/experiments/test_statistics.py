@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import pytest
 
-from agentsim.experiments.statistics import difference, pass_k, rate, sure_difference
+from agentsim.experiments.statistics import bounded_difference, difference, pass_k, rate
 from agentsim.experiments.tally import Tally
 
 EXPERIMENTS = 1500
@@ -56,7 +56,7 @@ def tallies(chance, rates, runs, outage_of_a_failure, outage_of_a_success):
 @pytest.mark.parametrize("outages", [(0.05, 0.05), (0.2, 0), (0.7, 0.1), (0, 0.3)])
 def test_outages_that_depend_on_the_variant_and_the_ending_make_no_verdict(tasks, runs, outages):
     chance, told = np.random.default_rng(0), 0
-    estimate, true_estimate = functools.cache(sure_difference), functools.cache(difference)
+    estimate, true_estimate = functools.cache(bounded_difference), functools.cache(difference)
     for _ in range(EXPERIMENTS // 5):
         rates = chance.uniform(0.1, 0.9, tasks)
         (a, whole_a), (b, whole_b) = (

@@ -16,11 +16,11 @@ cell = sim.cell()
 """
 
 
-@pytest.mark.parametrize("code", ['sim.mocks["', "cell.mocks['st"])
-def test_tool_names_complete(kernel, code):
+def test_tool_names_complete(kernel):
     kernel.run(SETUP)
-    reply = kernel.client.complete(code, reply=True, timeout=WAIT)
-    assert "stock" in reply["content"]["matches"]
+    for code in ('sim.mocks["', "cell.mocks['st"):
+        reply = kernel.client.complete(code, reply=True, timeout=WAIT)
+        assert "stock" in reply["content"]["matches"], code
 
 
 @pytest.mark.parametrize(

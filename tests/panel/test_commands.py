@@ -268,7 +268,7 @@ def test_a_file_of_several_runs_opens_one_at_a_time(shop):
 
 
 def test_every_real_transcript_opens_and_plays(shop, shared, monkeypatch):
-    monkeypatch.setattr("agentsim.simulator.heading.PAUSE", 0)  # No further click is coming.
+    monkeypatch.setattr("agentsim.simulator.pending_rewind.PAUSE", 0)  # No further click is coming.
     folder = shared / "traces"
     files = [path for path in sorted(folder.glob("*/*")) if path.suffix in (".json", ".jsonl")]
     assert len(files) > 10

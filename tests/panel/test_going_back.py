@@ -14,12 +14,12 @@ from agentsim import (
     call,
 )
 from agentsim.demos import SCENARIOS
-from agentsim.simulator import heading
+from agentsim.simulator import pending_rewind
 
 
 @pytest.fixture(autouse=True)
 def _patient(monkeypatch):
-    monkeypatch.setattr(heading, "PAUSE", 600)
+    monkeypatch.setattr(pending_rewind, "PAUSE", 600)
 
 
 def played(connect, name):

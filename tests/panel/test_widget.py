@@ -46,7 +46,7 @@ def test_closing_lets_go_of_everything_but_the_simulator():
 def test_a_closed_panel_does_not_keep_a_dropped_simulator():
     sim = Simulator(support_agent())
     lifetime, widget = weakref.ref(sim._lifetime), panel(sim)
-    runner = sim._core.runner
+    runner = sim._core.portal
     del sim
     gc.collect()
     assert lifetime() is not None

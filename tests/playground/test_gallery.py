@@ -115,14 +115,12 @@ def test_a_visitor_goes_from_a_failure_to_its_cause_a_new_prompt_and_a_higher_ra
     assert inaccessible(tab.page, ".agentsim-gallery") == []
 
 
-def test_the_lit_card_closes_a_transcript(tab):
+def test_the_lit_card_closes_a_transcript_and_the_planner_asks_about_an_unknown_city(tab):
     user = User(tab.panel())
     user.upload("chat.json", b'[{"role": "user", "content": "From a file."}]')
     expect(user.messages).to_contain_text("From a file.")
     open_scenario(tab, "support")
 
-
-def test_the_planner_does_not_take_an_unknown_city_for_the_last(tab):
     user = open_scenario(tab, "trip")
     user.press("Run")
     user.sees("idle")

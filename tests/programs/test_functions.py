@@ -2,9 +2,7 @@
 
 import asyncio
 import functools
-import gc
 import inspect
-import itertools
 import sqlite3
 import sys
 import threading
@@ -13,8 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from agentsim import MockError, Simulator, StateError, UsageError, adapt, load
-from agentsim.adapters.common.workers import Workers
-from tests.kit import outputs, values
+from tests.kit import WAIT, outputs, values, wait_until
 
 
 def price(item: str, /, count: int = 1, *, currency: str = "EUR") -> str:
@@ -189,85 +186,42 @@ def test_a_pause_shows_every_call_that_is_made_at_once(simulate, program):
             assert (sim.status, len(outputs(sim))) == ("idle", 3)
 
 
-@pytest.mark.parametrize("collects", [True, False])
-def test_no_garbage_is_collected_while_threads_are_looked_at(simulate, monkeypatch, collects):
-    """On Python 3.11 that can deadlock the process, or leave a frame that has been freed."""
-    seen = set()
+def test_a_call_that_comes_after_the_pause_is_pending_from_then_on(simulate):
+    comes = threading.Event()
 
-    def frames():
-        seen.add(gc.isenabled())
-        return sys._current_frames()
+    def late():
+        comes.wait(WAIT)
+        return price("b")
 
-    monkeypatch.setattr("agentsim.adapters.common.workers._frames", frames)
-    try:
-        gc.enable() if collects else gc.disable()
-        with simulate(adapt(in_threads, tools=[price])) as sim:
-            sim.say("a b")
-        assert (seen, gc.isenabled()) == ({False}, collects)
-    finally:
-        gc.enable()
+    def main(text):
+        with ThreadPoolExecutor(2) as pool:
+            return [each.result() for each in (pool.submit(price, "a"), pool.submit(late))]
 
-
-def test_a_pause_waits_for_a_call_that_has_left_its_thread(simulate, counted_pauses, monkeypatch):
-    """The second call reaches the gate only once every thread has been seen waiting many times."""
-    submit, moving = asyncio.run_coroutine_threadsafe, Workers._moving
-    sent, still, arrives = itertools.count(1), itertools.count(1), asyncio.Event()
-
-    async def late(work):
-        await arrives.wait()
-        return await work
-
-    def submit_slowly(work, loop):
-        return submit(late(work) if next(sent) == 2 else work, loop)
-
-    def watched(workers):
-        if not (threads := moving(workers)) and next(still) == 20:
-            workers._gate.loop.call_soon_threadsafe(arrives.set)
-        return threads
-
-    monkeypatch.setattr(asyncio, "run_coroutine_threadsafe", submit_slowly)
-    monkeypatch.setattr(Workers, "_moving", watched)
-    sim = simulate(adapt(in_threads, tools=[price]))
-    sim.say("a b")
-    assert arrives.is_set()
-    assert sorted(call.arguments["item"] for call in sim.pending) == ["a", "b"]
-
-
-def test_a_pause_waits_for_a_thread_that_anyio_kept(simulate, counted_pauses, monkeypatch):
-    """The second call comes only once its thread has been seen working many times."""
-    to_thread = pytest.importorskip("anyio.to_thread")
-    moving, looks, comes = Workers._moving, itertools.count(1), threading.Event()
-
-    def watched(workers):
-        if next(looks) == 50:
-            comes.set()
-        return moving(workers)
-
-    def late(item):
-        while not comes.is_set():
-            pass
-        return price(item)
-
-    async def main(text):
-        await asyncio.gather(to_thread.run_sync(price, "a"), to_thread.run_sync(late, "b"))
-
-    async def leave_two_threads_idle():
-        both = threading.Barrier(2)
-        await asyncio.gather(to_thread.run_sync(both.wait), to_thread.run_sync(both.wait))
-
-    asyncio.run(leave_two_threads_idle())
-    monkeypatch.setattr(Workers, "_moving", watched)
     sim = simulate(adapt(main, tools=[price]))
-    try:
-        sim.say("Go.")
-        assert sorted(call.arguments["item"] for call in sim.pending) == ["a", "b"]
-    finally:
-        comes.set()
+    sim.say("Go.")
+    assert (sim.status, [call.arguments["item"] for call in sim.pending]) == ("paused", ["a"])
+    comes.set()
+    wait_until(sim, lambda: len(sim.pending) == 2)
     sim.run()
+    assert sim.result == ["1 a in EUR", "1 b in EUR"]
+
+
+def test_a_heartbeat_thread_is_waited_for_only_once(simulate, monkeypatch):
+    def main(text):
+        threading.Thread(target=over.wait, daemon=True).start()
+        return [price(item) for item in "abc"]
+
+    over, sim = threading.Event(), simulate(adapt(main, tools=[price]))
+    sim.say("Go.")
+    monkeypatch.setattr("agentsim.runtime.waiting.SETTLING_TIME", 1e6)
+    for _ in "abc":
+        sim.step()
+    over.set()
+    assert sim.status == "idle"
 
 
 @pytest.fixture
-def mixed(simulate, counted_pauses):
+def mixed(simulate, patient_pauses):
     """An async tool is pending, and a sync one blocks the loop that its body needs."""
     ran = []
 
@@ -321,7 +275,6 @@ def test_a_pool_that_outlives_the_program_is_as_before(simulate):
 
 
 @pytest.mark.parametrize("program", [in_threads, in_a_pool, in_tasks, chat, achat])
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
 def test_closing_ends_its_threads(program):
     Simulator(price).close()
     before = set(threading.enumerate())

@@ -36,6 +36,9 @@ def names():
     for name, thing in list(things.items()):
         if inspect.isclass(thing):
             things |= {f"{name}.{member}": getattr(thing, member) for member in members(thing)}
+            # A dataclass's field with no default is an attribute of its instances only.
+            fields = getattr(thing, "__dataclass_fields__", ())
+            things |= {f"{name}.{field}": None for field in fields if not hasattr(thing, field)}
     runs = agentsim.Recordings([sim])
     tables = {
         "timeline": sim.timeline,

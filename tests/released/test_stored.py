@@ -22,7 +22,10 @@ def test_a_saved_run_opens_resumes_and_saves_as_it_was(tmp_path):
     run = load(STORED / "run.jsonl")
     assert (len(run.events), [len(branch.events) for branch in run.branches]) == (6, [22])
     run.save(tmp_path / "again.jsonl", branches=True)
-    assert lines(tmp_path / "again.jsonl") == lines(STORED / "run.jsonl")
+    # The migration adds only the version, and marks.
+    again = [line for line in lines(tmp_path / "again.jsonl") if "mark" not in line.values()]
+    stored = lines(STORED / "run.jsonl")
+    assert again == [line | {"version": 3} if "version" in line else line for line in stored]
     with Simulator.resume(run.branches[0], support_agent(), before="track_parcel") as sim:
         sim.run()
         assert sim.result == run.events[-1].text

@@ -5,9 +5,7 @@ import json
 import os
 import urllib.request
 
-import anthropic
 import httpx
-from google import genai
 from openai import AuthenticationError, OpenAI
 
 from agentsim import Agent, Reply, ToolCall, ToolContext, adapt, call
@@ -145,12 +143,16 @@ def echoed_in_a_handled_refusal(key, url):
 
 @place
 def echoed_by_anthropic(key, url):
+    import anthropic  # It takes seconds, and most processes that import this file do without it.
+
     sdk = anthropic.Anthropic(base_url=url, api_key=key, max_retries=0)
     return lambda text: sdk.messages.create(model="refuse", max_tokens=9, messages=HI)
 
 
 @place
 def echoed_by_gemini(key, url):
+    from google import genai
+
     sdk = genai.Client(api_key=key, http_options={"base_url": url})
     return lambda text: sdk.models.generate_content(model="g", contents=text)
 

@@ -105,6 +105,14 @@ def test_a_case_that_hangs_or_cannot_be_judged_is_one_row():
     assert judged.outcome.tolist() == ["finished", "failed", "crashed"]
 
 
+def test_an_interrupt_gives_no_table():
+    def interrupted(chat):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        sweep(Agent(interrupted, tools=[find]), "go", {find: [1]}, progress=False)
+
+
 def test_a_mistake_that_every_case_shares_is_an_error():
     with pytest.raises(MockError, match="Did you mean 'track'"):
         sweep(AGENT, "go", {"trak": [1]})

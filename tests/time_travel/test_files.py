@@ -6,15 +6,18 @@ import random
 import subprocess
 import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import httpx
 import pytest
 
-from agentsim import Event, FormatError, Simulator, TranscriptWarning, call, load, load_all
+from agentsim import Event, FormatError, Simulator, TranscriptWarning, adapt, call, load, load_all
 from tests.kit import WAIT, counted, outputs, scripted, values
 
 VERSION_1 = Path(__file__).with_name("version_1.jsonl")
 VERSION_2 = Path(__file__).with_name("version_2.jsonl")
+VERSION_3 = Path(__file__).with_name("version_3.jsonl")
 
 
 def agent():
@@ -41,7 +44,9 @@ def test_a_version_2_file_loads_for_ever(simulate, tmp_path):
     recording = load(VERSION_2)
     recording.save(again := tmp_path / "again.jsonl", branches=True)
     old, new = ([*map(json.loads, path.read_bytes().splitlines())] for path in (VERSION_2, again))
-    assert new == old
+    assert [line for line in new if line.get("kind") != "mark"] == [
+        line | {"version": 3} if "format" in line else line for line in old
+    ]
     request = recording.request(4)
     assert (request.model, request.settings, request.exact) == ("small", {"temperature": 0}, True)
     assert [m["role"] for m in request.messages] == ["system", "user", "assistant", "tool", "tool"]
@@ -50,6 +55,33 @@ def test_a_version_2_file_loads_for_ever(simulate, tmp_path):
     sim = simulate.replay(recording)
     sim.run()
     assert sim.diff(recording).empty
+
+
+def sizes(item):
+    raise AssertionError("Its results are in the file.")
+
+
+def shop(text):
+    """The program that `VERSION_3` is a run of."""
+    client = httpx.Client(transport=httpx.MockTransport(sizes))
+
+    def serve(item):
+        body = {"model": "small", "messages": [{"role": "user", "content": text}]}
+        reply = client.post("http://127.0.0.1:9/v1/chat/completions", json=body).json()
+        return reply["choices"][0]["message"]["content"], sizes(item)
+
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(serve, ["tea", "jam"]))
+
+
+def test_a_version_3_file_loads_for_ever(simulate, tmp_path):
+    recording = load(VERSION_3)
+    recording.save(again := tmp_path / "again.jsonl", branches=True)
+    old, new = ([*map(json.loads, path.read_bytes().splitlines())] for path in (VERSION_3, again))
+    assert new == old
+    assert {"kind": "mark", "value": "unhandled"}.items() <= old[-1].items()
+    sim = simulate.add(Simulator.resume(recording, adapt(shop, tools=[sizes])))
+    assert sim.result == [("One.", {1: ("tea", 2)}), ("Two.", {1: ("jam", 2)})]
 
 
 @pytest.mark.parametrize(
@@ -89,7 +121,7 @@ def rewritten(tmp_path, change):
 @pytest.mark.parametrize(
     ("line", "text", "says"),
     [
-        (0, '{"format": "agentsim", "version": 3}', "line 1: .*version 3, from a newer agentsim"),
+        (0, '{"format": "agentsim", "version": 4}', "line 1: .*version 4, from a newer agentsim"),
         (2, '{"kind": "mess', "line 3: not valid JSON"),
         (2, "[]", "line 3: an event must be an object"),
         (2, '{"kind": "nap", "step": 1, "turn": 1, "agent": "a"}', "line 3: field 'kind'"),
@@ -259,9 +291,8 @@ Recording([]).save(sys.argv[1])
 
 def test_the_next_save_removes_the_draft_of_a_killed_one_but_not_of_a_live_one(simulate, tmp_path):
     sim, path = simulate(agent()), tmp_path / "run.jsonl"
-    anybodys, released = tmp_path / ".0123456789ab.tmp", tmp_path / ".ba9876543210.tmp"
+    anybodys = tmp_path / ".0123456789ab.tmp"
     anybodys.write_text("mine")
-    released.write_bytes(VERSION_1.read_bytes()[:300])
     command = [sys.executable, "-c", KILLED_SAVE, tmp_path / "other.jsonl"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
         child.stdout.readline()

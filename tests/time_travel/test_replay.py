@@ -11,6 +11,7 @@ from agentsim import (
     load_all,
     mock_tools,
 )
+from agentsim.log.events import origin
 from tests.kit import Latch, counted, of_kind, outputs, scripted, sources, values
 
 
@@ -222,3 +223,20 @@ def test_a_turn_that_was_abandoned_is_abandoned_again(simulate, real_tools):
     sim.run()
     assert (sim.status, runs, sim.diff(original).empty) == ("idle", [], True)
     assert (simulate.add(sim.fork()).diff(original).empty, runs) == (True, [])
+
+
+def test_a_fork_of_a_replay_has_its_past_and_then_the_rest_of_the_recording(simulate):
+    lookup, runs = counted()
+    original = simulate(scripted(*(call("lookup", n=n) for n in range(3)), "done", tools=[lookup]))
+    original.run("go")
+    runs.clear()
+    sim = simulate.replay(original)
+    sim.run(until="lookup")
+    sim.answer("real")
+    sim.run(max_steps=2)
+    fork = simulate.add(sim.fork(at=4))
+    assert [pending.step for pending in fork.pending] == [4]
+    fork.run()
+    assert (fork.status, fork.result, runs) == ("idle", "done", [])
+    assert fork.diff(original).empty
+    assert [origin(event) for event in outputs(fork)] == ["manual", "real", "real"]

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from agentsim import Agent, Simulator, StateError, Toolset, call, mock_tools
-from agentsim.engine.runners import loop_thread
+from agentsim.runtime.loop import loop_thread
 from tests.kit import interrupted_at, outputs
 
 SCOPES = ["context", "a", "b", "simulator"]

@@ -4,7 +4,7 @@ import asyncio
 import threading
 
 from agentsim import Agent, ScriptedModel, Toolset, call
-from agentsim.engine.runners import loop_thread
+from agentsim.runtime.loop import loop_thread
 from tests.kit import WAIT
 
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from agentsim import Agent, Simulator, ToolsetError, call
-from agentsim.engine import session
+from agentsim.runtime import session
 from tests.kit import WAIT, kinds, scripted, values, wait_until
 from tests.toolsets.parts import Gate, Probe, fails_once, once
 
@@ -19,7 +19,7 @@ COMMANDS = {
 @pytest.mark.parametrize("method", ["open", "get_tools"])
 @pytest.mark.parametrize("command", COMMANDS)
 def test_stop_ends_the_wait_and_the_turn_can_go_on_later(command, method, monkeypatch):
-    monkeypatch.setattr(session, "_SETTLE", 0)
+    monkeypatch.setattr(session, "CANCEL_GRACE", 0)
     slow = Gate()
     agent = Agent(once("ping"), tools=[Probe(**{method: slow})])
     with ThreadPoolExecutor() as pool, Simulator(agent) as sim:

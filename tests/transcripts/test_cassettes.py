@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from agentsim import FormatError, Reply, ToolCall, TranscriptWarning, load, load_all
-from agentsim.formats import yaml_text
+from agentsim.formats.input import yaml_text
 from agentsim.formats.wires import WIRES
 from tests.transcripts import checks, tool_logs
 from tests.transcripts.samples import ANSWER, QUESTION

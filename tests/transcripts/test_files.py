@@ -10,7 +10,7 @@ import tracemalloc
 import pytest
 
 from agentsim import FormatError, RepeatPolicy, TranscriptWarning, UsageError, load, load_all
-from agentsim.formats import decoding
+from agentsim.formats.input import decoding
 from tests.transcripts import samples
 from tests.transcripts.samples import as_lines
 from tests.transcripts.writers import WRITERS

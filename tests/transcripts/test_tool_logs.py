@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 from agentsim import FormatError, TranscriptWarning, load, load_all
-from agentsim.formats import decoding
+from agentsim.formats.input import decoding
 from tests.transcripts import checks, samples, tool_logs
 from tests.transcripts.checks import calls, outputs, said
 from tests.transcripts.samples import ANSWER, QUESTION, as_lines, chat_call

@@ -1,7 +1,6 @@
-"""A Google ADK agent, workflow or app in a simulator."""
+"""Runs a Google ADK agent, workflow or app in a simulator."""
 
 import copy
-import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any
@@ -10,10 +9,7 @@ from google.adk.agents import BaseAgent, LlmAgent, RunConfig
 from google.adk.agents.invocation_context import LlmCallsLimitExceededError
 from google.adk.apps import App
 from google.adk.artifacts import InMemoryArtifactService
-from google.adk.flows.llm_flows.extensions._agent_transfer import _get_transfer_targets
 from google.adk.memory import InMemoryMemoryService
-from google.adk.models import BaseLlm
-from google.adk.plugins import BasePlugin
 from google.adk.runners import Runner
 from google.adk.sessions import InMemorySessionService
 from google.adk.tools.agent_tool import AgentTool
@@ -22,29 +18,28 @@ from google.adk.tools.base_toolset import BaseToolset
 from google.adk.tools.example_tool import ExampleTool
 from google.adk.tools.function_tool import FunctionTool
 from google.adk.tools.preload_memory_tool import PreloadMemoryTool
-from google.adk.workflow._base_node import BaseNode, _walk_static_nodes
-from google.adk.workflow._tool_node import _ToolNode
+from google.adk.workflow import BaseNode
 from google.genai import types
 
-from agentsim.adapters.adk.hooks import FRAMEWORK, hold_toolsets, is_news
-from agentsim.adapters.adk.messages import gate_id
+from agentsim.adapters.adk.hooks import FRAMEWORK, hold_toolsets, should_log
+from agentsim.adapters.adk.messages import logged_id
 from agentsim.adapters.adk.patches import FILTERED_LOGGERS, PATCHES, USES
 from agentsim.adapters.adk.results import CONFIRM, SESSION, confirmations_in, result_of
 from agentsim.adapters.common.patching import apply
 from agentsim.adapters.common.runs import AgentRun
-from agentsim.adapters.common.survey import may_catch, referred_to
-from agentsim.engine.adapter import Adapter, Conversation, Stateful
-from agentsim.engine.invocation import Invocation
-from agentsim.engine.resources import Resources
+from agentsim.adapters.common.survey import referred_to
 from agentsim.errors import UsageError
 from agentsim.log.replies import ToolCall
 from agentsim.mocks.catalog import ToolEntry
+from agentsim.runtime.adapter import Adapter, Conversation, Stateful
+from agentsim.runtime.invocation import Invocation
+from agentsim.runtime.resources import Resources
 
 _NO_CALL = "the model's provider or ADK runs it, with no call that could be held"
 
 apply(PATCHES, USES)
 for _logger in FILTERED_LOGGERS:
-    _logger.addFilter(is_news)
+    _logger.addFilter(should_log)
 
 
 class ADKAdapter(Adapter):
@@ -69,7 +64,7 @@ class ADKAdapter(Adapter):
         self.artifact_service, self.memory_service = artifact_service, memory_service
 
     def start(self) -> Conversation:
-        return _Talk(self)
+        return ADKConversation(self)
 
     def is_agent(self, owner: object, agent: object) -> bool:
         """ADK runs shallow copies of an agent, which keep its name, model and instruction."""
@@ -84,12 +79,14 @@ class ADKAdapter(Adapter):
     def tools(self) -> Sequence[ToolEntry]:
         found = []
         for member in self._members():
-            if isinstance(member, _ToolNode):
+            # A workflow wraps a tool in a node, whose class is private.
+            tool = None if isinstance(member, BaseAgent) else getattr(member, "tool", None)
+            if isinstance(tool, BaseTool):
                 why = "it is a node of a workflow, which no model calls"
-                found.append(ToolEntry(self.name, member.tool.name, "", self.root, why))
+                found.append(ToolEntry(self.name, tool.name, "", self.root, why))
             tools = getattr(member, "tools", ())
             found += [_entry(member, t) for t in tools if not isinstance(t, BaseToolset)]
-            if _get_transfer_targets(member):
+            if isinstance(member, LlmAgent) and _can_transfer(member):
                 found.append(ToolEntry(member.name, "transfer_to_agent", "", member))
             if getattr(member, "code_executor", None) is not None:
                 found.append(ToolEntry(member.name, "code_executor", "", member, _NO_CALL))
@@ -107,40 +104,31 @@ class ADKAdapter(Adapter):
                 found += [_entry(member, tool) for tool in await toolset.get_tools_with_prefix()]
         return found
 
-    def is_plain(self) -> bool:
-        """Whether the root is a model's loop whose requests nothing of the user's is handed."""
-        root, app = self.root, self.app
-        return (
-            type(root) is LlmAgent
-            and not (root.before_model_callback or app.plugins or app.events_compaction_config)
-            and all(inspect.isroutine(tool) or type(tool) is FunctionTool for tool in root.tools)
-        )
-
-    def has_handler(self) -> bool:
-        """Whether a callback, a plugin, a retry or an agent's own code might take a failure."""
-        hook = "on_model_error_callback"
-        members = list(self._members())
-        own_code = [
-            getattr(m, "_run_async_impl", None) or getattr(m, "_func", None) for m in members
-        ]
-        return (
-            any(getattr(type(p), hook) is not getattr(BasePlugin, hook) for p in self.app.plugins)
-            or any(getattr(m, hook, None) or m.retry_config for m in members)
-            or may_catch([getattr(f, "__func__", f) for f in own_code], apart=(BaseNode, BaseLlm))
-        )
-
     def _members(self) -> Iterator[Any]:
-        """Each agent and node: below the root, wrapped as a tool, or that a tool refers to."""
-        members = list(_walk_static_nodes(self.root))
-        for member in members:  # which grows as more are met
+        """Yield each agent and node that is below the root, or that a tool wraps or refers to."""
+        members = [self.root]
+        for member in members:  # The list grows during the loop.
             yield member
-            leads = [
+            roots = [
                 tool.agent if isinstance(tool, AgentTool) else getattr(tool, "func", tool)
                 for tool in getattr(member, "tools", ())
                 if not isinstance(tool, BaseToolset)
             ]
-            for _, other in referred_to(leads, (BaseNode,)):
-                members += [n for n in _walk_static_nodes(other) if id(n) not in map(id, members)]
+            referred = [node for _, node in referred_to(roots, (BaseNode,))]
+            for other in (*member._iter_static_children(), *referred):
+                if not any(other is known for known in members):
+                    members.append(other)
+
+
+def _can_transfer(agent: LlmAgent) -> bool:
+    """Return whether ADK gives the agent's model the tool `transfer_to_agent`."""
+    targets, parent = list(agent.sub_agents), agent.parent_agent
+    if isinstance(parent, LlmAgent):
+        if not agent.disallow_transfer_to_parent:
+            return True
+        if not agent.disallow_transfer_to_peers:
+            targets += [peer for peer in parent.sub_agents if peer.name != agent.name]
+    return any(getattr(target, "mode", None) not in ("single_turn", "task") for target in targets)
 
 
 def _entry(agent: Any, tool: Any) -> ToolEntry:
@@ -153,9 +141,12 @@ def _entry(agent: Any, tool: Any) -> ToolEntry:
 
 
 async def _confirmations(run: AgentRun, asks: list[types.FunctionCall]) -> list[types.Part]:
-    """ADK has no place for a reason, except in the payload that a tool's own code may read."""
+    """Ask for approvals, and return ADK's responses to its requests for confirmation.
+
+    ADK has no field for a reason, so that goes in the payload, which a tool's code may read.
+    """
     originals = [(ask.args or {})["originalFunctionCall"] for ask in asks]
-    calls = [ToolCall(c["name"], c.get("args", {}), gate_id(c.get("id"))) for c in originals]
+    calls = [ToolCall(c["name"], c.get("args", {}), logged_id(c.get("id"))) for c in originals]
     parts = []
     for ask, (approved, reason) in zip(asks, await run.approvals(calls), strict=True):
         answer = {"confirmed": approved, "payload": {"reason": reason} if reason else None}
@@ -164,13 +155,16 @@ async def _confirmations(run: AgentRun, asks: list[types.FunctionCall]) -> list[
     return parts
 
 
-class _Talk(Stateful):
+class ADKConversation(Stateful):
+    """Keeps one in-memory ADK session across turns."""
+
     def __init__(self, adapter: ADKAdapter) -> None:
         self._adapter, self._sessions = adapter, InMemorySessionService()
         self._runner: Runner | None = None
         self.is_workflow = not isinstance(adapter.root, BaseAgent)
 
     def state(self) -> dict[str, Any]:
+        """Return the session's state. It reads the service's dicts, as `get_session` is async."""
         adapter, kept = self._adapter, self._sessions
         app, user = adapter.app.name, adapter.user_id
         if (session := kept.sessions.get(app, {}).get(user, {}).get(SESSION)) is None:
@@ -186,8 +180,6 @@ class _Talk(Stateful):
         adapter, result, parts = self._adapter, None, [types.Part(text=text)]
         self._runner = self._runner or await self._open()
         with AgentRun(FRAMEWORK, gate, self).bound() as run:
-            run.handlers.append(adapter.has_handler)
-            run.grows_only = adapter.is_plain()
             while parts:
                 events = self._runner.run_async(
                     user_id=adapter.user_id,

@@ -1,4 +1,4 @@
-"""A Google ADK agent through the public API alone, for a version that cannot be hooked."""
+"""Runs a Google ADK agent through the public API alone, if its version cannot be hooked."""
 
 import copy
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ from agentsim.adapters.program.framework import Dialogue, FoundTool, FrameworkPr
 from agentsim.log.names import name_of
 
 
-class _Dialogue(Dialogue):
+class ADKDialogue(Dialogue):
     _runner: Runner | None = None
 
     async def reply(self, text: str) -> Any:
@@ -51,7 +51,9 @@ class _Dialogue(Dialogue):
 
 
 class Program(FrameworkProgram):
-    dialogue, agent_types = _Dialogue, (BaseAgent, Workflow)
+    """Steps the agent as a program. `frameworks.py` looks this class up by its name."""
+
+    dialogue, agent_types = ADKDialogue, (BaseAgent, Workflow)
 
     def name_of(self, agent: Any) -> str:
         root: Any = agent.root_agent if isinstance(agent, App) else agent
@@ -63,11 +65,11 @@ class Program(FrameworkProgram):
         for tool in getattr(agent, "tools", ()):
             if isinstance(tool, FunctionTool):
                 yield FoundTool(tool.name, tool.func)
-            elif not isinstance(tool, BaseTool) and not callable(tool):  # a toolset
+            elif not isinstance(tool, BaseTool) and not callable(tool):  # It is a toolset.
                 yield FoundTool(type(tool).__name__)
             elif not isinstance(tool, BaseTool):
                 yield FoundTool(name_of(tool), tool)
-            elif type(tool).run_async is not BaseTool.run_async:  # Else it has no body.
+            elif type(tool).run_async is not BaseTool.run_async:  # Others have no body.
                 yield FoundTool(tool.name, tool.run_async, is_packed=True)
 
     def leads_of(self, agent: Any) -> list[object]:

@@ -1,8 +1,9 @@
-"""Where ADK's agents and tools meet the gate.
+"""Hooks that put ADK's agents and tools behind the gate.
 
-The hooks sit inside the user's callbacks and plugins, which so run for mocks and replays too.
+They sit inside the user's callbacks and plugins, so those run for mocks and replays too.
 """
 
+import copy
 import logging
 from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import aclosing, nullcontext
@@ -18,24 +19,24 @@ from google.adk.tools.set_model_response_tool import SetModelResponseTool
 from google.adk.tools.transfer_to_agent_tool import transfer_to_agent
 from google.adk.utils._sync_runner import use_sync_callable_runner
 
-from agentsim.adapters.adk.messages import entries, gate_id
-from agentsim.adapters.common.runs import AgentRun, finder, logged_as, welcomer
+from agentsim.adapters.adk.messages import entries, logged_id
+from agentsim.adapters.common.runs import AgentRun, logged_as, run_finder, starter_finder
 from agentsim.adapters.common.sharing import hold
-from agentsim.engine.calls import TurnAborted
-from agentsim.engine.functions import in_thread
-from agentsim.engine.resources import Resources
+from agentsim.engine.targets import TurnAborted
 from agentsim.log.replies import ToolCall
 from agentsim.log.values import capture
+from agentsim.runtime.resources import Resources
+from agentsim.runtime.threads import in_thread
 
 FRAMEWORK = "adk"
-find, welcome = finder(FRAMEWORK), welcomer(FRAMEWORK)
+find_run, find_parent_run = run_finder(FRAMEWORK), starter_finder(FRAMEWORK)
 ACTIONS = ("state_delta", "transfer_to_agent", "escalate", "skip_summarization", "route")
 
 
-def is_news(record: logging.LogRecord) -> bool:
-    """ADK logs a traceback for an abort or a cap, which the timeline shows as outcomes."""
+def should_log(record: logging.LogRecord) -> bool:
+    """Drop ADK's traceback for an abort or a cap, since the timeline shows both as outcomes."""
     error = record.exc_info[1] if record.exc_info else None
-    return not (isinstance(error, TurnAborted | LlmCallsLimitExceededError) and find())
+    return not (isinstance(error, TurnAborted | LlmCallsLimitExceededError) and find_run())
 
 
 def hold_toolsets(resources: Resources, tools: Iterable[object]) -> None:
@@ -47,44 +48,40 @@ def hold_toolsets(resources: Resources, tools: Iterable[object]) -> None:
 async def run_agent(
     outer: AgentRun, original: Any, agent: BaseAgent, *args: Any, **options: Any
 ) -> AsyncGenerator[Any]:
-    if not outer.bridge.is_away:  # A connection on another loop cannot outlast that.
+    """Run an agent as a part of the current run, or as a sub-agent if it runs apart from that."""
+    if not outer.portal.is_away:  # A connection on another loop cannot outlast that.
         hold_toolsets(outer.gate.resources, getattr(agent, "tools", ()))
-    apart = (
-        outer.in_tool
+    is_nested = (
+        outer.gate.current_call() is not None
         or outer.is_host
         or isinstance(agent.parent_agent, ParallelAgent)
-        or (outer.is_root and outer.talk.is_workflow)
+        or (outer.is_root and outer.conversation.is_workflow)
     )
-    with outer.nested(agent, agent.name) if apart else nullcontext(outer) as run:
+    with outer.nested(agent, agent.name) if is_nested else nullcontext(outer) as run:
         async with aclosing(original(agent, *args, **options)) as events:
             async for event in events:
-                run.undecided.update(map(gate_id, event.actions.requested_tool_confirmations))
-                if run.has_unclaimed and event.content and event.content.role != "model":
+                run.undecided.update(map(logged_id, event.actions.requested_tool_confirmations))
+                if event.content and event.content.role != "model":
                     run.settle(partial(entries, [event.content]))
                 yield event
 
 
-async def keep_toolsets(run: AgentRun, original: Any, runner: Any, toolsets: Any) -> None:
-    if run.bridge.is_away:
-        await original(runner, toolsets)
-    else:
-        hold_toolsets(run.gate.resources, toolsets)
+async def keep_toolsets(run: AgentRun, original: Any, runner: Any) -> None:
+    """Close a runner, but leave its toolsets open: `run_agent` has given them to the simulator."""
+    if not run.portal.is_away:
+        runner = copy.copy(runner)
+        runner.agent = BaseAgent(name="without_toolsets")
+    await original(runner)
 
 
-def untimed(
+def run_without_timeout(
     _: AgentRun, __: Any, runner: Any, context: Any, node_input: Any, timeout: float
 ) -> Any:
     return runner._run_node_loop(context, node_input)
 
 
-def start_tool(run: AgentRun, original: Any, prepared: Any, work: Any) -> Any:
-    task = original(prepared, work)
-    run.starts_on(gate_id(prepared.function_call.id), task)
-    return task
-
-
-class _Done(NamedTuple):
-    """A tool's value, with what its body asked of ADK through its context."""
+class _ValueWithActions(NamedTuple):
+    """Holds a tool's value and the actions that it set on its context, which a fork must repeat."""
 
     value: Any
     actions: dict[str, Any]
@@ -98,40 +95,40 @@ async def call_tool(
     async def body() -> Any:
         nonlocal ran
         ran = True
-        with use_sync_callable_runner(_off_the_loop):
+        with use_sync_callable_runner(_run_in_thread):
             value = await original(tool, args=args, tool_context=tool_context)
         actions = tool_context.actions
         asked = {name: action for name in ACTIONS if (action := getattr(actions, name))}
         for wanted in actions.requested_tool_confirmations.values():
             asked["confirmation"] = {"hint": wanted.hint, "payload": wanted.payload}
-        output, failed = _plain(tool, value)
+        output, failed = _logged_output(tool, value)
         if not asked:
             return (
                 value if output is value and not failed else logged_as(value, output, None, failed)
             )
-        return logged_as(_Done(value, asked), output, {"actions": asked}, failed)
+        return logged_as(_ValueWithActions(value, asked), output, {"actions": asked}, failed)
 
-    steers = isinstance(tool, SetModelResponseTool) or (
+    controls_flow = isinstance(tool, SetModelResponseTool) or (
         getattr(tool, "func", None) in (transfer_to_agent, exit_loop)
     )
     result = await run.tool(
-        ToolCall(tool.name, args, gate_id(tool_context.function_call_id)),
+        ToolCall(tool.name, args, logged_id(tool_context.function_call_id)),
         body,
         getattr(tool, "func", None),
-        delegates=steers or isinstance(tool, AgentTool),
-        rerun=steers,
+        delegates=controls_flow or isinstance(tool, AgentTool),
+        rerun=controls_flow,
     )
     done = result.value
-    value, actions = done if isinstance(done, _Done) else (done, None)
+    value, actions = done if isinstance(done, _ValueWithActions) else (done, None)
     if not ran:
-        _apply(actions or capture((result.data or {}).get("actions", {})), tool_context)
+        _apply_actions(actions or capture((result.data or {}).get("actions", {})), tool_context)
     if result.is_error and not (result.error is None and isinstance(value, dict)):
         raise run.failure(result)
     return value
 
 
-def _plain(tool: Any, value: Any) -> tuple[Any, bool]:
-    """The output for the log, and whether it is ADK's or an MCP server's way to fail."""
+def _logged_output(tool: Any, value: Any) -> tuple[Any, bool]:
+    """Return the output to log, and whether ADK or an MCP server means it as a failure."""
     if not isinstance(value, dict):
         return value, False
     if hasattr(tool, "raw_mcp_tool") and isinstance(value.get("content"), list):
@@ -142,7 +139,8 @@ def _plain(tool: Any, value: Any) -> tuple[Any, bool]:
     return (value["error"], True) if refused else (value, False)
 
 
-def _apply(actions: dict[str, Any], tool_context: Any) -> None:
+def _apply_actions(actions: dict[str, Any], tool_context: Any) -> None:
+    """Repeat the actions of a tool whose body did not run."""
     if "confirmation" in actions:
         tool_context.request_confirmation(**actions["confirmation"])
     for name in ACTIONS:
@@ -152,7 +150,9 @@ def _apply(actions: dict[str, Any], tool_context: Any) -> None:
             setattr(tool_context.actions, name, actions[name])
 
 
-async def _off_the_loop(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+async def _run_in_thread(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    """Run a sync tool in a thread. ADK would run it on the loop, and block the simulator."""
+
     def call() -> Any:
         with use_sync_callable_runner(None):
             return function(**arguments)
@@ -160,7 +160,8 @@ async def _off_the_loop(function: Callable[..., Any], arguments: dict[str, Any])
     return await in_thread(call)
 
 
-async def tell_the_model(run: AgentRun, original: Any, **options: Any) -> Any:
+async def on_tool_error(run: AgentRun, original: Any, **options: Any) -> Any:
+    """Give the model the text of a failure that no callback handles. ADK would end the run."""
     handled = await original(**options)
     if handled is None and (text := run.unhandled(options["error"])) is not None:
         return {"error": text}

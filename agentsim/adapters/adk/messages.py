@@ -1,4 +1,4 @@
-"""ADK's contents, and our messages."""
+"""Converts between ADK's contents and the log's messages."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -17,21 +17,22 @@ from agentsim.log.values import capture
 
 _KEY = "adk_responses"
 _PARTS = "adk"  # Format 1 kept only a reply's parts.
-# ADK keeps the ids that have its prefix from the provider, which never gave them.
+# An id that we generate gets the prefix "adk-", so that ADK does not send it to the provider.
 _GENERATED_ID = re.compile(r"(?:adk-)?(call_\d+)")
 
 
-def gate_id(call_id: str | None) -> str | None:
+def logged_id(call_id: str | None) -> str | None:
+    """Return a call's id as the log has it, without the prefix that `write` adds."""
     return match[1] if (match := _GENERATED_ID.fullmatch(call_id or "")) else call_id
 
 
 def prompt(request: LlmRequest) -> Prompt:
     instructions = _instructions(request.config.system_instruction)
-    return Prompt(instructions, request.contents, _mark, entries)
+    return Prompt(instructions, request.contents, _fingerprint, entries)
 
 
-def _mark(content: types.Content) -> list[Any]:
-    """ADK copies each part for each call, and its objects are slow to compare."""
+def _fingerprint(content: types.Content) -> list[Any]:
+    """Return plain values by which to notice an edit. ADK's own objects are slow to compare."""
     parts = content.parts or ()
     return [content.role, *(vars(p.function_call or p.function_response or p) for p in parts)]
 
@@ -63,7 +64,7 @@ def entries(contents: Sequence[types.Content]) -> Iterator[Entry]:
                 plain = (
                     next(iter(value.values())) if failed or value.keys() == {"result"} else value
                 )
-                yield output(gate_id(result.id), result.name or "", plain, failed)
+                yield output(logged_id(result.id), result.name or "", plain, failed)
         if any(part.inline_data or part.file_data for part in parts):
             yield said("user", [_dump(part) for part in parts if not part.function_response])
         elif (text := _text(parts)) is not None:
@@ -101,6 +102,7 @@ def _dump(thing: Any) -> Any:
 
 
 def read(responses: list[LlmResponse]) -> Reply:
+    """Return the reply to log. Its `data` keeps what `write` needs to rebuild the response."""
     whole = [response for response in responses if not response.partial]
     parts = [part for r in whole if r.content for part in r.content.parts or ()]
     last, tokens = whole[-1] if whole else LlmResponse(), None
@@ -131,7 +133,10 @@ def _output_tokens(usage: types.GenerateContentResponseUsageMetadata) -> int | N
 
 
 def write(reply: Reply, responses: list[LlmResponse] | None, model: str) -> list[LlmResponse]:
-    """The responses for `reply`, whose calls may have been given ids, or been edited."""
+    """Return ADK's responses for `reply`.
+
+    This also applies the ids that its calls were given, and any edits to their arguments.
+    """
     calls = iter(reply.calls)
 
     def updated(response: LlmResponse) -> LlmResponse:
@@ -154,6 +159,7 @@ def write(reply: Reply, responses: list[LlmResponse] | None, model: str) -> list
 
 
 def _recorded(reply: Reply, model: str) -> list[LlmResponse]:
+    """Rebuild the responses from the log, or make one for a reply that ADK did not give."""
     data = capture(reply.data or {})
     if _KEY in data:
         return [LlmResponse.model_validate(response) for response in data[_KEY]]
@@ -179,4 +185,4 @@ def _text(parts: Sequence[types.Part]) -> str | None:
 
 def _calls(parts: Sequence[types.Part]) -> list[ToolCall]:
     calls = [part.function_call for part in parts if part.function_call]
-    return [ToolCall(call.name or "", call.args, gate_id(call.id)) for call in calls]
+    return [ToolCall(call.name or "", call.args, logged_id(call.id)) for call in calls]

@@ -1,4 +1,4 @@
-"""The ADK model that `model="a name"` stands for."""
+"""Resolves `model="a name"` to a model. `common/model_names.py` states the rules."""
 
 from google.adk.models import BaseLlm
 from google.adk.models.registry import LLMRegistry

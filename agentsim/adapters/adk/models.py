@@ -1,4 +1,4 @@
-"""Where ADK's model calls meet the gate: inside the user's callbacks, plugins and fallbacks."""
+"""Hooks that put ADK's model calls behind the gate, inside callbacks, plugins and fallbacks."""
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -10,8 +10,7 @@ from google.adk.models.llm_response import LlmResponse
 
 from agentsim.adapters.adk.messages import hosted_names, offered, prompt, read, settings_of, write
 from agentsim.adapters.adk.model_names import model_named
-from agentsim.adapters.common.runs import AgentRun
-from agentsim.engine.branch import changed
+from agentsim.adapters.common.runs import AgentRun, override
 
 
 def call_model(
@@ -24,12 +23,12 @@ def call_model(
     *args: Any,
     **kw: Any,
 ) -> Any:
-    # The generator that ADK passes has not started, and would do for only one attempt.
+    # We replace ADK's generator, which has not started, because it allows only one attempt.
     async def responses() -> AsyncGenerator[LlmResponse]:
         run.acting(context.agent, context.agent.name)
         stream = context.run_config.streaming_mode.name == "SSE"
         llm = await flow._get_llm(context)
-        async with aclosing(_generate(run, llm, request, stream, False)) as pieces:
+        async with aclosing(_generate(run, llm, request, stream)) as pieces:
             async for piece in pieces:
                 yield piece
 
@@ -37,26 +36,31 @@ def call_model(
 
 
 def _generate(
-    run: AgentRun, llm: BaseLlm, request: LlmRequest, stream: bool, is_handled: bool
+    run: AgentRun, llm: BaseLlm, request: LlmRequest, stream: bool
 ) -> AsyncGenerator[LlmResponse]:
     if not isinstance(llm, FallbackModel):
-        return _ask(run, llm, request, stream, is_handled)
-    candidates = [_Candidate(model=m.model, llm=m, run=run) for m in map(llm._delegate, llm.models)]
+        return _ask(run, llm, request, stream)
+    candidates = [
+        _GatedFallback(model=m.model, llm=m, run=run) for m in map(llm._delegate, llm.models)
+    ]
     return llm.model_copy(update={"models": candidates}).generate_content_async(request, stream)
 
 
-class _Candidate(BaseLlm):
+class _GatedFallback(BaseLlm):
+    """Stands in for one model of a FallbackModel, so that each attempt is a call of its own."""
+
     llm: Any
     run: Any
 
     def generate_content_async(
         self, llm_request: LlmRequest, stream: bool = False
     ) -> AsyncGenerator[LlmResponse]:
-        return _generate(self.run, self.llm, llm_request, stream, True)
+        return _generate(self.run, self.llm, llm_request, stream)
 
 
-def _as_changed(llm: BaseLlm, request: LlmRequest) -> tuple[BaseLlm, LlmRequest]:
-    text, other = changed()
+def _apply_changes(llm: BaseLlm, request: LlmRequest) -> tuple[BaseLlm, LlmRequest]:
+    """Return the model and the request, with the instructions or model that the user swapped in."""
+    text, other = override()
     if text is not None:
         config = request.config.model_copy(update={"system_instruction": text})
         request = request.model_copy(update={"config": config})
@@ -67,7 +71,7 @@ def _as_changed(llm: BaseLlm, request: LlmRequest) -> tuple[BaseLlm, LlmRequest]
 
 
 async def _ask(
-    run: AgentRun, llm: BaseLlm, request: LlmRequest, stream: bool, is_handled: bool
+    run: AgentRun, llm: BaseLlm, request: LlmRequest, stream: bool
 ) -> AsyncGenerator[LlmResponse]:
     for name in hosted_names(request):
         run.offers_hosted(name)
@@ -76,7 +80,7 @@ async def _ask(
 
     async def ask() -> list[LlmResponse]:
         pieces = []
-        model, sent = _as_changed(llm, request)
+        model, sent = _apply_changes(llm, request)
         async for piece in model.generate_content_async(sent, stream=stream):
             pieces.append(piece)
             for part in (piece.partial and piece.content and piece.content.parts) or ():
@@ -84,8 +88,6 @@ async def _ask(
         return pieces
 
     own = text if isinstance(text := getattr(run.owner, "instruction", None), str) else None
-    reply, responses = await run.model(
-        chat, ask, read, is_handled=is_handled, kinds=(BaseLlm, str), own_text=own
-    )
+    reply, responses = await run.model(chat, ask, read, kinds=(BaseLlm, str), own_text=own)
     for response in write(reply, responses, request.model or ""):
         yield response

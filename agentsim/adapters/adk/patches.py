@@ -1,16 +1,16 @@
-"""All that is changed in ADK."""
+"""Lists all that the adapter patches in ADK, and what else it relies on."""
 
 from google.adk import runners
 from google.adk.agents import BaseAgent
 from google.adk.events import EventActions
 from google.adk.flows.llm_flows.base_llm_flow import BaseLlmFlow
-from google.adk.flows.llm_flows.tools import _batch_executor, _caller, _error_handler
+from google.adk.flows.llm_flows.tools import _caller, _error_handler
 from google.adk.models import FallbackModel
 from google.adk.sessions import InMemorySessionService
-from google.adk.workflow import _node_runner
+from google.adk.workflow import BaseNode, _node_runner
 
 from agentsim.adapters.adk import hooks
-from agentsim.adapters.adk.hooks import find, welcome
+from agentsim.adapters.adk.hooks import find_parent_run, find_run
 from agentsim.adapters.adk.models import call_model
 from agentsim.adapters.common.patching import Patch
 from agentsim.adapters.common.shapes import Use, attributes
@@ -20,7 +20,7 @@ PATCHES = [
         BaseAgent,
         "run_async",
         hooks.run_agent,
-        welcome,
+        find_parent_run,
         "Each agent has its place in the log.",
         "async generator (self)",
     ),
@@ -28,7 +28,7 @@ PATCHES = [
         BaseLlmFlow,
         "_run_and_handle_error",
         call_model,
-        find,
+        find_run,
         "Each model call is held.",
         "async generator (self, response_generator, invocation_context, llm_request)",
     ),
@@ -36,45 +36,38 @@ PATCHES = [
         _caller,
         "_call_tool_async",
         hooks.call_tool,
-        find,
+        find_run,
         "Each tool call is held.",
         "async (tool, args, tool_context)",
     ),
     Patch(
-        _batch_executor,
-        "_start_execute_task",
-        hooks.start_tool,
-        find,
-        "A pause waits for the calls that are on their way.",
-        "(prepared_call, coro)",
-    ),
-    Patch(
         _error_handler,
         "run_on_tool_error_callbacks",
-        hooks.tell_the_model,
-        find,
+        hooks.on_tool_error,
+        find_run,
         "A tool's failure that no callback takes goes to the model.",
         "async (*, error)",
     ),
     Patch(
         runners.Runner,
-        "_cleanup_toolsets",
+        "close",
         hooks.keep_toolsets,
-        find,
+        find_run,
         "An AgentTool closes its toolsets when it ends, though another call may be using them.",
-        "async (self, toolsets_to_close)",
+        "async (self)",
     ),
     Patch(
         _node_runner.NodeRunner,
         "_run_node_loop_with_timeout",
-        hooks.untimed,
-        find,
+        hooks.run_without_timeout,
+        find_run,
         "A node's timeout cannot be stopped for a pause, so it is lifted.",
         "async (self, ctx, node_input, timeout)",
     ),
 ]
 USES = [
     Use(BaseLlmFlow, "_get_llm", "async (self, invocation_context)"),
+    Use(BaseNode, "_iter_static_children", "generator (self)"),
     Use(FallbackModel, "_delegate"),
     Use(_node_runner.NodeRunner, "_run_node_loop", "async (self, ctx, node_input)"),
     *attributes(EventActions, " ".join(hooks.ACTIONS)),

@@ -1,4 +1,4 @@
-"""Reading how a turn ended from ADK's events."""
+"""Reads how a turn ended from ADK's events."""
 
 from typing import Any
 

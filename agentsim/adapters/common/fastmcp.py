@@ -1,4 +1,4 @@
-"""FastMCP's client, through which Pydantic AI and LangChain reach MCP servers.
+"""Patches FastMCP's client, through which Pydantic AI and LangChain reach MCP servers.
 
 Its connections belong to the loop that made them, and a notebook's loop stands still while a cell
 waits for the simulator. So nothing here may wait for another loop.
@@ -20,8 +20,8 @@ from agentsim.adapters.common.sharing import (
     is_open_elsewhere,
     open_elsewhere,
 )
-from agentsim.engine.resources import Resources
 from agentsim.errors import logger
+from agentsim.runtime.resources import Resources
 
 _holder: contextvars.ContextVar[Resources | None]
 _holder = contextvars.ContextVar("agentsim_fastmcp_holder", default=None)
@@ -29,7 +29,7 @@ _holder = contextvars.ContextVar("agentsim_fastmcp_holder", default=None)
 
 @contextmanager
 def connections_held_by(resources: Resources) -> Iterator[None]:
-    """A server that is started in this block ends when its last simulator closes."""
+    """Keep each server that starts in this block until its last simulator closes."""
     if "fastmcp.client" in sys.modules:
         _patch()
     outer = _holder.get()
@@ -57,11 +57,16 @@ def _patches() -> tuple[list[Patch], list[Use]]:
     from fastmcp import Client
     from fastmcp.client.transports import StdioTransport
 
-    held, never = _holder.get, "A connection on another loop would never answer."
+    held, why_refused = _holder.get, "A connection on another loop would never answer."
     patches = [
-        Patch(Client, "_connect", _enter, held, never, "async (self)"),
+        Patch(Client, "_connect", _enter, held, why_refused, "async (self)"),
         Patch(
-            Client, "_await_with_session_monitoring", _request, held, never, "async (self, coro)"
+            Client,
+            "_await_with_session_monitoring",
+            _request,
+            held,
+            why_refused,
+            "async (self, coro)",
         ),
     ]
     uses = [Use(Client, "_session_state")]
@@ -73,6 +78,7 @@ def _patches() -> tuple[list[Patch], list[Use]]:
 
 
 def _connect(resources: Resources, original: Any, transport: Any, **options: Any) -> Any:
+    """Connect on this loop, and hold the transport unless the user has connected it here."""
     task = transport._connect_task
     if is_elsewhere(task) and task.get_loop().is_running() and not transport._active_sessions:
         # FastMCP replaces an idle connection of another loop too, but waits for it to end.
@@ -85,7 +91,7 @@ def _connect(resources: Resources, original: Any, transport: Any, **options: Any
 
 
 async def _disconnect(transport: Any) -> None:
-    """Unless the user has taken it over, or is in a call."""
+    """Disconnect, unless the user has taken the transport over or is in a call."""
     if not (transport._active_sessions or is_elsewhere(transport._connect_task)):
         await transport.disconnect()
 

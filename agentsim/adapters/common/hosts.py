@@ -2,58 +2,105 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Container, Iterator
-from contextlib import ExitStack
+import contextvars
+from collections.abc import Awaitable, Callable, Container, Iterator
+from contextlib import AbstractContextManager, ExitStack
+from typing import Any, TypeVar
 
-from agentsim.adapters.common.threads import Bridge
-from agentsim.adapters.common.workers import current_worker, workers_of
-from agentsim.engine.branch import Branch
-from agentsim.engine.gate import Gate
-from agentsim.engine.invocation import position
-from agentsim.engine.state import Call
+from agentsim.errors import StateError
+from agentsim.runtime import position
+from agentsim.runtime.invocation import Invocation
+from agentsim.runtime.portal import Portal
+
+T = TypeVar("T")
 
 
 class Host:
-    """One for each run. A program fills it in; for any other agent it stays as it is here."""
+    """There is one for each run. A program fills it in, and any other agent leaves it as it is."""
 
-    def __init__(self, gate: Gate) -> None:
-        self.bridge = Bridge(gate)
+    def __init__(self, invocation: Invocation) -> None:
+        self.portal = invocation.portal()
         self.is_program = False
         self.held: Container[str] = ()
         """The names of the program's own tools."""
-        self.may_catch: Callable[[], bool] = lambda: True
-        """Whether code round a model call might take its failure."""
-        self.bodies: dict[Call, ExitStack] = {}
-        """The program's tools that are running, each with what to close when it ends."""
         self.ended_for: Exception | None = None
 
     def ending(self, why: Exception) -> BaseException:
-        """What unwinds a program whose turn is over. No `except Exception` can swallow it."""
+        """Return what unwinds a program whose turn is over. No `except Exception` can catch it."""
         if not self.is_program:
             return why
         self.ended_for = why
         return asyncio.CancelledError()
 
 
-def host_of(gate: Gate) -> Host:
-    return gate.kept(Host, lambda: Host(gate))
+def host_of(invocation: Invocation) -> Host:
+    return invocation.keep(Host, lambda: Host(invocation))
+
+
+class ToolBody(ExitStack):
+    """A program's tool while it runs. The requests that it makes are those of a sub-agent."""
+
+    sub_agent: Invocation | None = None
+
+
+def tool_body() -> ToolBody | None:
+    call = Invocation.current_call()
+    return call.kept.get(ToolBody) if call else None
+
+
+def held_here() -> bool:
+    """Return whether a request is held here. In a model call or a framework's tool, it is not."""
+    if (invocation := Invocation.current()) is None:
+        return False
+    if Invocation.current_call() is not None:
+        return tool_body() is not None
+    return host_of(invocation).is_program or invocation.is_open
+
+
+def invocation_here() -> Invocation:
+    """Return the invocation of a call that is held here. Call this on the gate's loop."""
+    invocation, call, body = Invocation.current(), Invocation.current_call(), tool_body()
+    assert invocation is not None
+    if call is None or body is None:
+        if call is not None or not invocation.is_open:
+            raise StateError("The program made a call after its turn had ended, or between turns.")
+        return invocation
+    if body.sub_agent is None:
+        # The tool's code stays where it is, so the child is entered in a context of its own.
+        child = invocation.child(call.tool or "")
+        body.sub_agent = contextvars.copy_context().run(body.enter_context, child)
+        body.sub_agent.as_program()
+    return body.sub_agent
 
 
 @contextlib.contextmanager
-def opened(bridge: Bridge, outer: Branch, call: Call | None, name: str) -> Iterator[Branch]:
-    """A branch inside `call`, or else beside `outer`, from any thread."""
-    is_away, worker = bridge.is_away, current_worker()
-    alone = workers_of(outer.gate).is_alone if is_away else call is None
-    manager = outer.child(name, worker, alone) if call else outer.branch(name, None, alone)
-    if not is_away:
-        with manager as branch:
-            yield branch
+def entered(portal: Portal, manager: AbstractContextManager[Invocation]) -> Iterator[Invocation]:
+    """Enter an invocation's `child` or `branch` from any thread."""
+    if not portal.is_away:
+        with manager as invocation:
+            yield invocation
         return
-    branch, before = bridge.call(manager.__enter__), position.get()
-    position.set(here := (branch, None))
+    invocation, inside = portal.call(lambda: (manager.__enter__(), position.current()))
     try:
-        yield branch
+        with position.at(inside):
+            yield invocation
     finally:
-        if position.get() is here:  # A generator may be closed from another context.
-            position.set(before)
-        bridge.soon(manager.__exit__, None, None, None)
+        portal.soon(manager.__exit__, None, None, None)
+
+
+def on_this_loop(portal: Portal, body: Callable[..., Awaitable[T]]) -> Callable[..., Awaitable[T]]:
+    """Return a call's `body` for the gate to await, such that it runs on the current loop."""
+    if not portal.is_away:
+        return body
+    loop = asyncio.get_running_loop()
+
+    async def here(*args: Any) -> T:
+        return await body(*args)
+
+    async def from_the_gate(*args: Any) -> T:
+        call = Invocation.current_call()
+        assert call is not None
+        result: T = await call.run_on(loop, here(*args))
+        return result
+
+    return from_the_gate

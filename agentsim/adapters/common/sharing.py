@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from agentsim.engine.resources import Resources
 from agentsim.errors import ToolsetError
+from agentsim.runtime.resources import Resources
 
 _holders: Counter[int] = Counter()
 

@@ -7,8 +7,6 @@ import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
-from agentsim.engine.handlers import catches
-
 T = TypeVar("T")
 
 _MAX_DEPTH = 8
@@ -19,11 +17,10 @@ _NOT_SEARCHED = sys.stdlib_module_names - {"types", "__main__"}
 _LIBRARIES = {"langchain", "langchain_core", "langgraph", "livekit", "pydantic", "pydantic_ai"}
 _CLIENTS = {"agentsim", "anthropic", "httpx", "httpx2", "openai"}
 _NOT_THE_USERS = _LIBRARIES | _CLIENTS | _NOT_SEARCHED | {"agents", "google", "types"}
-_RETRIERS = {"backoff", "stamina", "tenacity", "with_fallbacks", "with_retry"}
 
 
 def referred_to(roots: Iterable[object], kinds: tuple[type, ...]) -> Iterator[tuple[str, Any]]:
-    """Each instance of `kinds` that `roots` lead to, with the name that it is known by there.
+    """Yield each instance of `kinds` that `roots` lead to, with the name that it has there.
 
     This only lets a mock be checked before the run. The hooks see an agent that it misses.
     """
@@ -32,14 +29,14 @@ def referred_to(roots: Iterable[object], kinds: tuple[type, ...]) -> Iterator[tu
 
 
 def objects_of(roots: Iterable[object], made_of: Callable[[object], T | None]) -> list[T]:
-    """What `made_of` makes of the objects that `roots` lead to. It passes over the rest."""
+    """Return what `made_of` makes of the objects that `roots` lead to, unless that is None."""
     made: dict[int, T | None] = {}
     found = _walk(roots, lambda thing: made.setdefault(id(thing), made_of(thing)) is not None)
     return [each for _, thing in found if (each := made[id(thing)]) is not None]
 
 
 def names_in(roots: Iterable[object]) -> set[str]:
-    """The names and texts in the user's code that `roots` lead to."""
+    """Return the names and texts in the user's code that `roots` lead to."""
     names: set[str] = set()
 
     def note(thing: Any) -> bool:
@@ -70,53 +67,12 @@ def _walk(roots: Iterable[object], ends_at: Callable[[Any], bool]) -> Iterator[t
         level = below
 
 
-def may_catch(
-    roots: Iterable[object],
-    is_handler: Callable[[Any], object] = lambda _: False,
-    apart: tuple[type, ...] = (),
-) -> bool:
-    """Whether `roots` lead to code of the user's that catches errors, or to a framework's handler.
-
-    What is in an instance of `apart` is not looked at. It errs towards yes, as `catches` does.
-    """
-    level = list(roots)
-    seen: dict[int, object] = {}
-    for _ in range(_MAX_DEPTH + 1):
-        below: list[object] = []
-        for thing in level:
-            kind = type(thing)
-            if issubclass(kind, _LEAVES) or id(thing) in seen:
-                continue
-            seen[id(thing)] = thing
-            if is_handler(thing) or _is_a_catcher(thing):
-                return True
-            if set(apart).isdisjoint(kind.__mro__) and _package(kind) not in _CLIENTS:
-                below += [part for _, part in _parts(thing)]
-                below += [m for c in kind.__mro__ if _is_the_users(c) for m in vars(c).values()]
-        level = below
-    return False
-
-
-def _is_a_catcher(thing: Any) -> bool:
-    if type(thing) is not types.FunctionType:
-        return _package(type(thing)) in _RETRIERS
-    return is_a_handler((str(thing.__globals__.get("__name__")), thing.__code__))
-
-
-def is_a_handler(function: tuple[str, types.CodeType]) -> bool:
-    """For a function, given as its module's name and its code."""
-    package, code = function[0].partition(".")[0], function[1]
-    return package in _RETRIERS or (
-        package not in _NOT_THE_USERS and (catches(code) or not _RETRIERS.isdisjoint(code.co_names))
-    )
-
-
 def _is_the_users_function(function: types.FunctionType) -> bool:
     return str(function.__globals__.get("__name__")).partition(".")[0] not in _NOT_THE_USERS
 
 
 def with_inner_code(code: types.CodeType) -> Iterator[types.CodeType]:
-    """It, and the functions that are defined inside it."""
+    """Yield `code`, and that of each function which is defined inside it."""
     yield code
     for value in code.co_consts:
         if isinstance(value, types.CodeType):
@@ -125,10 +81,6 @@ def with_inner_code(code: types.CodeType) -> Iterator[types.CodeType]:
 
 def _package(kind: type) -> str:
     return str(kind.__module__).partition(".")[0]
-
-
-def _is_the_users(kind: type) -> bool:
-    return _package(kind) not in _NOT_THE_USERS
 
 
 def _parts(thing: Any) -> list[tuple[str, object]]:

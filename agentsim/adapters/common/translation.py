@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from agentsim.engine.state import Call
 from agentsim.log.messages import Entry, Output, Said
 from agentsim.log.replies import Reply, ToolCall
 from agentsim.log.values import capture
@@ -34,11 +33,13 @@ def copied(calls: Iterable[ToolCall]) -> list[ToolCall]:
     return [ToolCall(call.name, capture(call.arguments), call.id) for call in calls]
 
 
-def outputs_in(history: Iterable[Entry], calls: Iterable[Call]) -> list[tuple[Call, Output]]:
-    """Those of `calls` that a history has an answer to, each with it."""
+def outputs_in(
+    history: Iterable[Entry], calls: Iterable[ToolCall]
+) -> list[tuple[ToolCall, Output]]:
+    """Return each of `calls` that a history has an answer to, with that answer."""
     outputs: list[Output] = []
     calls = list(calls)
-    ids = {call.call_id for call in calls}
+    ids = {call.id for call in calls}
     for entry in history:
         if isinstance(entry, dict) and entry.get("role") == "tool":
             entry = Output(entry.get("tool_call_id"), "", entry.get("content"), False)
@@ -50,9 +51,9 @@ def outputs_in(history: Iterable[Entry], calls: Iterable[Call]) -> list[tuple[Ca
             outputs = []  # An id may be used again.
     found = []
     for call in calls:
-        named = [output for output in outputs if output.tool in (call.tool, "")]
+        named = [output for output in outputs if output.tool in (call.name, "")]
         # Some frameworks and providers keep no ids in what the model sees.
-        own = [o for o in named if o.call_id == call.call_id] or [o for o in named if not o.call_id]
+        own = [o for o in named if o.call_id == call.id] or [o for o in named if not o.call_id]
         if own:
             found.append((call, answer := own[-1] if own[0].call_id else own[0]))
             outputs = [output for output in outputs if output is not answer]

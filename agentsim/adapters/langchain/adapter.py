@@ -1,4 +1,4 @@
-"""A compiled LangChain agent or LangGraph graph in a simulator."""
+"""Runs a compiled LangChain agent or LangGraph graph in a simulator."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from inspect import isfunction
@@ -12,13 +12,13 @@ from langgraph.pregel import Pregel
 from agentsim.adapters.common.patching import apply
 from agentsim.adapters.common.runs import HOSTED
 from agentsim.adapters.common.survey import referred_to, variables
-from agentsim.adapters.langchain.conversation import Talk
+from agentsim.adapters.langchain.conversation import LangChainConversation
 from agentsim.adapters.langchain.graphs import is_sync_only, name_of
 from agentsim.adapters.langchain.messages import declared, hosted_name
 from agentsim.adapters.langchain.patches import PATCHES, USES
-from agentsim.engine.adapter import Conversation, ProgramLike
 from agentsim.errors import UsageError
 from agentsim.mocks.catalog import ToolEntry
+from agentsim.runtime.adapter import Conversation, ProgramLike
 
 _KINDS = (Pregel, BaseTool, RunnableBinding, AgentMiddleware)
 
@@ -45,22 +45,19 @@ class LangChainAdapter(ProgramLike):
         self.names = {id(member): name for member, name, _ in self._members}
         parts = [part for _, _, found in self._members for part in found]
         self.sync_only = any(map(is_sync_only, parts))
-        self.is_plain = _is_made_by_create_agent(graph) and not any(
-            isinstance(part, AgentMiddleware) for part in self._members[0][2]
-        )
         self.asks_for_approvals = any(isinstance(p, HumanInTheLoopMiddleware) for p in parts)
 
     def start(self) -> Conversation:
-        return Talk(self)
+        return LangChainConversation(self)
 
     def tools(self) -> Sequence[ToolEntry]:
         return [entry for member in self._members for entry in _entries(*member)]
 
 
 def _survey(root: Any, root_name: str) -> Iterator[tuple[Any, str, list[Any]]]:
-    """Each graph that the root leads to, with its name, and its tools, models and middleware."""
+    """Yield each graph that the root leads to, with its name, tools, models and middleware."""
     members = [(root, root_name)]
-    for graph, name in members:  # which grows as more are met
+    for graph, name in members:  # The list grows during the loop.
         nodes = {key: node.bound for key, node in graph.nodes.items()}
         found = list(referred_to([nodes], _KINDS))
         middleware = [vars(part) for _, part in found if isinstance(part, AgentMiddleware)]
@@ -73,14 +70,8 @@ def _survey(root: Any, root_name: str) -> Iterator[tuple[Any, str, list[Any]]]:
         yield graph, name, [part for _, part in found] + _given_tools(nodes.get("model"))
 
 
-def _is_made_by_create_agent(graph: Any) -> bool:
-    nodes = {name: getattr(node.bound, "func", None) for name, node in graph.nodes.items()}
-    module = getattr(nodes.get("model"), "__module__", None)
-    return module == "langchain.agents.factory" and nodes.keys() <= {"__start__", "model", "tools"}
-
-
 def _given_tools(node: Any) -> list[Any]:
-    """The provider's tools that `create_agent` was given, which are plain dicts."""
+    """Return the hosted tools that `create_agent` was given. Only its closure has these dicts."""
     function = getattr(node, "func", None)
     given: Any = dict(variables(function)).get("default_tools", ()) if isfunction(function) else ()
     return [tool for tool in given if isinstance(tool, dict)]

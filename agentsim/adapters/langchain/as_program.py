@@ -1,4 +1,4 @@
-"""A LangGraph graph through the public API alone, for a version that cannot be hooked."""
+"""Runs a LangGraph graph through the public API alone, if its version cannot be hooked."""
 
 import asyncio
 import copy
@@ -16,7 +16,7 @@ from agentsim.adapters.program.framework import Dialogue, FoundTool, FrameworkPr
 from agentsim.log.values import parse_or_text
 
 
-class _Dialogue(Dialogue):
+class LangChainDialogue(Dialogue):
     def __init__(self, agent: Any, options: dict[str, Any]) -> None:
         super().__init__(agent, options)
         self.state, self._config = copy.deepcopy(self.state), dict(options.get("config") or {})
@@ -62,7 +62,9 @@ def _nodes_of(graph: Any) -> list[object]:
 
 
 class Program(FrameworkProgram):
-    dialogue, agent_types = _Dialogue, (Pregel,)
+    """Steps the agent as a program. `frameworks.py` looks this class up by its name."""
+
+    dialogue, agent_types = LangChainDialogue, (Pregel,)
 
     def __init__(self, agent: Any, **options: Any) -> None:
         super().__init__(agent, **options)

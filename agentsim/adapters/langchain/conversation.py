@@ -1,4 +1,4 @@
-"""One run of a graph, over its turns, interrupts and approvals."""
+"""Runs a graph across turns, interrupts and approvals."""
 
 import copy
 from typing import Any
@@ -10,15 +10,15 @@ from langgraph.types import Command
 from agentsim.adapters.common.fastmcp import connections_held_by
 from agentsim.adapters.common.runs import AgentRun
 from agentsim.adapters.langchain.graphs import checkpointed_in_memory, name_of
-from agentsim.adapters.langchain.hooks import FRAMEWORK, Guest, settle, state_of
-from agentsim.engine.adapter import Stateful
-from agentsim.engine.functions import in_thread
-from agentsim.engine.invocation import Invocation
+from agentsim.adapters.langchain.hooks import FRAMEWORK, GraphNaming, settle, state_of
 from agentsim.log.replies import ToolCall
 from agentsim.log.values import capture, parse_or_text, shorten
+from agentsim.runtime.adapter import Stateful
+from agentsim.runtime.invocation import Invocation
+from agentsim.runtime.threads import in_thread
 
 
-class Talk(Guest, Stateful):
+class LangChainConversation(GraphNaming, Stateful):
     def __init__(self, adapter: Any) -> None:
         super().__init__()
         self._adapter, self._graph, self.streams = adapter, adapter.graph, adapter.stream
@@ -36,21 +36,20 @@ class Talk(Guest, Stateful):
         return self._adapter.names.get(id(self.original(graph))) or name_of(graph, "subgraph")
 
     def state(self) -> dict[str, Any]:
-        loop = self._run and self._run.notes.get("loop")
-        return {**self._state, **(state_of(loop) if loop else {})}
+        return {**self._state, **(state_of(self._run) if self._run else {})}
 
     async def turn(self, text: str, gate: Invocation) -> Any:
         given = self._input(text)
         with AgentRun(FRAMEWORK, gate, self).bound() as run, connections_held_by(gate.resources):
-            self._run, run.grows_only = run, self._adapter.is_plain
+            self._run = run
             while given is not None:
                 try:
-                    await self._play(given)
+                    await self._run_graph(given)
                 except GraphRecursionError as error:
                     run.capped(error, 'adapt(graph, config={"recursion_limit": ...})')
                     return None
                 finally:
-                    self._state |= run.notes.get("state", {})
+                    self._state |= state_of(run)
                 if self._graph.checkpointer:
                     now = await self._graph.aget_state(self._config)
                     self._stopped_at = now if now.next or now.interrupts else None
@@ -60,12 +59,13 @@ class Talk(Guest, Stateful):
             asks = [f" It asks: {shorten(capture(i.value))}" for i in self._stopped_at.interrupts]
             notice = "The graph is at an interrupt. Your next message is its resume value."
             gate.error(notice + "".join(asks[:1]))
-        elif run.notes.get("interrupted"):
+        elif (loop := run.notes.get("loop")) and loop.status != "done":
             gate.error("The graph is at an interrupt, and has no checkpointer to resume from.")
         keys = self._graph.output_channels
         return {k: v for k, v in self._state.items() if isinstance(keys, str) or k in keys}
 
     def _input(self, text: str) -> Any:
+        """Return the graph's input for a message: a resume value, or the state with the message."""
         if (stopped := self._stopped_at) is not None:
             self._stopped_at, value = None, parse_or_text(text)
             return Command(
@@ -81,16 +81,17 @@ class Talk(Guest, Stateful):
             history.pop()  # A cap came between a reply and its calls, and no model takes that.
         return state | {"messages": [*history, HumanMessage(text, id=self.message_id("/user"))]}
 
-    async def _play(self, given: Any) -> None:
+    async def _run_graph(self, given: Any) -> None:
+        graph, config = self._graph, self._config
         options = {"context": self._adapter.context, "stream_mode": []}
         if self._adapter.sync_only:
-            await in_thread(lambda: list(self._graph.stream(given, self._config, **options)))
+            await in_thread(lambda: list(graph.stream(given, config, **options)))
         else:
-            async for _ in self._graph.astream(given, self._config, **options):
+            async for _ in graph.astream(given, config, **options):
                 pass
 
     async def _approvals(self, run: AgentRun) -> Command[Any] | None:
-        """What resumes the graph, if human-in-the-loop middleware has stopped it."""
+        """Return the command that resumes the graph, if it has stopped to ask for approvals."""
         interrupts = self._stopped_at.interrupts if self._stopped_at else ()
         asks = [(asked, calls) for asked in interrupts if (calls := _to_review(asked.value))]
         if not asks:
@@ -98,12 +99,13 @@ class Talk(Guest, Stateful):
         decisions = iter(await run.approvals([call for _, calls in asks for call in calls]))
         answers = {}
         for asked, calls in asks:
-            made = [_in_its_words(*next(decisions)) for _ in calls]
+            made = [_as_decision(*next(decisions)) for _ in calls]
             answers[asked.id] = {"decisions": made} if "action_requests" in asked.value else made[0]
         return Command(resume=answers)
 
 
 def _to_review(value: Any) -> list[ToolCall]:
+    """Return the calls that an interrupt wants approved. Any other interrupt has none."""
     match value:
         case {"action_requests": list(actions), "review_configs": _}:
             return [ToolCall(action["name"], action["args"]) for action in actions]
@@ -112,5 +114,5 @@ def _to_review(value: Any) -> list[ToolCall]:
     return []
 
 
-def _in_its_words(approved: bool, reason: str) -> dict[str, str]:
+def _as_decision(approved: bool, reason: str) -> dict[str, str]:
     return {"type": "approve" if approved else "reject"} | ({"message": reason} if reason else {})

@@ -1,4 +1,4 @@
-"""What LangChain's public API tells of a graph, whether or not it can be hooked."""
+"""Reads a graph through the public API, for both the adapter and `as_program.py`."""
 
 from typing import Any
 
@@ -13,6 +13,8 @@ def name_of(graph: Any, variable: str) -> str:
 
 
 def is_sync_only(part: Any) -> bool:
+    """Return whether `part` is middleware that has a sync hook without its async version."""
+
     def has(hook: str) -> bool:
         return getattr(type(part), hook) is not getattr(AgentMiddleware, hook)
 

@@ -1,4 +1,4 @@
-"""LangChain's messages and LangGraph's commands, and our forms of them."""
+"""Converts between LangChain's messages and commands and the log's messages."""
 
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
@@ -25,10 +25,11 @@ from agentsim.log.values import as_text, capture
 
 _KEY = "langchain"
 _TAG = "__langchain__"
-# Gemini's and Bedrock's forms of the user's own tools.
+# Gemini and Bedrock put the user's own tools under these keys.
 _NOT_HOSTED = {"function_declarations", "functionDeclarations", "toolSpec", "cachePoint"}
 _TEXT_BLOCK = {"type", "text", "id"}
 _NO_SETTINGS = {
+    "_type",
     "model",
     "model_name",
     "model_id",
@@ -36,8 +37,8 @@ _NO_SETTINGS = {
     "run_manager",
     "ls_structured_output_format",
 }
-_ENDINGS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
-# Where providers' content blocks have a call's arguments.
+_FINISH_REASON_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
+# Providers' content blocks have a call's arguments under these keys.
 _ARGUMENTS = ("arguments", "args", "input", "partial_json")
 
 
@@ -49,8 +50,8 @@ def prompt(messages: Sequence[Any]) -> Prompt:
 
 
 def settings_of(model: Any, options: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
-    """The model's name too."""
-    given = {**model._identifying_params, **options}
+    """Return the model's name and its settings."""
+    given = {**model.asdict(), **options}
     name = given.get("model_name") or given.get("model") or given.get("model_id")
     return name if isinstance(name, str) else None, settings_in(given, _NO_SETTINGS)
 
@@ -68,7 +69,7 @@ def entries(messages: Sequence[Any]) -> Iterator[Entry]:
 
 
 def declared(tool: Any) -> ToolSpec | None:
-    """A bound tool, in any provider's format. None if it has no schema, as a hosted one."""
+    """Return the spec of a bound tool in any provider's format. A hosted tool has none."""
     if isinstance(tool, BaseTool):
         return spec(tool.name, tool.description, {"type": "object", "properties": tool.args})
     if not isinstance(tool, dict):
@@ -81,17 +82,18 @@ def declared(tool: Any) -> ToolSpec | None:
 
 
 def hosted_name(tool: Any) -> str | None:
-    """The name of a bound tool that the model's provider runs."""
+    """Return a bound tool's name if the model's provider runs it, and otherwise None."""
     if not isinstance(tool, dict) or declared(tool) or not _NOT_HOSTED.isdisjoint(tool):
         return None
     return str(tool.get("name") or tool.get("type") or next(iter(tool), ""))
 
 
 def read(result: ChatResult) -> Reply:
+    """Return the reply to log. Its `data` keeps what `write` needs to rebuild the response."""
     message = result.generations[0].message
     if not isinstance(message, AIMessage):
         return Reply(str(message.text))
-    # With its id: a Command in the log may refer to this message by it.
+    # The id is kept, because a Command in the log may refer to this message by it.
     kept = {name: value for name, value in vars(message).items() if value and name != "type"}
     about, tokens, reasoning = message.response_metadata, None, None
     if "headers" in about:
@@ -114,21 +116,27 @@ def read(result: ChatResult) -> Reply:
         tokens,
         {_KEY: kept},
         model=about.get("model_name") or about.get("model"),
-        finish_reason=_ending(message) if about else None,
+        finish_reason=_finish_reason(message) if about else None,
         reasoning=reasoning or None,
     )
 
 
-def _ending(message: AIMessage) -> str | None:
+def _finish_reason(message: AIMessage) -> str | None:
     about = message.response_metadata
     if message.additional_kwargs.get("refusal"):
         return "refusal"
-    given = [(about.get("incomplete_details") or {}).get("reason"), *map(about.get, _ENDINGS)]
+    given = [
+        (about.get("incomplete_details") or {}).get("reason"),
+        *map(about.get, _FINISH_REASON_KEYS),
+    ]
     return next((str(ending) for ending in given if ending), None)
 
 
-def write(reply: Reply, result: ChatResult | None, spare_id: str) -> ChatResult:
-    """The result for `reply`, whose calls may have been given ids, or been edited."""
+def write(reply: Reply, result: ChatResult | None, default_id: str) -> ChatResult:
+    """Return LangChain's result for `reply`.
+
+    This also applies the ids that its calls were given, and any edits to their arguments.
+    """
     if result is not None:
         message = result.generations[0].message
         if not isinstance(message, AIMessage):
@@ -136,7 +144,7 @@ def write(reply: Reply, result: ChatResult | None, spare_id: str) -> ChatResult:
         asked = [*message.tool_calls, *message.invalid_tool_calls]
         if [call["id"] for call in asked] == [call.id for call in reply.calls]:
             return result
-    fields: dict[str, Any] = {"content": reply.text or "", "id": spare_id}
+    fields: dict[str, Any] = {"content": reply.text or "", "id": default_id}
     fields |= capture((reply.data or {}).get(_KEY, {}))
     given = [*fields.pop("tool_calls", ()), *fields.pop("invalid_tool_calls", ())]
     calls = []
@@ -163,7 +171,7 @@ def write(reply: Reply, result: ChatResult | None, spare_id: str) -> ChatResult:
 
 
 def _edit_copies(fields: dict[str, Any], call: ToolCall) -> None:
-    """A provider is sent its own form of a call, which the message has as well."""
+    """Edit the provider's own form of a call too, because that is what the provider is sent."""
     extra, content = fields.get("additional_kwargs", {}), fields["content"]
     for block in (*(content if isinstance(content, list) else ()), *extra.get("tool_calls", ())):
         if isinstance(block, dict) and call.id in (block.get("call_id"), block.get("id")):
@@ -182,7 +190,7 @@ def _calls(message: AIMessage) -> list[ToolCall]:
 
 
 def tool_messages(returned: Any) -> Iterator[ToolMessage]:
-    """Those in what a tool returned: a message, a Command, or a list of either."""
+    """Yield the tool messages in a tool's value: a message, a Command, or a list of either."""
     if isinstance(returned, ToolMessage):
         yield returned
     elif isinstance(returned, Command):
@@ -195,7 +203,7 @@ def tool_messages(returned: Any) -> Iterator[ToolMessage]:
 
 
 def text_in_blocks(content: Any) -> str | None:
-    """An MCP server's text. LangChain puts it in blocks with random ids, so no two are equal."""
+    """Return an MCP server's text, without LangChain's blocks, whose random ids hide repeats."""
     if type(content) is not list or not content:
         return None
     if all(
@@ -205,17 +213,17 @@ def text_in_blocks(content: Any) -> str | None:
     return None
 
 
-def briefly(value: Any) -> Any:
-    """A state's update, with each message as its type and its text."""
+def summarize(value: Any) -> Any:
+    """Return a state's update with each message reduced to its type and its text."""
     if isinstance(value, BaseMessage):
         return {value.type: str(value.text)}
     if isinstance(value, dict):
-        return {key: briefly(item) for key, item in value.items()}
-    return [briefly(item) for item in value] if isinstance(value, list) else value
+        return {key: summarize(item) for key, item in value.items()}
+    return [summarize(item) for item in value] if isinstance(value, list) else value
 
 
 def encode(value: Any) -> Any:
-    """`value` for the log, with its messages and commands tagged. Reading it imports nothing."""
+    """Return `value` for the log, with messages and commands tagged. `decode` imports nothing."""
     if isinstance(value, BaseMessage):
         return {_TAG: "message", "value": message_to_dict(value)}
     if isinstance(value, Command):

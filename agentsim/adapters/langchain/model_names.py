@@ -1,4 +1,4 @@
-"""The LangChain chat model that `model="a name"` stands for."""
+"""Resolves `model="a name"` to a model. `common/model_names.py` states the rules."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Where LangChain's chat models meet the gate, inside the user's middleware and nodes."""
+"""Hooks that put LangChain's chat models behind the gate, inside middleware and nodes."""
 
 import copy
 import dataclasses
@@ -11,7 +11,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import SystemMessage
 from langchain_core.outputs import ChatResult
 
-from agentsim.adapters.common.runs import AgentRun
+from agentsim.adapters.common.runs import AgentRun, override
 from agentsim.adapters.langchain.hooks import lane_of
 from agentsim.adapters.langchain.messages import (
     declared,
@@ -22,17 +22,16 @@ from agentsim.adapters.langchain.messages import (
     write,
 )
 from agentsim.adapters.langchain.model_names import model_named
-from agentsim.engine.branch import changed
-from agentsim.engine.functions import in_thread
 from agentsim.log.chat import Chat
+from agentsim.runtime.threads import in_thread
 
 
 def agenerate(
     run: AgentRun, original: Any, model: Any, messages: Any, *args: Any, **options: Any
 ) -> Awaitable[ChatResult]:
     async def ask(chat: Chat) -> Any:
-        asked, sent, given = _as_changed(chat, model, messages, options)
-        return await original(asked, sent, *args, **_listening(chat, asked, given, True))
+        asked, sent, given = _apply_changes(chat, model, messages, options)
+        return await original(asked, sent, *args, **_with_listener(chat, asked, given, True))
 
     return _ask(run, ask, model, messages, options)
 
@@ -41,17 +40,18 @@ def generate(
     run: AgentRun, original: Any, model: Any, messages: Any, *args: Any, **options: Any
 ) -> ChatResult:
     async def ask(chat: Chat) -> Any:
-        asked, sent, given = _as_changed(chat, model, messages, options)
-        given = _listening(chat, asked, given, False)
+        asked, sent, given = _apply_changes(chat, model, messages, options)
+        given = _with_listener(chat, asked, given, False)
         return await in_thread(partial(original, asked, sent, *args, **given))
 
-    return run.bridge.block(_ask(run, ask, model, messages, options))
+    return run.portal.block(_ask(run, ask, model, messages, options))
 
 
-def _as_changed(
+def _apply_changes(
     chat: Chat, model: Any, messages: Any, options: dict[str, Any]
 ) -> tuple[Any, Any, dict[str, Any]]:
-    text, other = changed()
+    """Return the model, messages and options, with the user's changes applied."""
+    text, other = override()
     if text is not None:
         messages = [
             SystemMessage(text),
@@ -59,7 +59,8 @@ def _as_changed(
         ]
     if other is not None:
         other = model_named(other, model) if isinstance(other, str) else other
-        options = {k: v for k, v in options.items() if k != "model"}  # as from `bind(model=...)`
+        # A name from `bind(model=...)` would override the other model's.
+        options = {k: v for k, v in options.items() if k != "model"}
         if type(other) is not type(model):  # Each provider has its own form for tools and options.
             options = {k: v for k, v in options.items() if k in ("stop", "run_manager", "stream")}
             tools = [{"type": "function", "function": dataclasses.asdict(t)} for t in chat.tools]
@@ -68,13 +69,14 @@ def _as_changed(
     return model, messages, options
 
 
-def stream_at_the_gate(run: AgentRun, original: Any, model: Any, **options: Any) -> bool:
+def defer_streaming(run: AgentRun, original: Any, model: Any, **options: Any) -> bool:
+    """Make `stream` fall back on one whole call, which can be held. It streams once released."""
     if original(model, **options):
         run.notes.setdefault("streams", []).append(id(model))
     return False
 
 
-class _Listener(BaseCallbackHandler):
+class _TokenListener(BaseCallbackHandler):
     run_inline = True
 
     def __init__(self, chat: Chat) -> None:
@@ -84,11 +86,14 @@ class _Listener(BaseCallbackHandler):
         self._chat.stream(str(token if chunk is None else chunk.message.text))
 
 
-def _listening(chat: Chat, model: Any, options: dict[str, Any], is_async: bool) -> dict[str, Any]:
+def _with_listener(
+    chat: Chat, model: Any, options: dict[str, Any], is_async: bool
+) -> dict[str, Any]:
+    """Return the options with a callback that shows the tokens, if the model will stream."""
     if not model._should_stream(async_api=is_async, **options):
         return {name: value for name, value in options.items() if name != "stream" or not value}
     manager = copy.copy(options["run_manager"])
-    manager.handlers = [*manager.handlers, _Listener(chat)]
+    manager.handlers = [*manager.handlers, _TokenListener(chat)]
     return options | {"run_manager": manager}
 
 
@@ -105,15 +110,12 @@ async def _ask(
         for name in filter(None, map(hosted_name, tools)):
             run.offers_hosted(name)
     lane = lane_of(run)
-    if not (run.grows_only and "settings" in notes):  # With no middleware, they stay as they are.
-        notes["settings"] = settings_of(model, options)
-    name, settings = notes["settings"]
-    chat = run.chat(prompt(messages), notes["specs"], name, settings, lane)
+    chat = run.chat(prompt(messages), notes["specs"], *settings_of(model, options), lane)
     if is_streamed := id(model) in notes.get("streams", ()):
         notes["streams"].remove(id(model))
-    if is_streamed or run.talk.streams:
+    if is_streamed or run.conversation.streams:
         options["stream"] = True
     reply, result = await run.model(
         chat, partial(ask, chat), read, lane, kinds=(BaseChatModel, str)
     )
-    return write(reply, result, run.talk.message_id(lane))
+    return write(reply, result, run.conversation.message_id(lane))

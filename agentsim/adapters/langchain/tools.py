@@ -1,12 +1,11 @@
-"""Where LangChain's tools meet the gate, whether a ToolNode calls them or the user's own node."""
+"""Hooks that put LangChain's tools behind the gate, whichever node calls them."""
 
 import contextvars
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from langchain_core.messages import AIMessage, ToolMessage
-from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, ToolException, base
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.prebuilt import ToolNode
@@ -14,20 +13,19 @@ from langgraph.types import Command, interrupt
 
 from agentsim.adapters.common.runs import AgentRun, logged_as
 from agentsim.adapters.langchain.messages import decode, encode, text_in_blocks, tool_messages
-from agentsim.engine.calls import ToolResult
-from agentsim.engine.functions import in_thread
-from agentsim.engine.state import Call
+from agentsim.engine.targets import ToolResult
 from agentsim.errors import describe
 from agentsim.log.replies import ToolCall
 from agentsim.log.values import capture
+from agentsim.runtime.threads import in_thread
 
 _format = base._format_output
 tool_values: contextvars.ContextVar[list[Any] | None]
 tool_values = contextvars.ContextVar("agentsim_tool_values", default=None)
 
 
-class _Whole(NamedTuple):
-    """What a tool returned, when its value alone would not give it back."""
+class _RawReturn(NamedTuple):
+    """Holds what a tool returned, when that cannot be rebuilt from the logged output."""
 
     returned: Any
 
@@ -52,7 +50,7 @@ def run_tool(
     run: AgentRun, original: Any, tool: BaseTool, tool_input: Any, *args: Any, **options: Any
 ) -> Any:
     start = partial(in_thread, partial(original, tool, tool_input, *args, **options))
-    return run.bridge.block(_call(run, start, tool, tool_input, options.get("tool_call_id")))
+    return run.portal.block(_call(run, start, tool, tool_input, options.get("tool_call_id")))
 
 
 async def _call(
@@ -62,7 +60,7 @@ async def _call(
     given: Any,
     call_id: str | None,
 ) -> Any:
-    message_id = run.talk.message_id(f"{run.notes['lane']}/{tool.name}/{call_id}")
+    message_id = run.conversation.message_id(f"{run.notes['lane']}/{tool.name}/{call_id}")
     made: list[ToolMessage] = []
     raised: list[GraphInterrupt] = []
 
@@ -86,90 +84,73 @@ async def _call(
             made[:] = [returned]
             return value
         for message in own:
-            _name(message, message_id)
+            _set_id(message, message_id)
         return logged_as(
-            _Whole(returned), value if own else None, {"whole": encode(returned)}, failed
+            _RawReturn(returned), value if own else None, {"whole": encode(returned)}, failed
         )
 
     arguments = given if isinstance(given, dict) else {"input": given}
     if not run.expects(call_id):
         arguments = tool._filter_injected_args(arguments)
-    result = await run.tool(ToolCall(tool.name, arguments, call_id), body, vars(tool))
+    function = getattr(tool, "coroutine", None) or getattr(tool, "func", None)
+    result = await run.tool(ToolCall(tool.name, arguments, call_id), body, function)
     if result.is_error and not raised and str(result.output).startswith(GraphInterrupt.__name__):
-        # Its id is this run's own. Those that it had before have their answers, and return.
+        # A replayed interrupt is raised anew, so that it gets an id in this run. The tool's
+        # earlier interrupts have their answers and return, so the loop ends at the open one.
         while True:
             interrupt(((result.data or {}).get("interrupts") or [result.output])[0])
-    is_as_made = made and result.source == "real" and not result.is_error
-    returned = made[0] if is_as_made else _returned(run, result, tool, call_id)
-    if not is_as_made or getattr(tool, "_injected_args_keys", True):  # It may edit messages.
-        run.grows_only = False
+    is_unchanged = made and result.source == "real" and not result.is_error
+    returned = made[0] if is_unchanged else _return_value(run, result, tool, call_id)
     if isinstance(returned, ToolMessage):
-        _name(returned, message_id)
+        _set_id(returned, message_id)
     elif isinstance(returned, Command) and returned.graph and isinstance(returned.goto, str):
-        run.bridge.call(run.gate.handoff, returned.goto)
+        run.portal.call(run.gate.handoff, returned.goto)
     return returned
 
 
-def _name(message: ToolMessage, message_id: str) -> None:
-    """A message that is given no id gets a random one, which would differ in a fork."""
+def _set_id(message: ToolMessage, message_id: str) -> None:
+    """Give a message a stable id. It would otherwise get a random one, which differs in a fork."""
     if not message.id or "id" not in message.model_fields_set:
         message.id = message_id
 
 
-def _returned(run: AgentRun, result: ToolResult, tool: BaseTool, call_id: str | None) -> Any:
-    if isinstance(result.value, _Whole):
+def _return_value(run: AgentRun, result: ToolResult, tool: BaseTool, call_id: str | None) -> Any:
+    """Return what the tool would have returned for `result`, or raise its failure."""
+    if isinstance(result.value, _RawReturn):
         return result.value.returned
     if result.data and "whole" in result.data:
         return decode(capture(result.data["whole"]))
     value = result.value
     if isinstance(result.error, ToolException) and tool.handle_tool_error:
-        value = base._handle_tool_error(result.error, flag=tool.handle_tool_error)
+        value = _error_content(result.error, tool.handle_tool_error)
     elif result.is_error and result.source != "guard":
         raise run.failure(result)
     return _format(value, None, call_id, tool.name, "error" if result.is_error else "success")
 
 
+def _error_content(error: ToolException, handler: Any) -> Any:
+    """Apply a tool's `handle_tool_error`, which is True, a text or a function."""
+    if handler is True:
+        return error.args[0] if error.args else "Tool execution error"
+    return handler(error) if callable(handler) else handler
+
+
 async def arun_one(run: AgentRun, original: Any, node: ToolNode, call: Any, *args: Any) -> Any:
-    if is_one_of_many := run.has_parallel_calls:
-        run.starts_on_all(call["id"], _started_together(node, args[-1].state))
-        run.starts_on(call["id"])
     try:
         return await original(node, call, *args)
     except Exception as error:
-        return _tell_the_model(run, error, call)
-    finally:
-        if is_one_of_many:
-            run.passes_over(call["id"])
+        return _error_message(run, error, call)
 
 
 def run_one(run: AgentRun, original: Any, node: ToolNode, call: Any, *args: Any) -> Any:
-    soon = run.bridge.loop.call_soon_threadsafe
-    if is_one_of_many := run.has_parallel_calls:
-        soon(run.starts_on_all, call["id"], _started_together(node, args[-1].state))
     try:
         return original(node, call, *args)
     except Exception as error:
-        return _tell_the_model(run, error, call)
-    finally:
-        if is_one_of_many and not run.bridge.closed:
-            soon(run.gate.batch.pass_over, call["id"])
+        return _error_message(run, error, call)
 
 
-def _started_together(node: ToolNode, state: Any) -> Callable[[Call], bool]:
-    """Tells the calls that are sure to come. Each has a task or a thread that starts unseen."""
-    takes_turns = (var_child_runnable_config.get() or {}).get("max_concurrency")
-    tools = () if takes_turns else node.tools_by_name.keys()
-    messages = state.get("messages") if isinstance(state, dict) else None
-    answered: set[str | None] = set()
-    for message in reversed(messages if isinstance(messages, list) else []):
-        if isinstance(message, AIMessage):  # Middleware may have answered some, or taken them out.
-            left = {call["id"] for call in message.tool_calls} - answered
-            return lambda call: call.tool in tools and call.call_id in left
-        answered.add(getattr(message, "tool_call_id", None))
-    return lambda call: call.tool in tools
-
-
-def _tell_the_model(run: AgentRun, error: Exception, call: Any) -> ToolMessage:
+def _error_message(run: AgentRun, error: Exception, call: Any) -> ToolMessage:
+    """Return a message for a tool's failure that nothing handled. Raise any other error."""
     if isinstance(error, GraphBubbleUp) or (text := run.unhandled(error)) is None:
         raise error
     return ToolMessage(text, name=call["name"], tool_call_id=call["id"], status="error")

@@ -1,4 +1,4 @@
-"""A LiveKit agent in a simulator: in text mode, with no room."""
+"""Runs a LiveKit agent in a simulator, in text mode and with no room."""
 
 from collections.abc import Iterator, Sequence
 from inspect import isfunction
@@ -11,15 +11,15 @@ from livekit.agents.utils.misc import camel_to_snake_case
 from agentsim.adapters.common.patching import apply
 from agentsim.adapters.common.runs import HOSTED, AgentRun
 from agentsim.adapters.common.survey import referred_to, variables
-from agentsim.adapters.livekit.copies import Borrowed, borrow
+from agentsim.adapters.livekit.copies import SharedToolset, share_toolsets
 from agentsim.adapters.livekit.messages import entries
 from agentsim.adapters.livekit.patches import PATCHES, USES
-from agentsim.adapters.livekit.session import NEEDS_TEXT_LLM, Session
-from agentsim.engine.adapter import Adapter, Conversation
-from agentsim.engine.invocation import Invocation
-from agentsim.engine.resources import Resources
+from agentsim.adapters.livekit.session import NEEDS_TEXT_LLM, TextSession
 from agentsim.errors import UsageError
 from agentsim.mocks.catalog import ToolEntry
+from agentsim.runtime.adapter import Adapter, Conversation
+from agentsim.runtime.invocation import Invocation
+from agentsim.runtime.resources import Resources
 
 apply(PATCHES, USES)
 
@@ -41,7 +41,7 @@ class LiveKitAdapter(Adapter):
         self.options = {"llm": llm, "userdata": userdata, "max_tool_steps": max_tool_steps}
 
     def start(self) -> Conversation:
-        return _Talk(self)
+        return LiveKitConversation(self)
 
     def tools(self) -> Sequence[ToolEntry]:
         return [
@@ -54,21 +54,21 @@ class LiveKitAdapter(Adapter):
         found: list[ToolEntry] = []
         for member, tools in self._members():
             servers = member.mcp_servers if isinstance(member, Agent) else ()
-            for toolset in borrow([*tools, *self.session_tools], servers, resources):
-                if isinstance(toolset, Borrowed):
+            for toolset in share_toolsets([*tools, *self.session_tools], servers, resources):
+                if isinstance(toolset, SharedToolset):
                     found += _entries(member, (await toolset.setup()).tools)
         return found
 
     def _members(self) -> Iterator[tuple[Any, list[Any]]]:
-        """The agent, and the agents and classes of agents that its tools refer to."""
+        """Yield the agent, and each agent or agent class that tools refer to, with its tools."""
         members: list[Any] = [self.agent]
-        for member in members:  # which grows as more are met
+        for member in members:  # The list grows during the loop.
             made = isinstance(member, Agent)
             tools = member.tools if made else models.find_function_tools(member)
             yield member, tools
             bodies = [t._func for t in [*tools, *self.session_tools] if hasattr(t, "_func")]
-            leads = [*bodies, vars(member) if made else None, self.options["userdata"]]
-            others = [other for _, other in referred_to(leads, (Agent,))]
+            roots = [*bodies, vars(member) if made else None, self.options["userdata"]]
+            others = [other for _, other in referred_to(roots, (Agent,))]
             others += [
                 value
                 for body in bodies
@@ -93,19 +93,21 @@ def _entries(member: Any, tools: Sequence[Any]) -> Iterator[ToolEntry]:
             yield ToolEntry(name, tool.id, "", owner, HOSTED)
 
 
-class _Talk(Conversation):
+class LiveKitConversation(Conversation):
+    """Keeps one LiveKit session open across turns."""
+
     def __init__(self, adapter: LiveKitAdapter) -> None:
         self._adapter = adapter
-        self._session: Session | None = None
+        self._session: TextSession | None = None
         self._run: Any = None
 
     async def turn(self, text: str, gate: Invocation) -> str | None:
         adapter, run = self._adapter, AgentRun("livekit", gate, self)
         first = self._session is None
-        session = self._session = self._session or Session(
+        session = self._session = self._session or TextSession(
             gate.resources, adapter.session_tools, **adapter.options
         )
-        if self._run is not None and not self._run.done():  # A failed turn was left.
+        if self._run is not None and not self._run.done():  # The last turn failed part-way.
             await session.interrupt(force=True)
             await self._run
         session.begin_turn(run)
@@ -123,5 +125,5 @@ class _Talk(Conversation):
 
     async def close(self) -> None:
         if self._session is not None:
-            self._session.end_turn(for_good=True)
+            self._session.end_turn(is_last=True)
             await self._session.aclose()

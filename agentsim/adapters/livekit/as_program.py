@@ -1,4 +1,4 @@
-"""A LiveKit agent through the public API alone, for a version that cannot be hooked."""
+"""Runs a LiveKit agent through the public API alone, if its version cannot be hooked."""
 
 from collections.abc import Iterator
 from inspect import isfunction
@@ -11,8 +11,8 @@ from agentsim.adapters.livekit.copies import copy_containers
 from agentsim.adapters.program.framework import Dialogue, FoundTool, FrameworkProgram
 
 
-class _Session(AgentSession[Any]):
-    """An agent holds its own history, so each session runs copies of the user's."""
+class _CopyingSession(AgentSession[Any]):
+    """Runs copies of the user's agents, because an agent holds its own history."""
 
     def __init__(self, **options: Any) -> None:
         turns: Any = {"turn_detection": "manual"}
@@ -21,8 +21,8 @@ class _Session(AgentSession[Any]):
 
     def own_copy(self, agent: Agent) -> Agent:
         if id(agent) not in self._copies:
-            twin = _text_only(agent)
-            self._copies[id(agent)] = self._copies[id(twin)] = agent, twin
+            clone = _text_only(agent)
+            self._copies[id(agent)] = self._copies[id(clone)] = agent, clone
         return self._copies[id(agent)][1]
 
     def update_agent(self, agent: Agent, *args: Any, **options: Any) -> None:
@@ -31,8 +31,8 @@ class _Session(AgentSession[Any]):
 
 def _text_only(agent: Agent) -> Agent:
     """Return a copy with no speech models. It goes by types, as private names may change."""
-    twin = object.__new__(type(agent))
-    methods = {tool.id: tool.__get__(twin) for tool in llm.find_function_tools(type(agent))}
+    clone = object.__new__(type(agent))
+    methods = {tool.id: tool.__get__(clone) for tool in llm.find_function_tools(type(agent))}
     for name, value in copy_containers(vars(agent), {}).items():
         if isinstance(value, llm.ChatContext):
             value = value.copy()
@@ -40,16 +40,16 @@ def _text_only(agent: Agent) -> Agent:
             value = NOT_GIVEN  # The session's applies, and it has only a text LLM.
         elif isinstance(value, list):
             value[:] = [methods.get(v.id, v) if isinstance(v, llm.Tool) else v for v in value]
-        vars(twin)[name] = value
-    return twin
+        vars(clone)[name] = value
+    return clone
 
 
-class _Dialogue(Dialogue):
-    _session: _Session | None = None
+class LiveKitDialogue(Dialogue):
+    _session: _CopyingSession | None = None
 
     async def reply(self, text: str) -> str | None:
         if (session := self._session) is None:
-            session = _Session(**self.options)
+            session = _CopyingSession(**self.options)
             await session.start(session.own_copy(self.agent), capture_run=True, record=False)
             self._session = session
         run: Any = await session.run(user_input=text)
@@ -58,7 +58,9 @@ class _Dialogue(Dialogue):
 
 
 class Program(FrameworkProgram):
-    dialogue, agent_types = _Dialogue, (Agent,)
+    """Steps the agent as a program. `frameworks.py` looks this class up by its name."""
+
+    dialogue, agent_types = LiveKitDialogue, (Agent,)
 
     def name_of(self, agent: Any) -> str:
         return str(agent.id)
@@ -73,10 +75,10 @@ class Program(FrameworkProgram):
             is_raw = isinstance(tool, llm.RawFunctionTool)
             yield FoundTool(tool.id, getattr(tool, "__wrapped__", None), is_packed=is_raw)
 
-    def agents_in(self, leads: list[object]) -> Iterator[Any]:
+    def agents_in(self, roots: list[object]) -> Iterator[Any]:
         """A tool often hands over to an agent that it makes, so classes count too."""
-        yield from super().agents_in(leads)
-        for function in filter(isfunction, leads):
+        yield from super().agents_in(roots)
+        for function in filter(isfunction, roots):
             kinds = (value for _, value in variables(function) if isinstance(value, type))
             yield from (kind for kind in kinds if issubclass(kind, Agent))
 

@@ -1,4 +1,4 @@
-"""Where a LiveKit session's model calls meet the gate.
+"""Hooks that put a LiveKit session's model calls behind the gate.
 
 The hook is around the agent's `llm_node`, so it sees whichever LLM the agent uses. LiveKit's
 retries and fallbacks are inside that, so all of their attempts are one call.
@@ -15,7 +15,7 @@ from livekit.agents.llm import LLM, ChatMessage
 from livekit.agents.llm.fallback_adapter import FallbackLLMStream
 from livekit.agents.voice import agent_activity
 
-from agentsim.adapters.common.runs import AgentRun
+from agentsim.adapters.common.runs import AgentRun, override
 from agentsim.adapters.livekit.messages import (
     prompt,
     read,
@@ -25,21 +25,20 @@ from agentsim.adapters.livekit.messages import (
     write,
 )
 from agentsim.adapters.livekit.model_names import model_named
-from agentsim.adapters.livekit.session import Session
-from agentsim.engine.branch import changed
-from agentsim.engine.calls import TurnAborted
+from agentsim.adapters.livekit.session import TextSession
+from agentsim.engine.targets import TurnAborted
 
 
 class _Attempts:
-    """Those of one model call. `failure` is for the first to raise."""
+    """Logs the failed attempts of one model call. The first attempt raises `failure`, if given."""
 
     def __init__(self, run: AgentRun, failure: Exception | None) -> None:
         self._run, self.failure = run, failure
         self._last: Exception | None = None
 
     async def make(self, attempt: Any) -> None:
-        if self._last is not None:  # Only now is it known that a handler has taken it.
-            self._run.gate.failed_attempt(self._last)
+        if self._last is not None and (call := self._run.gate.current_call()) is not None:
+            call.failed_attempt(self._last)  # Only now is it known that a handler has taken it.
         failure, self.failure, self._last = self.failure, None, None
         try:
             if failure is not None:
@@ -60,9 +59,9 @@ def open_stream(found: _Attempts, original: Any, stream: Any) -> Any:
     return original(stream)
 
 
-def infer(session: Session, original: Any, *, node: Any, **options: Any) -> Any:
+def infer(session: TextSession, original: Any, *, node: Any, **options: Any) -> Any:
     activity = agent_activity._AgentActivityContextVar.get()
-    llms = _candidates(activity.llm)
+    llms = _flatten_fallbacks(activity.llm)
 
     async def gated(chat_ctx: Any, tools: Any, settings: Any) -> AsyncIterator[Any]:
         if (run := await session.run_for(activity.agent)) is None:
@@ -72,11 +71,11 @@ def infer(session: Session, original: Any, *, node: Any, **options: Any) -> Any:
 
         async def ask(failure: Exception | None = None) -> list[Any]:
             attempts.set(made := _Attempts(run, failure))
-            if (other := changed().model) is not None:
+            if (other := override().model) is not None:
                 other = model_named(other, llms[0]) if isinstance(other, str) else other
-                llms.extend(_candidates(other))
+                llms.extend(_flatten_fallbacks(other))
                 share_signatures(llms)
-            answer = _as_changed(node, other, chat_ctx, tools, settings)
+            answer = _call_node(node, other, chat_ctx, tools, settings)
             answer = await answer if inspect.isawaitable(answer) else answer
             chunks = [] if answer is None or isinstance(answer, AsyncIterable) else [answer]
             if isinstance(answer, AsyncIterable):
@@ -100,8 +99,9 @@ def infer(session: Session, original: Any, *, node: Any, **options: Any) -> Any:
     return original(node=gated, **options)
 
 
-def _as_changed(node: Any, other: Any, chat_ctx: Any, tools: Any, settings: Any) -> Any:
-    if (text := changed().instructions) is not None:
+def _call_node(node: Any, other: Any, chat_ctx: Any, tools: Any, settings: Any) -> Any:
+    """Call the agent's `llm_node`, or the `other` LLM, with the user's changed instructions."""
+    if (text := override().instructions) is not None:
         chat_ctx = chat_ctx.copy()
         opens = bool(chat_ctx.items) and getattr(chat_ctx.items[0], "role", None) == "system"
         chat_ctx.items[:opens] = [ChatMessage(role="system", content=[text])]
@@ -117,6 +117,6 @@ def _as_changed(node: Any, other: Any, chat_ctx: Any, tools: Any, settings: Any)
     return chunks()
 
 
-def _candidates(llm: Any) -> list[Any]:
+def _flatten_fallbacks(llm: Any) -> list[Any]:
     inner = getattr(llm, "_llm_instances", None)
-    return [each for member in inner for each in _candidates(member)] if inner else [llm]
+    return [each for member in inner for each in _flatten_fallbacks(member)] if inner else [llm]

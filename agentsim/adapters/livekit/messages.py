@@ -1,4 +1,4 @@
-"""LiveKit's chat items and chunks, and our messages."""
+"""Converts between LiveKit's chat items and chunks and the log's messages."""
 
 import base64
 from collections.abc import Iterator, Sequence
@@ -27,7 +27,7 @@ def prompt(items: Sequence[Any]) -> Prompt:
 
 
 def settings_of(model: Any, given: Any) -> tuple[str | None, dict[str, Any]]:
-    """The model's name too. LiveKit's plugins keep their options in `_opts`."""
+    """Return the model's name and its settings. LiveKit's plugins keep those in `_opts`."""
     options = {**getattr(getattr(model, "_opts", None), "__dict__", {}), **vars(given)}
     options = {name: value for name, value in options.items() if value is not NOT_GIVEN}
     name = getattr(model, "model", "unknown")
@@ -67,6 +67,7 @@ def text_of(chunk: Any) -> str:
 
 
 def read(llms: list[Any], chunks: list[Any]) -> Reply:
+    """Return the reply to log. Its `data` keeps what `write` needs to rebuild the response."""
     text, usage, extra = "", None, {}
     for chunk in chunks:
         text += text_of(chunk)
@@ -101,12 +102,12 @@ def read(llms: list[Any], chunks: list[Any]) -> Reply:
 
 
 def _signatures(llms: list[Any]) -> list[dict[str, bytes]]:
-    """Google's plugin keeps them by call id, outside the history."""
+    """Return the thought signatures, which Google's plugin keeps outside the history."""
     return [model._thought_signatures for model in llms if hasattr(model, "_thought_signatures")]
 
 
 def share_signatures(llms: list[Any]) -> None:
-    """A model that a fork swaps in has to send those of the replies before it."""
+    """Give each LLM all signatures, as one that a fork swaps in must send the earlier ones too."""
     known = {key: value for kept in _signatures(llms) for key, value in kept.items()}
     for kept in _signatures(llms):
         kept |= known
@@ -122,7 +123,10 @@ def _calls(chunks: list[Any]) -> list[llm.FunctionToolCall]:
 
 
 def write(llms: list[Any], reply: Reply, chunks: list[Any] | None) -> list[Any]:
-    """The chunks for `reply`, whose calls may have been given ids, or been edited."""
+    """Return LiveKit's chunks for `reply`.
+
+    This also applies the ids that its calls were given, and any edits to their arguments.
+    """
     if chunks and [call.call_id for call in _calls(chunks)] == [call.id for call in reply.calls]:
         return chunks
     kept = capture((reply.data or {}).get(_KEY, {}))

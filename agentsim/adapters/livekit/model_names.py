@@ -1,4 +1,4 @@
-"""The LiveKit LLM that `model="a name"` stands for."""
+"""Resolves `model="a name"` to a model. `common/model_names.py` states the rules."""
 
 import copy
 import inspect
@@ -8,7 +8,7 @@ from agentsim.adapters.common.model_names import not_by_name, refuse_a_deploymen
 
 
 def model_named(name: str, own: Any) -> Any:
-    """LiveKit's plugins all keep the name among their options."""
+    """Return a copy of `own` with another name. All plugins keep the name among their options."""
     if not isinstance(getattr(getattr(own, "_opts", None), "model", None), str):
         raise not_by_name(own)
     refuse_a_deployment(own)

@@ -1,4 +1,4 @@
-"""All that is changed in LiveKit."""
+"""Lists all that the adapter patches in LiveKit, and what else it relies on."""
 
 from livekit.agents import Agent, AgentSession, llm
 from livekit.agents.llm import LLMStream
@@ -8,14 +8,14 @@ from livekit.agents.voice.tool_executor import _ToolExecutor
 from agentsim.adapters.common.patching import Patch
 from agentsim.adapters.common.shapes import Use, attributes, overrides
 from agentsim.adapters.livekit import hooks, tools
-from agentsim.adapters.livekit.session import Session, find
+from agentsim.adapters.livekit.session import TextSession, find_session
 
 PATCHES = [
     Patch(
         agent_activity,
         "perform_llm_inference",
         hooks.infer,
-        find,
+        find_session,
         "Each model call is held.",
         "(*, node)",
     ),
@@ -23,7 +23,7 @@ PATCHES = [
         _ToolExecutor,
         "execute",
         tools.execute,
-        find,
+        find_session,
         "Each tool call is held.",
         "async (self, *, tool, run_ctx)",
     ),
@@ -39,7 +39,7 @@ PATCHES = [
 USES = [
     *overrides(
         AgentSession,
-        Session,
+        TextSession,
         update_agent="(self, agent)",
         _update_activity="async (self, agent, *, previous_activity)",
     ),
@@ -50,5 +50,5 @@ USES = [
     *attributes(llm.FunctionTool, "_func _instance"),
     *attributes(agent_activity, "_AgentActivityContextVar _SpeechHandleContextVar"),
     *attributes(Agent, "_activity _chat_ctx _tools _mcp_servers"),
-    *attributes(Agent, "_llm _stt _tts _vad _turn_detection"),
+    Use(Agent, "update_options", "(self, *, stt, vad, llm, tts)"),
 ]

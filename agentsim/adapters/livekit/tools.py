@@ -1,4 +1,4 @@
-"""Where a LiveKit session's tools, and the handoffs that they make, meet the gate."""
+"""Hooks that put a LiveKit session's tools and handoffs behind the gate."""
 
 import asyncio
 import contextvars
@@ -14,17 +14,20 @@ from livekit.agents.voice.agent import _pass_through_activity_task_info
 from livekit.agents.voice.tool_executor import _ToolExecutor
 
 from agentsim.adapters.common.runs import logged_as
-from agentsim.adapters.livekit.session import Session, switches, task_started
-from agentsim.engine.calls import ToolResult
+from agentsim.adapters.livekit.session import TextSession, switches, task_started
+from agentsim.engine.targets import ToolResult
 from agentsim.log.replies import ToolCall
 from agentsim.log.values import parse_or_text
 
-_AGAIN = {"runs_again": True}
+_RUNS_AGAIN = {"runs_again": True}
 
 
 @dataclass(frozen=True)
-class _Handover:
-    """What a tool returned, and the agents that it switched to. Sessions run only their copies."""
+class _HandoffResult:
+    """Holds what a tool returned, and the agents that it switched to.
+
+    A fork may share it, because sessions run only copies of those agents.
+    """
 
     returned: Any
     switched: list[Agent]
@@ -33,13 +36,13 @@ class _Handover:
         return self
 
 
-class _Body:
-    """One run of a tool's body. It outlasts its call if it awaits an AgentTask."""
+class _ToolExecution:
+    """Runs a tool's body in a task, which outlasts the call if the body awaits an AgentTask."""
 
     def __init__(self, start: Callable[[], Coroutine[Any, Any, Any]]) -> None:
         self.switched: list[Agent] = []
         self.awaits: asyncio.Future[Agent | None] = asyncio.get_running_loop().create_future()
-        """The AgentTask that the body awaits, or None once it has ended without one."""
+        """This gets the AgentTask that the body awaits, or None if the body ends without one."""
         context = contextvars.copy_context()
         context.run(switches.set, self.switched)
         context.run(task_started.set, self.awaits)
@@ -54,6 +57,7 @@ class _Body:
                 self.awaits.set_result(None)
 
     async def outcome(self, agent: Agent, executor: _ToolExecutor, call_id: str) -> Any:
+        """Wait until the body ends or starts an AgentTask, and return the call's result."""
         try:
             started = await self.awaits
         except asyncio.CancelledError:
@@ -64,9 +68,9 @@ class _Body:
             await asyncio.wait(tasks)
             raise
         if started is not None and not self.task.done():
-            return logged_as(None, f"Started the task {started.id}.", _AGAIN)
+            return logged_as(None, f"Started the task {started.id}.", _RUNS_AGAIN)
         if isinstance(agent, AgentTask) and agent.done() and not self.task.exception():
-            return logged_as(None, self.task.result(), _AGAIN)
+            return logged_as(None, self.task.result(), _RUNS_AGAIN)
         if isinstance(self.task.exception(), llm.StopResponse):
             return logged_as(None, None, {"no_reply": True})
         value = self.task.result()
@@ -75,57 +79,54 @@ class _Body:
         items = list(value) if isinstance(value, (list, tuple)) else [value]
         others = [item for item in items if not isinstance(item, Agent)]
         if len(others) == len(items) and not self.switched:
-            return _plain(value)
+            return _with_mcp_text(value)
         output = others[0] if len(others) == 1 else others or None
-        return logged_as(_Handover(value, list(self.switched)), output, _AGAIN)
+        return logged_as(_HandoffResult(value, list(self.switched)), output, _RUNS_AGAIN)
 
 
-async def execute(session: Session, original: Any, executor: _ToolExecutor, **options: Any) -> Any:
+async def execute(
+    session: TextSession, original: Any, executor: _ToolExecutor, **options: Any
+) -> Any:
     acting = agent_activity._AgentActivityContextVar.get().agent
     if (run := await session.run_for(acting)) is None:
         raise llm.StopResponse
     call, start = options["run_ctx"].function_call, partial(original, executor, **options)
-    ran: list[_Body] = []
-    if run.grows_only and _reaches_the_session(options["tool"]):
-        run.grows_only = False
+    ran: list[_ToolExecution] = []
 
     async def body() -> Any:
-        ran[:] = [_Body(start)]
+        ran[:] = [_ToolExecution(start)]
         return await ran[0].outcome(acting, executor, call.call_id)
 
     try:
         result = await run.tool(ToolCall(call.name, call.arguments, call.call_id), body)
     except asyncio.CancelledError:
         raise llm.StopResponse from None  # LiveKit would log it as the tool's failure.
-    if result.data == _AGAIN and not isinstance(result.value, _Handover):
+    if result.data == _RUNS_AGAIN and not isinstance(result.value, _HandoffResult):
         # No log can hold an agent or a task under way, so only the body can bring one back.
-        if ran or run.allow_real:
+        if ran or run.gate.allow_real:
             return await (ran[0].task if ran else start())
         run.gate.error(f"{call.name} has to run again to change agents, but allow_real is off.")
-    if isinstance(result.value, _Handover):
+    if isinstance(result.value, _HandoffResult):
         for agent in () if ran else result.value.switched:
             session.update_agent(agent)
         return result.value.returned
-    return _returned(result, call)
+    return _return_value(result, call)
 
 
-def _reaches_the_session(tool: Any) -> bool:
-    hints = getattr(tool, "__annotations__", None)
-    is_method = getattr(tool, "_instance", None) is not None
-    return hints is None or is_method or "RunContext" in str(hints)
-
-
-def _plain(value: Any) -> Any:
-    """An MCP server's text, which LiveKit passes on as a block of JSON."""
+def _with_mcp_text(value: Any) -> Any:
+    """Return `value`. If it is an MCP server's text in a block of JSON, only the text is logged."""
     is_block = isinstance(value, str) and value.startswith('{"type":"text"')
     block = parse_or_text(value) if is_block else None
     return logged_as(value, block["text"]) if isinstance(block, dict) and "text" in block else value
 
 
-def _returned(result: ToolResult, call: llm.FunctionCall) -> Any:
+def _return_value(result: ToolResult, call: llm.FunctionCall) -> Any:
+    """Return or raise what LiveKit expects of a tool for `result`."""
     if isinstance(result.error, llm.StopResponse):
         raise result.error
-    if result.error is not None:  # In LiveKit's words, but the traceback is in our log already.
+    if result.error is not None:
+        # The model gets LiveKit's wording. A ToolError keeps LiveKit from logging the traceback,
+        # which our log already has.
         told = make_function_call_output(fnc_call=call, output=None, exception=result.error)
         raise llm.ToolError(told.fnc_call_out.output)
     if result.is_error:

@@ -1,4 +1,4 @@
-"""An OpenAI Agents agent in a simulator."""
+"""Runs an OpenAI Agents agent in a simulator."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -14,11 +14,11 @@ from agentsim.adapters.openai_agents.hooks import FRAMEWORK
 from agentsim.adapters.openai_agents.models import UNREACHABLE
 from agentsim.adapters.openai_agents.patches import PATCHES, USES
 from agentsim.adapters.openai_agents.servers import keep_connected
-from agentsim.engine.adapter import Adapter, Conversation
-from agentsim.engine.invocation import Invocation
-from agentsim.engine.resources import Resources
 from agentsim.log.replies import ToolCall
 from agentsim.mocks.catalog import ToolEntry
+from agentsim.runtime.adapter import Adapter, Conversation
+from agentsim.runtime.invocation import Invocation
+from agentsim.runtime.resources import Resources
 
 apply(PATCHES, USES)
 
@@ -44,7 +44,7 @@ class OpenAIAgentsAdapter(Adapter):
         self._servers = [server for member in self.members() for server in member.mcp_servers]
 
     def start(self) -> Conversation:
-        return _Talk(self)
+        return OpenAIAgentsConversation(self)
 
     def tools(self) -> Sequence[ToolEntry]:
         found = []
@@ -69,17 +69,17 @@ class OpenAIAgentsAdapter(Adapter):
             await keep_connected(server, resources)
 
     def members(self) -> Iterator[Agent[Any]]:
-        """The agent, and those that its handoffs and tools lead to."""
+        """Yield the agent, and each agent that its handoffs, guardrails and tools lead to."""
         members = [self.agent]
-        for member in members:  # which grows as more are met
+        for member in members:  # The list grows during the loop.
             yield member
-            leads = [getattr(handoff, "on_invoke_handoff", handoff) for handoff in member.handoffs]
-            leads += [member.input_guardrails, member.output_guardrails]
+            roots = [getattr(handoff, "on_invoke_handoff", handoff) for handoff in member.handoffs]
+            roots += [member.input_guardrails, member.output_guardrails]
             for tool in member.tools:
                 if isinstance(tool, FunctionTool):
                     body = getattr(tool, "__wrapped__", tool.on_invoke_tool)
-                    leads.append(tool._agent_instance or body)
-            for _, other in referred_to([*leads, self.options["context"]], (Agent,)):
+                    roots.append(tool._agent_instance or body)
+            for _, other in referred_to([*roots, self.options["context"]], (Agent,)):
                 if not any(other is known for known in members):
                     members.append(other)
 
@@ -90,7 +90,9 @@ def _entry(agent: Agent[Any], tool: Any) -> ToolEntry:
     return ToolEntry(agent.name, tool.name, "", agent, UNREACHABLE)
 
 
-class _Talk(Conversation):
+class OpenAIAgentsConversation(Conversation):
+    """Keeps the history across turns, and the agent that was last handed off to."""
+
     def __init__(self, adapter: OpenAIAgentsAdapter) -> None:
         self._adapter, self._agent = adapter, adapter.agent
         self._items: list[Any] = []
@@ -99,13 +101,10 @@ class _Talk(Conversation):
         await self._adapter.connect(gate.resources)
         items: list[Any] = [*self._items, {"role": "user", "content": text}]
         with AgentRun(FRAMEWORK, gate, self).bound() as run:
-            options = self._adapter.options
-            editors = options["hooks"], self._agent.hooks, _input_filter(options["run_config"])
-            run.grows_only = not any(editors)
             try:
                 result = await self._run(items)
                 while result.interruptions:
-                    result = await self._run(await _decided(run, result))
+                    result = await self._run(await _with_approvals(run, result))
                 run.notes["history"], run.owner = result.to_input_list(), result.last_agent
                 return result.final_output
             except MaxTurnsExceeded as error:
@@ -132,12 +131,8 @@ class _Talk(Conversation):
         return result
 
 
-def _input_filter(config: Any) -> object:
-    given = config if isinstance(config, dict) else vars(config)
-    return given.get("call_model_input_filter")
-
-
-async def _decided(run: AgentRun, result: Any) -> Any:
+async def _with_approvals(run: AgentRun, result: Any) -> Any:
+    """Ask for the approvals that ended `result`, and return the state to resume from."""
     state, items = result.to_state(), result.interruptions
     calls = [ToolCall(item.name, item.arguments or {}, item.call_id) for item in items]
     for item, (approved, reason) in zip(items, await run.approvals(calls), strict=True):

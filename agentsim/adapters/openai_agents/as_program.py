@@ -1,4 +1,4 @@
-"""An OpenAI Agents agent through the public API alone, for a version that cannot be hooked."""
+"""Runs an OpenAI Agents agent through the public API alone, if its version cannot be hooked."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack
@@ -9,7 +9,7 @@ from agents import Agent, FunctionTool, RunConfig, Runner
 from agentsim.adapters.program.framework import Dialogue, FoundTool, FrameworkProgram, NeedsApproval
 
 
-class _Dialogue(Dialogue):
+class OpenAIAgentsDialogue(Dialogue):
     _history: Sequence[Any] = ()
 
     async def reply(self, text: str) -> Any:
@@ -32,7 +32,9 @@ def _servers_of(agent: Any) -> list[Any]:
 
 
 class Program(FrameworkProgram):
-    dialogue, agent_types = _Dialogue, (Agent,)
+    """Steps the agent as a program. `frameworks.py` looks this class up by its name."""
+
+    dialogue, agent_types = OpenAIAgentsDialogue, (Agent,)
 
     def name_of(self, agent: Any) -> str:
         return str(agent.name)

@@ -1,4 +1,4 @@
-"""Where the Agents SDK's runs, tools and handoffs meet the gate."""
+"""Hooks that put the Agents SDK's runs, tools and handoffs behind the gate."""
 
 import copy
 import inspect
@@ -8,15 +8,15 @@ from agents import FunctionTool, Handoff
 from agents import tool as tools
 from agents.exceptions import ToolTimeoutError
 
-from agentsim.adapters.common.runs import AgentRun, finder, logged_as, welcomer
+from agentsim.adapters.common.runs import AgentRun, logged_as, run_finder, starter_finder
 from agentsim.adapters.openai_agents.messages import entries
-from agentsim.engine.calls import ToolResult
+from agentsim.engine.targets import ToolResult
 from agentsim.errors import ToolError
 from agentsim.log.replies import ToolCall
 from agentsim.log.values import as_text
 
 FRAMEWORK = "openai_agents"
-find, welcome = finder(FRAMEWORK), welcomer(FRAMEWORK)
+find_run, find_parent_run = run_finder(FRAMEWORK), starter_finder(FRAMEWORK)
 
 
 async def run_agent(
@@ -39,17 +39,10 @@ async def list_handoffs(run: AgentRun, original: Any, *args: Any) -> list[Any]:
 
 
 async def note_input(run: AgentRun, original: Any, **options: Any) -> Any:
+    """Note which agent acts, and keep its input in case the turn ends early."""
     run.acting(options["agent"], options["agent"].name)
     run.notes["history"] = options["input_items"]
     return await original(**options)
-
-
-def start_tool(run: AgentRun, original: Any, executor: Any, **options: Any) -> Any:
-    async def started() -> Any:
-        run.starts_on(options["tool_call"].call_id)
-        return await original(executor, **options)
-
-    return started() if run.has_parallel_calls else original(executor, **options)
 
 
 async def invoke_tool(
@@ -61,7 +54,7 @@ async def invoke_tool(
     arguments: str,
     **options: Any,
 ) -> Any:
-    # Past the SDK's own handler, which would turn a failure into a result.
+    # This skips the SDK's own handler, which would turn a failure into a result.
     invoker = function_tool.on_invoke_tool
     invoke = getattr(invoker, "_invoke_tool_impl", invoker)
 
@@ -69,19 +62,25 @@ async def invoke_tool(
         bare = _without_handler_or_timeout(function_tool, invoke)
         done = await original(function_tool=bare, context=context, arguments=arguments, **options)
         value = done.output
-        if isinstance(value, dict) and value.keys() == {"type", "text"}:  # as from an MCP server
+        if isinstance(value, dict) and value.keys() == {"type", "text"}:  # MCP tools return this.
             return logged_as(value, value["text"] if value["type"] == "text" else value)
         return value
 
+    origin = tools.get_function_tool_origin(function_tool)
     result = await run.tool(
         ToolCall(function_tool.name, arguments, context.tool_call_id),
         body,
-        invoke,
+        getattr(function_tool, "__wrapped__", None),
         timeout=function_tool.timeout_seconds,
-        delegates=function_tool._is_agent_tool,
+        delegates=origin is not None and origin.type is tools.ToolOriginType.AGENT_AS_TOOL,
     )
-    output = await _handle(function_tool, context, result) if result.is_error else result.value
-    unchecked = result.is_error or result.source == "guard"  # by the tool's output schema
+    output = (
+        await _failure_output(run, function_tool, context, result)
+        if result.is_error
+        else result.value
+    )
+    # The SDK does not check its own errors against the tool's output schema, so ours pass as such.
+    unchecked = result.is_error or result.source == "guard"
     return tools._FunctionToolInvocationResult(output, is_sdk_generated_error=unchecked)
 
 
@@ -94,8 +93,10 @@ def _without_handler_or_timeout(tool: FunctionTool, invoke: Any) -> FunctionTool
     return bare
 
 
-async def _handle(tool: FunctionTool, context: Any, result: ToolResult) -> Any:
-    """What the model is told of a failure: the words of the tool's handler, if it has one."""
+async def _failure_output(
+    run: AgentRun, tool: FunctionTool, context: Any, result: ToolResult
+) -> Any:
+    """Return what the model is told of a failure. The tool's handler words it, if there is one."""
     if result.source == "guard":
         return result.output
     if tool.timeout_seconds is not None and isinstance(result.error, TimeoutError):
@@ -107,14 +108,18 @@ async def _handle(tool: FunctionTool, context: Any, result: ToolResult) -> Any:
     handled = await tools.maybe_invoke_function_tool_failure_error_function(
         function_tool=tool, context=context, error=result.error or ToolError(result.output)
     )
+    if handled is None and result.error is not None and run.gate.is_model_failure(result.error):
+        raise result.error
     return result.output if handled is None else handled
 
 
-class _NotHandedOver(Exception):
-    """A mock, a person or the guard answered a handoff's call, and this is the answer."""
+class _HandoffIntercepted(Exception):
+    """Carries the output of a handoff's call that a mock, a person or the guard answered."""
 
 
 def _gated(run: AgentRun, handoff: Handoff[Any, Any]) -> Handoff[Any, Any]:
+    """Return a copy of `handoff` that is held as a tool call."""
+
     async def invoke(context: Any, arguments: str) -> Any:
         chosen: list[Any] = []
 
@@ -128,10 +133,10 @@ def _gated(run: AgentRun, handoff: Handoff[Any, Any]) -> Handoff[Any, Any]:
             return chosen[0]
         if isinstance(result.error, Exception) and handoff.failure_error_function is not None:
             raise result.error
-        raise _NotHandedOver(as_text(result.output))
+        raise _HandoffIntercepted(as_text(result.output))
 
     def explain(context: Any, error: Exception) -> Any:
-        if isinstance(error, _NotHandedOver):
+        if isinstance(error, _HandoffIntercepted):
             return error.args[0]
         if handoff.failure_error_function is None:
             raise error

@@ -1,14 +1,14 @@
-"""The Agents SDK's items, and our messages."""
+"""Converts between the Agents SDK's items and the log's messages."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from agents import ModelResponse
 from agents import Usage as AgentsUsage
-from openai._models import construct_type
+from agents.models.fake_id import FAKE_RESPONSES_ID
 from openai.types.responses import (
+    Response,
     ResponseFunctionToolCall,
-    ResponseOutputItem,
     ResponseOutputMessage,
     ResponseOutputText,
     ResponseReasoningItem,
@@ -21,12 +21,11 @@ from agentsim.log.replies import Reply, ToolCall, Usage
 from agentsim.log.values import as_text, capture
 
 _KEY = "openai_agents"
-_NO_ID = "__fake_id__"  # The SDK sends no id for an item that has this one.
 _TEXT_PARTS = {"input_text", "output_text", "text", "refusal"}
 
 
-class Answer(NamedTuple):
-    """`raw` is the OpenAI client's own object, if the model is one of those that use it."""
+class FetchedResponse(NamedTuple):
+    """Pairs the SDK's response with the OpenAI client's `raw` one, if that client was used."""
 
     response: ModelResponse
     raw: Any = None
@@ -37,6 +36,7 @@ def prompt(instructions: str | None, items: list[Any]) -> Prompt:
 
 
 def settings_of(sent: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings in `sent`, the variables of the SDK's function that sends a request."""
     settings = settings_in(vars(sent["model_settings"]), but=("retry", "extra_args"))
     if extra := sent["model_settings"].extra_args:  # The SDK makes up a cache key for each run.
         settings |= settings_in(extra, but=("prompt_cache_key",))
@@ -73,7 +73,7 @@ def entries(items: Sequence[Any]) -> Iterator[Entry]:
 
 
 def _reads_as_error(name: str, text: str) -> bool:
-    """An item has no error flag, so the SDK's own failures are known by their wording."""
+    """Recognize the SDK's own failures by their wording, since an item has no error flag."""
     return text.startswith((f"Tool '{name}' not found", "An error occurred", "Multiple handoffs"))
 
 
@@ -88,7 +88,8 @@ def _text(content: Any) -> str:
     return as_text(content)
 
 
-def read(answer: Answer) -> Reply:
+def read(answer: FetchedResponse) -> Reply:
+    """Return the reply to log. Its `data` keeps what `write` needs to rebuild the response."""
     response, raw = answer
     items, usage, tokens = response.output, response.usage, None
     parts = [p for item in items if isinstance(item, ResponseOutputMessage) for p in item.content]
@@ -129,7 +130,10 @@ def _finish_reason(raw: Any) -> Any:
 
 
 def write(reply: Reply, response: ModelResponse | None) -> tuple[ModelResponse, bool]:
-    """The response for `reply`, and whether it is still the one that its provider gave."""
+    """Return the SDK's response for `reply`, and whether it is still what its provider gave.
+
+    This also applies the ids that its calls were given, and any edits to their arguments.
+    """
     data = reply.data or {}
     items: list[Any]
     if response is not None:
@@ -137,7 +141,8 @@ def write(reply: Reply, response: ModelResponse | None) -> tuple[ModelResponse, 
             return response, True
         items = list(response.output)
     elif _KEY in data:
-        items = [_item(item) for item in capture(data[_KEY])]
+        # Like the OpenAI client, this lets through what a server has left out or added.
+        items = Response.model_construct(output=capture(data[_KEY])).output
     else:
         items = [] if reply.text is None else [_message(reply.text)]
         items += [
@@ -159,15 +164,15 @@ def write(reply: Reply, response: ModelResponse | None) -> tuple[ModelResponse, 
     return ModelResponse(items, tokens, data.get("response_id") if as_given else None), as_given
 
 
-def _item(data: Any) -> Any:
-    """As the OpenAI client makes it, which lets through what a server has left out or added."""
-    return construct_type(type_=ResponseOutputItem, value=data)
-
-
 def _message(text: str) -> ResponseOutputMessage:
+    """Return a message that no provider gave. The SDK leaves the fake id out of its requests."""
     content = ResponseOutputText(type="output_text", text=text, annotations=[])
     return ResponseOutputMessage(
-        id=_NO_ID, type="message", role="assistant", status="completed", content=[content]
+        id=FAKE_RESPONSES_ID,
+        type="message",
+        role="assistant",
+        status="completed",
+        content=[content],
     )
 
 

@@ -1,4 +1,4 @@
-"""The OpenAI Agents model that `model="a name"` stands for."""
+"""Resolves `model="a name"` to a model. `common/model_names.py` states the rules."""
 
 import copy
 
@@ -6,12 +6,12 @@ from agents import Model, ModelProvider
 
 from agentsim.adapters.common.model_names import is_on_public_server, name_field
 
-# The prefixes by which the SDK chooses a class of model other than OpenAI's.
+# By these prefixes the SDK chooses a class of model other than OpenAI's.
 _PREFIXES = {"LitellmModel": "litellm/", "AnyLLMModel": "any-llm/"}
 
 
 def model_named(name: str, own: Model, provider: ModelProvider) -> Model:
-    """`provider` is the run's, which makes the models that agents give by name."""
+    """Return the model for `name`. The run's `provider` makes it if a copy of `own` will not do."""
     is_public = is_on_public_server(own, "openai")
     own_prefix = _PREFIXES.get(type(own).__name__, "openai/" if is_public else "")
     is_another_kind = name.startswith(tuple({*_PREFIXES.values()} - {own_prefix}))

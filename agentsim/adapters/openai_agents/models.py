@@ -1,40 +1,49 @@
-"""Where the Agents SDK's model calls meet the gate: inside its retries, outside its timeout."""
+"""Hooks that put the Agents SDK's model calls behind the gate.
+
+The gate is inside the SDK's retries and outside its timeout. The request is read from the closure
+of the SDK's function that sends it. A wrapper around the model would not do, because the SDK checks
+the model's class.
+"""
 
 import asyncio
 import contextlib
 import contextvars
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from functools import partial
-from operator import attrgetter
 from typing import Any, TypeVar
 
 from agents import FunctionTool, Model, ModelResponse, Usage
 from agents.exceptions import ModelBehaviorError, ModelTimeoutError
 from agents.models import get_default_model
-from agents.usage import _response_usage_to_usage
 from openai import OpenAIError
 from openai.types.responses import Response, ResponseCompletedEvent, ResponseOutputItemDoneEvent
 
-from agentsim.adapters.common.runs import AgentRun
+from agentsim.adapters.common.runs import AgentRun, override
 from agentsim.adapters.common.translation import Offered
-from agentsim.adapters.openai_agents.messages import Answer, prompt, read, settings_of, write
+from agentsim.adapters.openai_agents.messages import (
+    FetchedResponse,
+    prompt,
+    read,
+    settings_of,
+    write,
+)
 from agentsim.adapters.openai_agents.model_names import model_named
-from agentsim.engine.branch import changed
-from agentsim.engine.changes import UNCHANGED, Changed
+from agentsim.engine.changes import UNCHANGED
 
 UNREACHABLE = "it is no function tool, so the model's provider or the SDK runs it directly"
-_AS_IT_IS = contextlib.nullcontext(False)
-_contents = attrgetter("cell_contents")
-Show = Callable[[str], None]
+OnText = Callable[[str], None]
 T = TypeVar("T")
 
 fetched: contextvars.ContextVar[list[Any] | None]
 fetched = contextvars.ContextVar("agentsim_fetched", default=None)
-"""What the OpenAI client has returned in the running model call."""
+"""This collects what the OpenAI client returns in the running model call."""
 
 
-class _Later(Model):
-    """A model that could not be made, as for want of a key. A replay or a person needs none."""
+class _DeferredModel(Model):
+    """Stands in for a model that could not be made, as when its API key is missing.
+
+    It makes the model only for a real call, so a replay or a person's answer needs no key.
+    """
 
     def __init__(self, make: Callable[[], Model], name: str | None) -> None:
         self._make, self.model = make, (name or get_default_model()).removeprefix("openai/")
@@ -50,7 +59,7 @@ def get_model(_: AgentRun, original: Any, provider: Any, model_name: str | None)
     try:
         return original(provider, model_name)
     except OpenAIError:
-        return _Later(partial(original, provider, model_name), model_name)
+        return _DeferredModel(partial(original, provider, model_name), model_name)
 
 
 async def fetch(found: list[Any], original: Any, *args: Any, **options: Any) -> Any:
@@ -61,11 +70,11 @@ async def fetch(found: list[Any], original: Any, *args: Any, **options: Any) -> 
 def respond(
     run: AgentRun, original: Any, *, get_response: Any, timeout: Any = None, **options: Any
 ) -> Any:
-    async def ask(_: Show) -> Answer:
+    async def ask(_: OnText) -> FetchedResponse:
         raw: list[Any] = []
         fetched.set(raw)
-        with _as_changed(get_response):
-            return Answer(await _within(timeout, get_response()), *raw)
+        with _changes_applied(get_response):
+            return FetchedResponse(await _with_timeout(timeout, get_response()), *raw)
 
     return original(get_response=partial(_ask, run, ask, get_response), **options)
 
@@ -75,18 +84,19 @@ def stream(
 ) -> Any:
     async def attempt() -> AsyncIterator[Any]:
         events: list[Any] = []
-        unread = [get_stream()]  # It raises if a guardrail has tripped: no fault of the model's.
+        # This raises if a guardrail has tripped, which must not be logged as the model's failure.
+        unread = [get_stream()]
 
-        async def collect(show: Show) -> Answer:
+        async def collect(show: OnText) -> FetchedResponse:
             events.clear()
-            with _as_changed(get_stream) as is_changed:
+            with _changes_applied(get_stream) as is_changed:
                 async for event in unread.pop() if unread and not is_changed else get_stream():
                     events.append(event)
                     if event.type == "response.output_text.delta":
                         show(event.delta)
-            return _whole(events)
+            return _final_response(events)
 
-        response = await _ask(run, lambda s: _within(timeout, collect(s)), get_stream)
+        response = await _ask(run, lambda s: _with_timeout(timeout, collect(s)), get_stream)
         for event in events[:-1]:
             yield event
         done = events[-1].response if events else Response.model_construct(usage=None)
@@ -101,7 +111,7 @@ def stream(
     return original(get_stream=attempt, **options)
 
 
-async def _within(timeout: float | None, attempt: Awaitable[T]) -> T:
+async def _with_timeout(timeout: float | None, attempt: Awaitable[T]) -> T:
     """Apply the model's timeout from the call's release on, so that a pause uses none of it."""
     try:
         async with asyncio.timeout(timeout) as deadline:
@@ -112,40 +122,51 @@ async def _within(timeout: float | None, attempt: Awaitable[T]) -> T:
         raise ModelTimeoutError(timeout) from None
 
 
-def _as_changed(send: Any) -> contextlib.AbstractContextManager[bool]:
-    return _AS_IT_IS if (change := changed()) == UNCHANGED else _swapped(send, change)
+def _cells_of(send: Any) -> dict[str, Any]:
+    return dict(zip(send.__code__.co_freevars, send.__closure__, strict=True))
 
 
 @contextlib.contextmanager
-def _swapped(send: Any, change: Changed) -> Iterator[bool]:
-    """`send`'s variables belong to this one request, and its retries."""
-    cells = dict(zip(send.__code__.co_freevars, send.__closure__, strict=True))
+def _changes_applied(send: Any) -> Iterator[bool]:
+    """Swap the user's instructions or model into `send`, and yield whether there were any.
+
+    The variables of `send` belong to one request and its retries, so no other call sees this.
+    """
+    change, cells = override(), _cells_of(send)
     given, own = cells["filtered"].cell_contents, cells["model"].cell_contents
     before, other = given.instructions, change.model
     if isinstance(other, str):
         provider = cells["run_config"].cell_contents.model_provider
-        is_made = not isinstance(own, _Later)
+        is_made = not isinstance(own, _DeferredModel)
         other = model_named(other, own, provider) if is_made else provider.get_model(other)
     given.instructions = before if change.instructions is None else change.instructions
     cells["model"].cell_contents = own if other is None else other
     try:
-        yield True
+        yield change != UNCHANGED
     finally:
         given.instructions, cells["model"].cell_contents = before, own
 
 
-def _whole(events: list[Any]) -> Answer:
+def _final_response(events: list[Any]) -> FetchedResponse:
     if not events or not isinstance(events[-1], ResponseCompletedEvent):
         raise ModelBehaviorError("The model's stream ended without a complete response.")
     done = events[-1].response
     output = done.output or [e.item for e in events if isinstance(e, ResponseOutputItemDoneEvent)]
-    usage = _response_usage_to_usage(done.usage) if done.usage else Usage()
-    return Answer(ModelResponse(output, usage, done.id), done)
+    usage = Usage()  # Only the log reads this. The SDK reads the event's own.
+    if tokens := done.usage:
+        usage = Usage(
+            input_tokens=tokens.input_tokens or 0,
+            output_tokens=tokens.output_tokens or 0,
+            input_tokens_details=tokens.input_tokens_details,
+        )
+    return FetchedResponse(ModelResponse(output, usage, done.id), done)
 
 
-async def _ask(run: AgentRun, ask: Callable[[Show], Awaitable[Answer]], send: Any) -> ModelResponse:
-    """`send` is the SDK's function that calls the model. Its variables are the request."""
-    sent = dict(zip(send.__code__.co_freevars, map(_contents, send.__closure__), strict=True))
+async def _ask(
+    run: AgentRun, ask: Callable[[OnText], Awaitable[FetchedResponse]], send: Any
+) -> ModelResponse:
+    """Hold one attempt at the gate. The request is read from the variables of `send`."""
+    sent = {name: cell.cell_contents for name, cell in _cells_of(send).items()}
     offered: list[Offered] = []
     for tool in sent["all_tools"]:
         if isinstance(tool, FunctionTool):
@@ -160,18 +181,14 @@ async def _ask(run: AgentRun, ask: Callable[[Show], Awaitable[Answer]], send: An
         name if isinstance(name, str) else None,
         settings_of(sent),
     )
-    # The SDK tries again by itself when a conversation is locked.
-    is_handled = bool(sent["model_settings"].retry or sent["conversation_id"])
-    reply, answer = await run.model(
-        chat, partial(ask, chat.stream), read, is_handled=is_handled, kinds=(Model, str)
-    )
+    reply, answer = await run.model(chat, partial(ask, chat.stream), read, kinds=(Model, str))
     response, is_the_providers = write(reply, answer and answer.response)
     run.notes["unsent"] = None if is_the_providers else given.input
     return response
 
 
 def track_reply(run: AgentRun, original: Any, tracker: Any, response: Any) -> None:
-    """The server has no reply that was written or edited by hand, so the next request brings it."""
+    """Have the next request bring a reply that the user wrote or edited, as the server lacks it."""
     if (unsent := run.notes.get("unsent")) is None:
         original(tracker, response)
     else:

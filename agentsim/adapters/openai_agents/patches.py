@@ -1,4 +1,4 @@
-"""All that is changed in the OpenAI Agents SDK."""
+"""Lists all that the adapter patches in the OpenAI Agents SDK, and what else it relies on."""
 
 from agents import (
     FunctionTool,
@@ -15,28 +15,42 @@ from agents.run_internal.oai_conversation import OpenAIServerConversationTracker
 from agentsim.adapters.common.patching import Patch, as_a_key
 from agentsim.adapters.common.shapes import Use, attributes
 from agentsim.adapters.openai_agents import hooks, models
-from agentsim.adapters.openai_agents.hooks import find, welcome
+from agentsim.adapters.openai_agents.hooks import find_parent_run, find_run
 
 _RUN = "A run that a tool starts is a sub-agent."
 _MODEL = "Each attempt at a model call is held."
-_ENDING = "The SDK drops a reply's finish reason and the name of its model."
+_RAW = "The SDK drops a reply's finish reason and the name of its model."
 
 PATCHES = [
-    Patch(run.AgentRunner, "run", hooks.run_agent, welcome, _RUN, "async (self, starting_agent)"),
-    Patch(run, "start_streaming", hooks.run_streamed, welcome, _RUN, "async (*, starting_agent)"),
+    Patch(
+        run.AgentRunner,
+        "run",
+        hooks.run_agent,
+        find_parent_run,
+        _RUN,
+        "async (self, starting_agent)",
+    ),
+    Patch(
+        run,
+        "start_streaming",
+        hooks.run_streamed,
+        find_parent_run,
+        _RUN,
+        "async (*, starting_agent)",
+    ),
     Patch(
         run_loop,
         "maybe_filter_model_input",
         hooks.note_input,
-        find,
-        "It shows who acts.",
+        find_run,
+        "The log names the agent that acts.",
         "async (*, agent, input_items)",
     ),
     Patch(
         run_loop,
         "get_handoffs",
         hooks.list_handoffs,
-        find,
+        find_run,
         "A handoff is held as a call.",
         "async (agent, context_wrapper)",
     ),
@@ -44,7 +58,7 @@ PATCHES = [
         MultiProvider,
         "get_model",
         models.get_model,
-        find,
+        find_run,
         "A replay needs no API key.",
         "(self, model_name)",
     ),
@@ -52,7 +66,7 @@ PATCHES = [
         run_loop,
         "get_response_with_retry",
         models.respond,
-        find,
+        find_run,
         _MODEL,
         "async (*, get_response, timeout)",
     ),
@@ -60,7 +74,7 @@ PATCHES = [
         run_loop,
         "stream_response_with_retry",
         models.stream,
-        find,
+        find_run,
         _MODEL,
         "async generator (*, get_stream, timeout)",
     ),
@@ -69,7 +83,7 @@ PATCHES = [
         "_fetch_response",
         models.fetch,
         models.fetched.get,
-        _ENDING,
+        _RAW,
         "async (self)",
     ),
     Patch(
@@ -77,30 +91,22 @@ PATCHES = [
         "_fetch_response",
         models.fetch,
         models.fetched.get,
-        _ENDING,
+        _RAW,
         "async (self)",
     ),
     Patch(
         OpenAIServerConversationTracker,
         "track_server_items",
         models.track_reply,
-        find,
+        find_run,
         "A server that keeps the conversation is sent the replies that it did not give.",
         "(self, model_response)",
-    ),
-    Patch(
-        tool_execution._FunctionToolBatchExecutor,
-        "_run_single_tool",
-        hooks.start_tool,
-        find,
-        "A pause waits for the calls that are on their way.",
-        "async (self, *, tool_call)",
     ),
     Patch(
         tool_execution,
         "_invoke_function_tool_with_metadata",
         hooks.invoke_tool,
-        find,
+        find_run,
         "Each tool call is held, outside its timeout.",
         "async (*, function_tool, context, arguments)",
     ),
@@ -122,8 +128,10 @@ USES = [
     ),
     Use(tool._FailureHandlingFunctionToolInvoker, "_invoke_tool_impl"),
     Use(tool, "_FunctionToolInvocationResult"),
+    Use(tool, "get_function_tool_origin", "(function_tool)"),
+    Use(tool.ToolOriginType, "AGENT_AS_TOOL"),
     *attributes(tool._FunctionToolInvocationResult, "output is_sdk_generated_error"),
-    *attributes(FunctionTool, "_agent_instance _is_agent_tool on_invoke_tool"),
+    *attributes(FunctionTool, "_agent_instance on_invoke_tool"),
     *attributes(FunctionTool, "timeout_seconds timeout_behavior timeout_error_function"),
     *attributes(Handoff, "on_invoke_handoff failure_error_function get_transfer_message"),
 ]

@@ -1,17 +1,17 @@
-"""Connecting an agent's MCP servers, which the SDK leaves to its caller."""
+"""Connects an agent's MCP servers, which the SDK leaves to its caller."""
 
 import asyncio
 import contextvars
 from typing import Any
 
 from agentsim.adapters.common.sharing import hold, open_elsewhere
-from agentsim.engine.resources import Resources
-from agentsim.engine.runners import NestedRunner, runner_of
 from agentsim.errors import ToolsetError, describe
+from agentsim.runtime.loop import NestedPortal, portal_to
+from agentsim.runtime.resources import Resources
 
 
 class _Connection:
-    """One task both opens and closes a server, as the MCP client requires."""
+    """Opens and closes a server in one task, as the MCP client requires."""
 
     def __init__(self, server: Any) -> None:
         self._server, self._stop = server, asyncio.Event()
@@ -51,14 +51,17 @@ _connections: dict[int, _Connection] = {}
 
 
 async def keep_connected(server: Any, resources: Resources) -> None:
-    """Until the last simulator that uses it closes. One that the user connected is theirs."""
+    """Keep `server` connected until the last simulator that uses it closes.
+
+    A server that the user has connected is left for the user to close.
+    """
     if id(server) in _connections:
         await _connections[id(server)].wait_if_closing()
     if id(server) not in _connections:
-        if not hasattr(server, "session"):  # a kind of the user's own
+        if not hasattr(server, "session"):  # The user's own class manages its connection.
             return
         if server.session is not None:
-            if not isinstance(runner_of(asyncio.get_running_loop()), NestedRunner):
+            if not isinstance(portal_to(asyncio.get_running_loop()), NestedPortal):
                 raise open_elsewhere()
             return
         _connections[id(server)] = _Connection(server)

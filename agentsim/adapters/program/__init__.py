@@ -22,8 +22,8 @@ starts belong to its run. An object that is tied to the notebook's thread or loo
 connection, has to be made inside the program. A call that it makes after its turn has ended is an
 error.
 
-A pause waits until every one of its threads is waiting. One that works or sleeps for 5 s is left
-to come later.
+A pause waits a moment for the calls of the threads and tasks that it has started. A call that takes
+longer is pending from when it comes.
 
 A `main()` that has returned runs again only after `reset()`. If a turn is aborted or abandoned, it
 starts anew at the next message.

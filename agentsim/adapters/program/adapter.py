@@ -6,20 +6,20 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from agentsim.adapters.common.survey import names_in, objects_of
-from agentsim.adapters.program.calls import Tools
+from agentsim.adapters.program.calls import HeldTools
+from agentsim.adapters.program.conversation import ProgramConversation
 from agentsim.adapters.program.framework import FrameworkProgram
-from agentsim.adapters.program.running import Running
 from agentsim.adapters.program.tools import listed, unswapped
-from agentsim.engine.adapter import Adapter, Conversation, ProgramLike
-from agentsim.engine.resources import Resources
 from agentsim.errors import UsageError
 from agentsim.mocks.catalog import ToolEntry
+from agentsim.runtime.adapter import Adapter, Conversation, ProgramLike
+from agentsim.runtime.resources import Resources
 
 AdapterFor = Callable[[object], Adapter | None]
 
 
 class ProgramAdapter(ProgramLike):
-    """`adapter_for` gives a framework's adapter for an object of its own."""
+    """A plain function. `adapter_for` gives a framework's adapter for an object of its own."""
 
     def __init__(self, function: Callable[..., Any], adapter_for: AdapterFor, tools: Any) -> None:
         named = function.func if isinstance(function, functools.partial) else function
@@ -30,13 +30,13 @@ class ProgramAdapter(ProgramLike):
         self._adapter_for = adapter_for
 
     @functools.cached_property
-    def held(self) -> Tools:
-        """Its own tools, and those of its agents whose framework cannot be hooked."""
+    def held(self) -> HeldTools:
+        """The program's own tools, and those of its agents whose framework cannot be hooked."""
         theirs = (tool for agent in self._unhooked for tool in agent.held)
-        return Tools([*self._listed, *theirs], self)
+        return HeldTools([*self._listed, *theirs], self)
 
     def start(self) -> Conversation:
-        return Running(self.function, not self.starts_itself, self.held)
+        return ProgramConversation(self.function, not self.starts_itself, self.held)
 
     def tools(self) -> Sequence[ToolEntry]:
         own = [

@@ -2,27 +2,29 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-from agentsim.adapters.common.hosts import host_of
-from agentsim.adapters.common.threads import on_this_loop
+from agentsim.adapters.common.hosts import (
+    ToolBody,
+    held_here,
+    host_of,
+    invocation_here,
+    on_this_loop,
+    tool_body,
+)
 from agentsim.adapters.program.tools import Listed
-from agentsim.adapters.sdks.exchange import Place, branch_at, find_place, inner_branch
-from agentsim.engine.branch import Branch
-from agentsim.engine.calls import NoOutput, Target, ToolResult, TurnAborted
-from agentsim.engine.functions import is_async
-from agentsim.engine.invocation import position
-from agentsim.engine.state import Call
+from agentsim.engine.targets import NoOutput, Target, ToolResult, TurnAborted
 from agentsim.errors import ToolError
 from agentsim.log.replies import ToolCall
-from agentsim.log.values import canonical, capture
+from agentsim.log.values import capture
+from agentsim.runtime.invocation import Invocation
+from agentsim.runtime.threads import is_async
 from agentsim.secrets import learn_fields
 
 
-class Tools:
-    """A program's. Two of its agents may each have one of the same name."""
+class HeldTools:
+    """A program's tools. Two of its agents may each have one of the same name."""
 
     def __init__(self, listed: Sequence[Listed], owner: object) -> None:
         self.listed, self.owner = listed, owner
@@ -32,75 +34,57 @@ class Tools:
 
 
 def call_tool(function: Any, original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """What a swapped function does. For an async one, it gives an awaitable."""
-    run = partial(original, *args, **kwargs)
-    if (place := find_place()) is None:
+    """Stand in for a swapped function. For an async one, return an awaitable."""
+    run, invocation = partial(original, *args, **kwargs), Invocation.current()
+    if invocation is None or not held_here():
         return run()
-    host = host_of(place.branch.gate)
-    tools = host.held if isinstance(host.held, Tools) else Tools((), None)
-    names = [tool for tool in tools.listed if tool.is_called(function, args)]
-    # A tool that another calls is a part of that one's body, unless a model asked for it.
-    if not names or (place.call is not None and not _announced(inner_branch(place), names)):
+    host = host_of(invocation)
+    tools = host.held if isinstance(host.held, HeldTools) else HeldTools((), None)
+    called = [tool for tool in tools.listed if tool.is_called(function, args)]
+    if not called or _is_part_of_a_tool({tool.name for tool in called}):
         return run()
-    hold = partial(_hold, place, names, names[0].arguments(args, kwargs), tools.owner)
-    bridge = host.bridge
+    hold = partial(_hold, called, called[0].arguments(args, kwargs), tools.owner)
+    portal = host.portal
     if not is_async(original):
-        return _value_of(bridge.block_at_hand(lambda errand: hold(partial(errand, run))))
+        return _value_of(portal.block_and_serve(lambda run_here: hold(partial(run_here, run))))
 
     async def wait() -> Any:
-        return _value_of(await bridge.wait(hold(on_this_loop(run) if bridge.is_away else run)))
+        return _value_of(await portal.wait(hold(on_this_loop(portal, run))))
 
     return wait()
 
 
-def _announced(branch: Branch | None, tools: list[Listed]) -> list[tuple[Branch, Call]]:
-    names = {tool.name for tool in tools}
-    sides = [*branch.sides.values()] if branch else []
-    calls = [(side, call) for side in sides for call in [*side.batch.calls.values()]]
-    return sorted((pair for pair in calls if pair[1].tool in names), key=lambda pair: pair[1].step)
-
-
-def _agreement(asked: Any, given: dict[str, Any]) -> int:
-    """A program may add arguments of its own, or convert those of the model."""
-    if not isinstance(asked, dict):
-        return 0
-    same = (name in given and canonical(given[name]) == canonical(asked[name]) for name in asked)
-    return sum(1 if is_same else -1 for is_same in same)
+def _is_part_of_a_tool(names: set[str]) -> bool:
+    """A tool that another calls is a part of that one's body, unless a model asked for it."""
+    if (body := tool_body()) is None:
+        return False
+    announced = body.sub_agent.announced() if body.sub_agent else ()
+    return not any(call.name in names for call in announced)
 
 
 async def _hold(
-    place: Place,
-    tools: list[Listed],
-    arguments: dict[str, Any],
-    owner: object,
-    run: Callable[[], Awaitable[Any]],
+    tools: list[Listed], arguments: dict[str, Any], owner: object, run: Callable[[], Awaitable[Any]]
 ) -> ToolResult:
-    branch, data = branch_at(place, None), capture(arguments)
+    gate, data = invocation_here(), capture(arguments)
     learn_fields(data)  # The log has only the model's arguments, and the program may add a key.
-    host = host_of(branch.gate)
-    if branch.aborted:
+    host, asked = host_of(gate), gate.announced_like({tool.name for tool in tools}, data)
+    if gate.is_aborted and asked is None:
         raise host.ending(TurnAborted())
-    side, asked = branch, ToolCall(tools[0].name, data)
-    if announced := _announced(branch, tools):
-        side, call = announced[0]
-        if len(announced) > 1:
-            side, call = max(announced, key=lambda pair: _agreement(pair[1].arguments, data))
-        asked = ToolCall(str(call.tool), call.arguments, call.call_id)
 
     async def body(_: dict[str, Any]) -> Any:
-        _, call = position.get()
-        with host.bodies.setdefault(call, ExitStack()):
+        call = Invocation.current_call()
+        assert call is not None
+        with ToolBody() as call.kept[ToolBody]:
             try:
                 return await run()
             except asyncio.CancelledError as error:  # A sub-agent's turn may be over.
                 why, host.ended_for = host.ended_for, None
                 raise why or error from None
             finally:
-                del host.bodies[call]
+                del call.kept[ToolBody]
 
-    result = await side.tool(asked, Target(body, lambda _: dict(arguments), owner))
-    if not side.batch.calls or side is branch:
-        branch.aborted |= side.aborted
+    target = Target(body, lambda _: dict(arguments), owner, function=tools[0].function)
+    result = await gate.tool(asked or ToolCall(tools[0].name, data), target)
     if result.source is None:
         raise host.ending(NoOutput())
     return result

@@ -1,21 +1,17 @@
 """A program's `input()`, and what it or any run of an experiment prints.
 
-Other code's go where they did.
+Other code's input and output go where they did.
 """
 
 import builtins
 import sys
 import threading
 from collections.abc import Callable
-from functools import partial
 from typing import Any, Protocol
 
 from wrapt import ObjectProxy
 
-from agentsim.adapters.common.hosts import host_of
-from agentsim.engine.branch import locate
-from agentsim.engine.gate import Gate
-from agentsim.log.asides import Aside
+from agentsim.runtime.invocation import Invocation
 
 _replacing = threading.Lock()
 
@@ -25,8 +21,8 @@ class Console(Protocol):
 
 
 def _console() -> Console | None:
-    found = locate()
-    return found and found[0].gate.kept(Console, lambda: None)
+    invocation = Invocation.current()
+    return invocation.keep(Console, lambda: None) if invocation else None
 
 
 class _Input:
@@ -40,27 +36,10 @@ class _Input:
 
 class _Output(ObjectProxy):  # type: ignore[type-arg]
     def write(self, text: str) -> Any:
-        if (found := locate()) is None or not isinstance(text, str):
-            return self.__wrapped__.write(text)
-        branch, gate = found[0], found[0].gate
-        is_in_experiment = gate.settings.experiment is not None
-        if not is_in_experiment and _console() is None:
-            return self.__wrapped__.write(text)
-        call = found[1] or branch.parent
-        log = partial(_log, gate, text, branch.agent, call.step if call else None)
-        if (bridge := host_of(gate).bridge).is_away:
-            bridge.soon(log)
-        else:
-            log()  # The run may be over before the loop's next turn.
-        is_shown = not (is_in_experiment or gate.closed or gate.past)
+        invocation = Invocation.current() if isinstance(text, str) else None
+        is_kept = invocation is not None and (invocation.is_in_experiment or _console())
+        is_shown = invocation.printed(text) if invocation and is_kept else True
         return self.__wrapped__.write(text) if is_shown else len(text)
-
-
-def _log(gate: Gate, text: str, agent: str, inside: int | None) -> None:
-    if text and not gate.closed:
-        step = inside or gate.book.last_step + 1
-        gate.book.write_aside(Aside("print", text, agent, step, inside is not None))
-        gate.settings.listeners()
 
 
 def listen_to_output() -> None:
@@ -70,7 +49,7 @@ def listen_to_output() -> None:
 
 
 def listen() -> None:
-    """Before each stretch of a program, as a kernel or a test may have put others in place."""
+    """Call this whenever a program goes on, as a kernel or a test may have replaced the two."""
     listen_to_output()
     if isinstance(builtins.input, _Input):
         return

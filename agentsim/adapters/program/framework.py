@@ -10,17 +10,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
-from agentsim.adapters.common.hosts import host_of
 from agentsim.adapters.common.survey import referred_to
-from agentsim.adapters.program.calls import Tools
-from agentsim.adapters.program.running import Running
+from agentsim.adapters.program.calls import HeldTools
+from agentsim.adapters.program.conversation import ProgramConversation
 from agentsim.adapters.program.tools import Listed, unswapped
-from agentsim.engine.adapter import Conversation, ProgramLike
-from agentsim.engine.branch import Branch, branch_of
-from agentsim.engine.invocation import Invocation
 from agentsim.errors import UsageError
 from agentsim.log.values import parse_or_text
 from agentsim.mocks.catalog import ToolEntry
+from agentsim.runtime.adapter import Conversation, ProgramLike
+from agentsim.runtime.invocation import Invocation
 
 LOST = (
     "Its agents are stepped as programs: their requests through the openai, anthropic and "
@@ -78,7 +76,7 @@ class FrameworkProgram(ProgramLike):
 
     def start(self) -> Conversation:
         dialogue = self.dialogue(self.agent, self.options)
-        return _Running(dialogue, Tools(self.held, self))
+        return _FrameworkConversation(dialogue, HeldTools(self.held, self))
 
     def tools(self) -> Sequence[ToolEntry]:
         own = [ToolEntry(self.name, t.name, t.description, self, None, t.given) for t in self.held]
@@ -143,22 +141,18 @@ def _is_the_frameworks(value: object) -> bool:
     return any(kind.__module__.startswith(_PACKAGES) for kind in type(value).__mro__)
 
 
-class _Running(Running):
-    def __init__(self, dialogue: Dialogue, tools: Tools) -> None:
+class _FrameworkConversation(ProgramConversation):
+    def __init__(self, dialogue: Dialogue, tools: HeldTools) -> None:
         super().__init__(dialogue.reply, takes_text=True, tools=tools)
         self._dialogue = dialogue
 
     def state(self) -> dict[str, Any]:
         return self._dialogue.state
 
-    def _settle_in(self, branch: Branch) -> None:
-        super()._settle_in(branch)
-        host_of(branch.gate).may_catch = lambda: True  # The framework may have a fallback.
-
     async def turn(self, text: str, gate: Invocation) -> Any:
         try:
             return await super().turn(text, gate)
         except NeedsApproval:
             why = f"The turn ended at a call that needs an approval, but {_NO_FUNCTION}."
-            branch_of(gate).note("error", text=why, is_error=True, data={"ending": "unanswered"})
+            gate.error(why, ending="unanswered")
             return None

@@ -111,7 +111,7 @@ class _Unheld:
 
 
 def swap(function: types.FunctionType, hook: Callable[..., Any]) -> Callable[[], None]:
-    """Returns what lets go of it."""
+    """Send the function's calls to `hook`, and return what undoes that."""
     with _lock:
         if function not in _swaps:
             _swaps[function] = Swap(function, hook)

@@ -1,4 +1,4 @@
-"""A Pydantic AI agent in a simulator."""
+"""Runs a Pydantic AI agent in a simulator."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -25,11 +25,11 @@ from agentsim.adapters.common.survey import referred_to
 from agentsim.adapters.pydantic_ai.hooks import FRAMEWORK
 from agentsim.adapters.pydantic_ai.messages import hosted_names
 from agentsim.adapters.pydantic_ai.patches import PATCHES, USES
-from agentsim.engine.adapter import Adapter, Conversation
-from agentsim.engine.invocation import Invocation
-from agentsim.engine.resources import Resources
 from agentsim.log.replies import ToolCall
 from agentsim.mocks.catalog import ToolEntry
+from agentsim.runtime.adapter import Adapter, Conversation
+from agentsim.runtime.invocation import Invocation
+from agentsim.runtime.resources import Resources
 
 apply(PATCHES, USES)
 
@@ -55,12 +55,12 @@ class PydanticAIAdapter(Adapter):
             "usage_limits": usage_limits,
         }
         if stream:
-            self.options["event_stream_handler"] = _listen
+            self.options["event_stream_handler"] = _drain_events
         # An unnamed agent takes a name at its first run, and a fork must see the same one.
         self.names = {id(member): (member, name) for member, name, _ in self._members()}
 
     def start(self) -> Conversation:
-        return _Talk(self)
+        return PydanticAIConversation(self)
 
     def is_agent(self, owner: object, agent: object) -> bool:
         return owner is _unwrapped(agent)
@@ -92,10 +92,10 @@ class PydanticAIAdapter(Adapter):
         return found
 
     def _members(self) -> Iterator[tuple[Agent[Any, Any], str, list[AbstractToolset[Any]]]]:
-        """The agent and those that its tools refer to, each with its name and its toolsets."""
+        """Yield the agent and each agent that tools refer to, with its name and its toolsets."""
         root = _unwrapped(self.agent)
         members = [(self.name, root)]
-        for name, member in members:  # which grows as more are met
+        for name, member in members:  # The list grows during the loop.
             toolsets = [*member.toolsets, *(self.options["toolsets"] if member is root else ())]
             yield member, name, toolsets
             leaves: list[Any] = []
@@ -111,8 +111,8 @@ class PydanticAIAdapter(Adapter):
                     members.append((other.name or variable or "agent", other))
 
 
-async def _listen(_: Any, events: Any) -> None:
-    """With a handler, the agent has its model stream."""
+async def _drain_events(_: Any, events: Any) -> None:
+    """Discard the events. An agent streams from its model only if it has such a handler."""
     async for _ in events:
         pass
 
@@ -121,7 +121,9 @@ def _unwrapped(agent: Any) -> Any:
     return _unwrapped(agent.wrapped) if isinstance(agent, WrapperAgent) else agent
 
 
-class _Talk(Conversation):
+class PydanticAIConversation(Conversation):
+    """Keeps the message history across turns."""
+
     def __init__(self, adapter: PydanticAIAdapter) -> None:
         self._adapter = adapter
         self._messages: list[Any] = []
@@ -136,7 +138,7 @@ class _Talk(Conversation):
                 start = partial(agent.run, infer_name=False, **options)
                 result = await start(text, message_history=self._messages)
                 while isinstance(asks := result.output, DeferredToolRequests) and not asks.calls:
-                    decisions = await _decided(run, asks)
+                    decisions = await _ask_for_approvals(run, asks)
                     history, usage = result.all_messages(), result.usage
                     result = await start(
                         message_history=history, deferred_tool_results=decisions, usage=usage
@@ -149,22 +151,22 @@ class _Talk(Conversation):
                     run.awaits_results(_as_calls(result.output.calls))
                 return result.output
             finally:
-                self._messages = _answered(run.notes.get("history", self._messages))
+                self._messages = _without_open_calls(run.notes.get("history", self._messages))
 
 
 def _as_calls(parts: Sequence[Any]) -> list[ToolCall]:
     return [ToolCall(part.tool_name, part.args, part.tool_call_id) for part in parts]
 
 
-async def _decided(run: AgentRun, asks: DeferredToolRequests) -> DeferredToolResults:
+async def _ask_for_approvals(run: AgentRun, asks: DeferredToolRequests) -> DeferredToolResults:
     results, decisions = DeferredToolResults(), await run.approvals(_as_calls(asks.approvals))
     for part, (approved, reason) in zip(asks.approvals, decisions, strict=True):
         results.approvals[part.tool_call_id] = ToolDenied(reason) if reason else approved
     return results
 
 
-def _answered(messages: list[Any]) -> list[Any]:
-    """Without a last reply whose calls are not all answered, as no run can go on from there."""
+def _without_open_calls(messages: list[Any]) -> list[Any]:
+    """Drop a last reply that has unanswered calls, since no run can go on from there."""
     for index in reversed(range(len(messages))):
         if isinstance(reply := messages[index], ModelResponse):
             later = [part for message in messages[index + 1 :] for part in message.parts]

@@ -1,4 +1,4 @@
-"""A Pydantic AI agent through the public API alone, for a version that cannot be hooked."""
+"""Runs a Pydantic AI agent through the public API alone, if its version cannot be hooked."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +9,7 @@ from pydantic_ai.toolsets import FunctionToolset
 from agentsim.adapters.program.framework import Dialogue, FoundTool, FrameworkProgram, NeedsApproval
 
 
-class _Dialogue(Dialogue):
+class PydanticAIDialogue(Dialogue):
     _history: Any = None
 
     async def reply(self, text: str) -> Any:
@@ -23,7 +23,9 @@ class _Dialogue(Dialogue):
 
 
 class Program(FrameworkProgram):
-    dialogue, agent_types = _Dialogue, (Agent,)
+    """Steps the agent as a program. `frameworks.py` looks this class up by its name."""
+
+    dialogue, agent_types = PydanticAIDialogue, (Agent,)
 
     def name_of(self, agent: Any) -> str:
         return str(agent.name or "agent")

@@ -1,4 +1,4 @@
-"""A capability that puts a run's model and tools behind the gate, and gets into every run."""
+"""Adds a capability to every run, which puts its model and tools behind the gate."""
 
 import dataclasses
 import math
@@ -7,11 +7,11 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from pydantic_ai import Agent, RunContext, ToolReturn, exceptions
-from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, Instrumentation
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.models import Model
 from pydantic_ai.toolsets import AbstractToolset, FunctionToolset, ToolsetTool, WrapperToolset
 
-from agentsim.adapters.common.runs import AgentRun, logged_as, welcomer
+from agentsim.adapters.common.runs import AgentRun, logged_as, starter_finder
 from agentsim.adapters.pydantic_ai.messages import entries
 from agentsim.adapters.pydantic_ai.models import gated
 from agentsim.log.replies import ToolCall
@@ -19,29 +19,23 @@ from agentsim.log.replies import ToolCall
 FRAMEWORK = "pydantic_ai"
 
 
-class _Guest:
+class _AgentNaming:
+    """Names agents. It stands in for a conversation when other code runs an agent."""
+
     def name_of(self, agent: Agent[Any, Any]) -> str:
         return agent.name or "agent"
 
 
-find = welcomer(FRAMEWORK, _Guest)
+find_parent_run = starter_finder(FRAMEWORK, _AgentNaming)
 _SIGNALS = (exceptions.ApprovalRequired, exceptions.CallDeferred, exceptions.SkipToolExecution)
-_ON_EVERY_AGENT = ("ToolSearch", "PendingMessageDrainCapability")
-ROUND_A_MODEL = (
-    *("wrap_model_request", "on_model_request_error"),
-    *("wrap_node_run", "on_node_run_error"),
-    *("wrap_run", "on_run_error"),
-)
 
 
 @asynccontextmanager
 async def iterate(
     outer: AgentRun, original: Any, agent: Agent[Any, Any], *args: Any, **options: Any
 ) -> AsyncIterator[Any]:
-    with outer.run_of(agent, outer.talk.name_of(agent)) as run:
+    with outer.run_of(agent, outer.conversation.name_of(agent)) as run:
         given = options.get("capabilities") or ()
-        run.handlers.append(lambda: any(map(_takes_failures, [agent.root_capability, *given])))
-        run.grows_only = not given and _is_plain(agent.root_capability)
         options["capabilities"] = [*given, GatedCapability(run)]
         async with original(agent, *args, **options | {"infer_name": False}) as steps:
             try:
@@ -49,25 +43,6 @@ async def iterate(
             finally:
                 history = run.notes["history"] = steps.all_messages()
                 run.settle(lambda: entries(history))
-
-
-def _is_plain(capability: Any) -> bool:
-    leaves: list[Any] = []
-    capability.apply(leaves.append)
-    return all(type(leaf).__name__ in _ON_EVERY_AGENT for leaf in leaves)
-
-
-def _takes_failures(capability: Any) -> bool:
-    if not isinstance(capability, AbstractCapability):
-        return True  # a function that makes one
-    leaves: list[Any] = []
-    capability.apply(leaves.append)
-    return any(
-        getattr(type(leaf), hook) is not getattr(AbstractCapability, hook)
-        for leaf in leaves
-        if not isinstance(leaf, Instrumentation)
-        for hook in ROUND_A_MODEL
-    )
 
 
 @dataclasses.dataclass
@@ -82,10 +57,6 @@ class GatedCapability(AbstractCapability[Any]):
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
         return GatedToolset(toolset, self.run)
-
-    async def before_tool_execute(self, ctx: RunContext[Any], *, args: Any, **_: Any) -> Any:
-        self.run.starts_on(ctx.tool_call_id)
-        return args
 
     async def on_tool_execute_error(
         self, ctx: RunContext[Any], *, error: Exception, **_: Any
@@ -111,9 +82,8 @@ class GatedToolset(WrapperToolset[Any]):
             value = await self.wrapped.call_tool(name, tool_args, ctx, tool)
             return logged_as(value, value.return_value) if isinstance(value, ToolReturn) else value
 
-        function = getattr(_source_of(tool), "call_func", None)
-        if getattr(getattr(function, "__self__", None), "takes_ctx", True):
-            self.run.grows_only = False
+        schema = getattr(getattr(_source_of(tool), "call_func", None), "__self__", None)
+        function = getattr(schema, "function", None)
         result = await self.run.tool(
             ToolCall(name, tool_args, ctx.tool_call_id),
             body,
@@ -129,7 +99,7 @@ class GatedToolset(WrapperToolset[Any]):
 
 
 def _timeout_of(tool: ToolsetTool[Any]) -> float | None:
-    """The tool's own, or else that of the toolset which it first came from."""
+    """Return the tool's own timeout, or else that of the toolset which it first came from."""
     if tool.tool_def.timeout is not None:
         return tool.tool_def.timeout
     toolset = _source_of(tool).toolset

@@ -1,4 +1,4 @@
-"""Pydantic AI's messages, and ours."""
+"""Converts between Pydantic AI's messages and the log's messages."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -26,17 +26,17 @@ from agentsim.log.replies import Reply, ToolCall, Usage
 from agentsim.log.values import capture
 
 _KEY = "pydantic_ai"
-# What the run puts on a reply, and is no part of the provider's.
-_STAMPS = {0: {"timestamp", "request_timestamp", "duration", "run_id", "conversation_id"}}
+# The run puts these fields on a response. They are not the provider's, so they are not logged.
+_RUN_FIELDS = {0: {"timestamp", "request_timestamp", "duration", "run_id", "conversation_id"}}
 
 
 def prompt(messages: Sequence[Any]) -> Prompt:
     instructions = getattr(messages[-1], "instructions", None) if messages else None
-    return Prompt(instructions or "", messages, _mark, entries)
+    return Prompt(instructions or "", messages, _fingerprint, entries)
 
 
 def with_instructions(messages: list[Any], parameters: Any, text: str) -> tuple[list[Any], Any]:
-    """In place of the instructions, or if it has none, of the system prompt."""
+    """Put `text` in place of the instructions or, if there are none, of the system prompt."""
     first, *rest = messages[0].parts
     if isinstance(first, SystemPromptPart) and not messages[-1].instructions:
         parts = [dataclasses.replace(first, content=text), *rest]
@@ -46,7 +46,8 @@ def with_instructions(messages: list[Any], parameters: Any, text: str) -> tuple[
     return [*messages[:-1], last], dataclasses.replace(parameters, instruction_parts=given)
 
 
-def _mark(message: Any) -> list[Any]:
+def _fingerprint(message: Any) -> list[Any]:
+    """Return plain values by which to notice an edit to a message."""
     return [*map(vars, message.parts)]
 
 
@@ -91,8 +92,9 @@ def text_in(event: object) -> str:
 
 
 def read(response: ModelResponse) -> Reply:
+    """Return the reply to log. Its `data` keeps what `write` needs to rebuild the response."""
     saved = ModelMessagesTypeAdapter.dump_python(
-        [response], mode="json", exclude=_STAMPS, exclude_none=True
+        [response], mode="json", exclude=_RUN_FIELDS, exclude_none=True
     )
     if not {"@", "?"}.isdisjoint(response.provider_url or ""):  # It may hold a key.
         del saved[0]["provider_url"]
@@ -116,7 +118,10 @@ def read(response: ModelResponse) -> Reply:
 
 
 def write(reply: Reply, response: ModelResponse | None) -> ModelResponse:
-    """The response for `reply`, whose calls may have been given ids, or been edited."""
+    """Return Pydantic AI's response for `reply`.
+
+    This also applies the ids that its calls were given, and any edits to their arguments.
+    """
     if response is not None and [c.id for c in _calls(response)] == [c.id for c in reply.calls]:
         return response
     if response is None and reply.data and _KEY in reply.data:

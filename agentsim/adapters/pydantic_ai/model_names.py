@@ -1,4 +1,4 @@
-"""The Pydantic AI model that `model="a name"` stands for."""
+"""Resolves `model="a name"` to a model. `common/model_names.py` states the rules."""
 
 import copy
 

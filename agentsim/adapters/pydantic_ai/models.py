@@ -1,4 +1,4 @@
-"""A Pydantic AI model behind the gate. Fallbacks and retrying wrappers stay outside it."""
+"""Puts a Pydantic AI model behind the gate. Fallbacks and retrying wrappers stay outside it."""
 
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -15,8 +15,7 @@ from pydantic_ai.models._request_timeout import (
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.wrapper import WrapperModel
 
-from agentsim.adapters.common.runs import AgentRun
-from agentsim.adapters.common.survey import may_catch
+from agentsim.adapters.common.runs import AgentRun, override
 from agentsim.adapters.pydantic_ai.messages import (
     hosted_names,
     prompt,
@@ -27,43 +26,49 @@ from agentsim.adapters.pydantic_ai.messages import (
     write,
 )
 from agentsim.adapters.pydantic_ai.model_names import model_named
-from agentsim.engine.branch import changed
 
-Show = Callable[[str], None]
+OnText = Callable[[str], None]
 
 
-def gated(model: Model, run: AgentRun, is_handled: bool = False) -> Model:
-    if not _handles_failures(model):
-        return GatedModel(model, run, is_handled)
+def gated(model: Model, run: AgentRun) -> Model:
+    """Put the gate inside any fallback and the user's own wrappers, round the provider's model."""
+    if not _has_outer_code(model):
+        return GatedModel(model, run)
     if isinstance(model, FallbackModel):
-        inner = _with(model, "models", [gated(each, run, True) for each in model.models])
+        inner = _with_attribute(model, "models", [gated(each, run) for each in model.models])
     else:
         assert isinstance(model, WrapperModel)
-        inner = _with(model, "wrapped", gated(model.wrapped, run, True))
-    return _Redirected(model, inner)
+        inner = _with_attribute(model, "wrapped", gated(model.wrapped, run))
+    return _RedirectedModel(model, inner)
 
 
-def _handles_failures(model: Model) -> bool:
+def _has_outer_code(model: Model) -> bool:
     if not isinstance(model, WrapperModel):
         return isinstance(model, FallbackModel)
-    return may_catch([type(model).request]) or _handles_failures(model.wrapped)
+    is_the_users = not type(model).__module__.startswith("pydantic_ai.")
+    return is_the_users or _has_outer_code(model.wrapped)
 
 
-def _with(model: Model, name: str, value: object) -> Model:
-    """`model` with one attribute of its own. The rest, such as a count of retries, are shared."""
+def _with_attribute(model: Model, name: str, value: object) -> Model:
+    """Return a view of `model` with one attribute replaced.
+
+    The other attributes, such as a count of retries, stay shared with `model`.
+    """
     kind: Any = type(type(model).__name__, (type(model),), {"__slots__": (name,)})
-    twin: Model = object.__new__(kind)
-    twin.__dict__ = vars(model)
-    setattr(twin, name, value)
-    return twin
+    clone: Model = object.__new__(kind)
+    clone.__dict__ = vars(model)
+    setattr(clone, name, value)
+    return clone
 
 
-class _Untimed(WrapperModel):
+class _NoDeadlineModel(WrapperModel):
     def _start_request_deadline(self, *_: Any, **__: Any) -> None:
-        """A pause must not use it up, so it starts when the provider's model is asked."""
+        """Start none, as a pause would use it up. GatedModel starts one after the release."""
 
 
-class _Redirected(_Untimed):
+class _RedirectedModel(_NoDeadlineModel):
+    """Looks like `wrapped` to the agent, but sends its requests to the model `to`."""
+
     def __init__(self, wrapped: Model, to: Model) -> None:
         super().__init__(wrapped)
         self._to = to
@@ -75,18 +80,18 @@ class _Redirected(_Untimed):
         return self._to.request_stream(*args, **options)
 
 
-class GatedModel(_Untimed):
-    def __init__(self, wrapped: Model, run: AgentRun, is_handled: bool) -> None:
+class GatedModel(_NoDeadlineModel):
+    def __init__(self, wrapped: Model, run: AgentRun) -> None:
         super().__init__(wrapped)
-        self._run, self._is_handled = run, is_handled
+        self._run = run
 
     async def request(
         self, messages: Any, model_settings: Any, model_request_parameters: Any
     ) -> ModelResponse:
         given = messages, model_settings, model_request_parameters
 
-        async def ask(_: Show) -> ModelResponse:
-            model, sent = self._as_changed(*given)
+        async def ask(_: OnText) -> ModelResponse:
+            model, sent = self._apply_changes(*given)
             deadline = start_request_deadline(model, model_settings, stream=False)
             with enforce_request_deadline(deadline):
                 return await model.request(*sent)
@@ -103,8 +108,8 @@ class GatedModel(_Untimed):
     ) -> AsyncGenerator[StreamedResponse]:
         given = messages, model_settings, model_request_parameters
 
-        async def ask(show: Show) -> ModelResponse:
-            model, sent = self._as_changed(*given)
+        async def ask(show: OnText) -> ModelResponse:
+            model, sent = self._apply_changes(*given)
             opened = model.request_stream(*sent, run_context)
             deadline = start_request_deadline(model, model_settings, stream=True)
             async with stream_under_deadline(deadline, opened) as stream:
@@ -118,10 +123,11 @@ class GatedModel(_Untimed):
             replay_events=True,
         )
 
-    def _as_changed(
+    def _apply_changes(
         self, messages: Any, settings: Any, parameters: Any
     ) -> tuple[Model, tuple[Any, Any, Any]]:
-        text, other = changed()
+        """Return the model and its arguments, with the user's changes applied."""
+        text, other = override()
         if text is not None:
             messages, parameters = with_instructions(messages, parameters, text)
         model = model_named(other, self.wrapped) if isinstance(other, str) else other
@@ -129,7 +135,7 @@ class GatedModel(_Untimed):
 
     async def _answer(
         self,
-        ask: Callable[[Show], Awaitable[ModelResponse]],
+        ask: Callable[[OnText], Awaitable[ModelResponse]],
         messages: Any,
         model_settings: Any,
         parameters: Any,
@@ -143,12 +149,4 @@ class GatedModel(_Untimed):
             run.offers_hosted(name)
         settings = settings_of({**(model.settings or {}), **(model_settings or {})}, parameters)
         chat = run.chat(prompt(messages), run.specs(tools), model.model_name, settings)
-        return write(
-            *await run.model(
-                chat,
-                partial(ask, chat.stream),
-                read,
-                is_handled=self._is_handled,
-                kinds=(Model, str),
-            )
-        )
+        return write(*await run.model(chat, partial(ask, chat.stream), read, kinds=(Model, str)))

@@ -1,4 +1,7 @@
-"""All that is changed in Pydantic AI. Its FastMCP client's part is in `common/fastmcp.py`."""
+"""Lists all that the adapter patches in Pydantic AI, and what else it relies on.
+
+FastMCP's part is in `common/fastmcp.py`.
+"""
 
 from pydantic_ai import Agent, Tool
 from pydantic_ai.capabilities import AbstractCapability
@@ -8,10 +11,9 @@ from pydantic_ai.toolsets import WrapperToolset
 from agentsim.adapters.common.patching import Patch, as_a_key
 from agentsim.adapters.common.shapes import Use, attributes, overrides
 from agentsim.adapters.pydantic_ai.hooks import (
-    ROUND_A_MODEL,
     GatedCapability,
     GatedToolset,
-    find,
+    find_parent_run,
     iterate,
 )
 from agentsim.adapters.pydantic_ai.models import GatedModel
@@ -21,7 +23,7 @@ PATCHES = [
         Agent,
         "iter",
         iterate,
-        find,
+        find_parent_run,
         "Each run gets our capability, a sub-agent's too.",
         "async generator (self, *, capabilities, infer_name)",
     ),
@@ -36,7 +38,6 @@ USES = [
         get_ordering="(self)",
         get_wrapper_model="(self, model)",
         get_wrapper_toolset="(self, toolset)",
-        before_tool_execute="async (self, ctx, *, args)",
         on_tool_execute_error="async (self, ctx, *, error)",
     ),
     *overrides(WrapperToolset, GatedToolset, call_tool="async (self, name, tool_args, ctx, tool)"),
@@ -49,6 +50,5 @@ USES = [
     ),
     Use(_request_timeout, "start_request_deadline", "(model, model_settings, *, stream)"),
     *attributes(AbstractCapability, "apply get_native_tools"),
-    *attributes(AbstractCapability, " ".join(ROUND_A_MODEL)),
     *attributes(Agent, "root_capability toolsets"),
 ]

@@ -5,68 +5,29 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from agentsim.adapters.common.hosts import host_of
-from agentsim.adapters.common.runs import HOSTED
-from agentsim.adapters.common.survey import is_a_handler
-from agentsim.adapters.common.threads import on_this_loop
+from agentsim.adapters.common.hosts import host_of, invocation_here, on_this_loop
+from agentsim.adapters.common.runs import HOSTED, override
 from agentsim.adapters.common.translation import outputs_in
-from agentsim.adapters.common.workers import current_worker, workers_of
-from agentsim.adapters.sdks.talks import Talk, Talks
-from agentsim.engine.branch import Branch, changed, locate
-from agentsim.engine.calls import NoOutput, TurnAborted
-from agentsim.engine.functions import in_kept_thread
-from agentsim.engine.handlers import stack
+from agentsim.adapters.sdks.conversations import Conversations, SDKConversation, current_worker
 from agentsim.engine.outages import reports_outage
-from agentsim.engine.state import Asking, Call
-from agentsim.errors import ModelError, StateError
+from agentsim.engine.targets import ModelTarget, NoOutput, TurnAborted
+from agentsim.errors import ModelError
 from agentsim.formats.wires.responses import Responses
-from agentsim.formats.wires.wire import Data, Sent, Wire
+from agentsim.formats.wires.wire import Data, Wire
 from agentsim.log.chat import Chat, ToolSpec
-from agentsim.log.messages import Messages
-from agentsim.log.replies import Reply, ToolCall
+from agentsim.log.replies import Reply
 from agentsim.log.values import capture, shorten
 from agentsim.mocks.catalog import CannotHoldBack, ToolEntry, UnlistedTool
+from agentsim.runtime.invocation import Invocation
+from agentsim.runtime.running import RunningCall
+from agentsim.runtime.threads import in_thread
 from agentsim.secrets import learn_fields
 
 _UNLISTED = "the program answers it itself. To hold it, list it: adapt(function, tools=[...])"
 
 
-class Place(NamedTuple):
-    branch: Branch
-    call: Call | None
-
-
-def find_place() -> Place | None:
-    """Where a request is held. In a model call, or a tool that is no program's, it is not."""
-    if (found := locate()) is None:
-        return None
-    branch, call = found
-    host = host_of(branch.gate)
-    if call is not None:
-        return Place(branch, call) if call in host.bodies else None
-    return Place(branch, None) if host.is_program or branch in branch.gate.branches else None
-
-
-def branch_at(place: Place, worker: object) -> Branch:
-    """The requests that a tool's body makes are those of a sub-agent, named after the tool."""
-    branch, call = place
-    if call is None:
-        if branch not in branch.gate.branches:
-            raise StateError("The program made a call after its turn had ended, or between turns.")
-        return branch
-    if (inner := inner_branch(place)) is None:
-        opened = branch.child(call.tool or "", worker, alone=True)
-        inner = host_of(branch.gate).bodies[call].enter_context(opened)
-    return inner
-
-
-def inner_branch(place: Place) -> Branch | None:
-    branches = (b for b in place.branch.gate.branches.copy() if isinstance(b, Branch) and b.sides)
-    return next((branch for branch in branches if branch.parent is place.call), None)
-
-
-class Answer(NamedTuple):
-    """`events` are a stream's. `headers` go back to the program, and never to the log."""
+class ServerReply(NamedTuple):
+    """A reply, whole or as a stream's `events`. `headers` are never logged."""
 
     whole: Data | None
     events: list[Data] | None = None
@@ -76,53 +37,46 @@ class Answer(NamedTuple):
 
 
 Show = Callable[[Data], None]
-Send = Callable[[Data, Show], Awaitable[Answer]]
+Send = Callable[[Data, Show], Awaitable[ServerReply]]
 """Sends a body for real, and tells of each event as it comes."""
 
 
 class Exchange:
-    """Made in the program's own thread, and carried out on the gate's loop."""
+    """It is made in the program's own thread, and carried out on the gate's loop."""
 
-    def __init__(
-        self,
-        place: Place,
-        wire: Wire,
-        url: str,
-        body: Data,
-        streams: bool,
-        is_handled: bool = False,
-    ) -> None:
-        self._place, self._wire, self._body, self._streams = place, wire, body, streams
-        self._sent, self._gate = wire.sent(url, body), place.branch.gate
-        self._host, self._is_handled = host_of(self._gate), is_handled
-        self.bridge = self._host.bridge
-        self._worker, self._stack = current_worker(), stack()
-        self._alone = self.bridge.is_away and workers_of(self._gate).is_alone
+    def __init__(self, wire: Wire, url: str, body: Data, streams: bool) -> None:
+        self._wire, self._body, self._streams, self._sent = (
+            wire,
+            body,
+            streams,
+            wire.sent(url, body),
+        )
+        invocation = Invocation.current()
+        assert invocation is not None
+        self._host, self._worker = host_of(invocation), current_worker()
+        self.portal = self._host.portal
 
-    def block(self, send: Callable[[Data, Show], Answer]) -> Answer:
+    def block(self, send: Callable[[Data, Show], ServerReply]) -> ServerReply:
         """`send` has another thread than the program's, so that an interrupt can leave it."""
-        work = self._carry_out(lambda *given: in_kept_thread(partial(send, *given)))
-        return self.bridge.block(work)
+        return self.portal.block(self._carry_out(lambda *given: in_thread(partial(send, *given))))
 
-    async def wait(self, send: Send) -> Answer:
-        work = self._carry_out(on_this_loop(send) if self.bridge.is_away else send)
-        return await self.bridge.wait(work)
+    async def wait(self, send: Send) -> ServerReply:
+        return await self.portal.wait(self._carry_out(on_this_loop(self.portal, send)))
 
-    async def _carry_out(self, send: Send) -> Answer:
-        branch = branch_at(self._place, self._worker)
-        talks = self._gate.kept((Talks, branch.parent, branch.agent, branch.strand), Talks)
-        talk, side = talks.find(branch, self._sent, self._worker, self._alone)
-        chat = self._chat(side, talk, self._sent)
-        self._report_unheld(side, chat)
-        side.aborted |= branch.aborted
-        real: list[tuple[Answer, list[str | None]]] = []
+    async def _carry_out(self, send: Send) -> ServerReply:
+        gate, call = invocation_here(), Invocation.current_call()
+        known = gate.keep((Conversations, gate.agent, call and call.step), Conversations)
+        conversation = known.find(gate, self._sent, self._worker)
+        chat = self._chat(gate, conversation)
+        real: list[tuple[ServerReply, list[str | None]]] = []
+        steps: list[int] = []
 
         def show(event: Data) -> None:
             if text := self._wire.text_in(event):
                 chat.stream(text)
 
         async def ask() -> Reply:
-            body, (text, model) = talks.for_the_server(self._body), changed()
+            body, (text, model) = known.for_the_server(self._body), override()
             body = body if text is None else self._wire.with_instructions(body, text)
             answer = await send(
                 body | {"model": model} if model and "model" in body else body, show
@@ -132,35 +86,36 @@ class Exchange:
             real[:] = [(answer._replace(whole=whole), [call.id for call in reply.calls])]
             return reply
 
+        conversation.is_asking = True
         try:
-            reply = await side.ask(
-                chat, Asking(ask, self._has_handler, takes=lambda m: isinstance(m, str))
-            )
+            target = ModelTarget(ask, model_types=(str,), on_arrival=steps.append)
+            reply = await gate.model(chat, target, path=conversation.path)
         except (TurnAborted, NoOutput) as ended:
-            branch.aborted |= side.aborted
             raise self._host.ending(ended) from None
-        self._refuse_unheld(reply)
+        finally:
+            conversation.is_asking = False
+        self._refuse_unheld(gate, reply)
         answer, ids = real[0] if real else (None, None)
         is_as_read = answer is not None and reply.data == {self._wire.name: answer.whole}
         if answer is None or not is_as_read or ids != [call.id for call in reply.calls]:
-            answer = self._answer(reply, answer, talks, side.last_asked)
-        talk.reply_id = answer.whole and answer.whole.get("id")
+            answer = self._answer(reply, answer, known, steps[0])
+        conversation.reply_id = answer.whole and answer.whole.get("id")
         return answer
 
-    def _has_handler(self) -> bool:
-        return self._is_handled or any(map(is_a_handler, self._stack)) or self._host.may_catch()
-
-    def _chat(self, side: Branch, talk: Talk, sent: Sent) -> Chat:
-        if sent.tools != talk.declared:
-            talk.declared = capture(sent.tools)
-            learn_fields(talk.declared)  # A hosted tool has its server's credentials.
-            tools = list(self._wire.tools(talk.declared))
-            talk.specs = tuple(tool for tool in tools if isinstance(tool, ToolSpec))
-            self._gate.settings.catalog.add(self._entries(side.agent, tools))
-        items = list(sent.items)
-        copier = side.keeper(side.agent, None).copier
-        messages = copier.update(sent.instructions, items, None, self._wire.entries)
-        return Chat(messages, talk.specs, model=sent.model, settings=sent.settings)
+    def _chat(self, gate: Invocation, conversation: SDKConversation) -> Chat:
+        """Read the request, and log the calls that it shows the program to have answered itself."""
+        sent, items = self._sent, list(self._sent.items)
+        if sent.tools != conversation.declared:
+            conversation.declared = capture(sent.tools)
+            learn_fields(conversation.declared)  # A hosted tool has its server's credentials.
+            tools = list(self._wire.tools(conversation.declared))
+            conversation.specs = tuple(tool for tool in tools if isinstance(tool, ToolSpec))
+            gate.add_tools(self._entries(gate.agent, tools))
+        messages = conversation.copier.update(sent.instructions, items, None, self._wire.entries)
+        if announced := gate.announced(conversation.path):
+            for call, output in outputs_in(messages.entries(), announced):
+                gate.report(call, output.data, is_error=output.is_error, not_held=True)
+        return Chat(messages, conversation.specs, model=sent.model, settings=sent.settings)
 
     def _entries(self, agent: str, tools: list[ToolSpec | str]) -> list[ToolEntry]:
         entries = [ToolEntry(agent, t, unreachable=HOSTED) for t in tools if isinstance(t, str)]
@@ -169,16 +124,8 @@ class Exchange:
             entries += [UnlistedTool(agent, t.name, t.description, None, _UNLISTED) for t in own]
         return entries
 
-    def _report_unheld(self, side: Branch, chat: Chat) -> None:
-        """Log the calls that the program answered itself, from what it now tells the model."""
-        if not side.batch.calls or not isinstance(chat.messages, Messages):
-            return
-        for call, output in outputs_in(chat.messages.entries(), side.batch.calls.values()):
-            asked = ToolCall(str(call.tool), call.arguments, call.call_id)
-            side.report(asked, output.data, is_error=output.is_error, not_held=True)
-
-    def _refuse_unheld(self, reply: Reply) -> None:
-        if self._gate.settings.allow_real or not self._host.is_program:
+    def _refuse_unheld(self, gate: Invocation, reply: Reply) -> None:
+        if gate.allow_real or not self._host.is_program:
             return
         for call in reply.calls:
             if call.name not in self._host.held:
@@ -207,7 +154,9 @@ class Exchange:
             reasoning=reply.reasoning,
         )
 
-    def _answer(self, reply: Reply, real: Answer | None, talks: Talks, step: int) -> Answer:
+    def _answer(
+        self, reply: Reply, real: ServerReply | None, known: Conversations, step: int
+    ) -> ServerReply:
         wire, key = self._wire, f"agentsim{step}"
         given = (reply.data or {}).get(wire.name)
         whole = capture(given) if given else wire.made_up(reply, self._sent.model or "", key)
@@ -216,29 +165,27 @@ class Exchange:
             return real
         if whole != given and isinstance(wire, Responses):
             whole["id"] = f"resp_{key}"
-            talks.note_unknown(self._body, whole)
-        return Answer(whole, list(wire.events(whole, self._body)) if self._streams else None)
+            known.note_unknown(self._body, whole)
+        return ServerReply(whole, list(wire.events(whole, self._body)) if self._streams else None)
 
 
 def at_the_changed_model(url: str) -> str:
     """Gemini has the model's name in the path."""
-    model = changed().model
+    model = override().model
     return re.sub(r"[^/]+(?=:\w*[gG]enerateContent)", lambda _: model, url) if model else url
 
 
-def count_retry(call: Call, original: Any, *args: Any, **options: Any) -> Any:
-    call.retries += 1
-    if (found := locate()) is not None:
-        found[0].gate.settings.listeners()
+def count_retry(call: RunningCall, original: Any, *args: Any, **options: Any) -> Any:
+    call.count_retry()
     return original(*args, **options)
 
 
-def find_model_call() -> Call | None:
-    found = locate()
-    return found[1] if found and found[1] is not None and found[1].tool is None else None
+def find_model_call() -> RunningCall | None:
+    call = Invocation.current_call()
+    return call if call is not None and call.kind == "model" else None
 
 
 def closes_connections() -> bool:
     """A pooled connection belongs to one event loop, and each fork of a program has its own."""
-    found = locate()
-    return found is not None and host_of(found[0].gate).bridge.is_away
+    invocation = Invocation.current()
+    return invocation is not None and host_of(invocation).portal.is_away

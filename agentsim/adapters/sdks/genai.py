@@ -6,22 +6,22 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
+from agentsim.adapters.common.hosts import held_here
 from agentsim.adapters.common.patching import Patch
 from agentsim.adapters.common.shapes import Use, attributes
 from agentsim.adapters.sdks.exchange import (
-    Answer,
     Exchange,
+    ServerReply,
     Show,
     at_the_changed_model,
     closes_connections,
     count_retry,
     find_model_call,
-    find_place,
 )
-from agentsim.engine.branch import locate
-from agentsim.engine.state import Call
 from agentsim.formats.wires import wire_at
 from agentsim.formats.wires.wire import Data
+from agentsim.runtime.invocation import Invocation
+from agentsim.runtime.running import RunningCall
 from agentsim.secrets import learn_request
 
 _HELD = "Each request for a reply is held, with its retries."
@@ -36,7 +36,7 @@ def patches(module: ModuleType) -> list[Patch]:
             client,
             "_request",
             partial(request, module),
-            locate,
+            Invocation.current,
             _HELD,
             "(self, http_request, http_options, stream)",
         ),
@@ -44,7 +44,7 @@ def patches(module: ModuleType) -> list[Patch]:
             client,
             "_async_request",
             partial(arequest, module),
-            locate,
+            Invocation.current,
             _HELD,
             "async (self, http_request, http_options, stream)",
         ),
@@ -71,12 +71,23 @@ def uses(module: ModuleType) -> list[Use]:
 
 
 def through_httpx(module: ModuleType) -> list[Patch]:
-    """For a version that cannot be hooked, whose async client would take aiohttp if it is there."""
+    """Keep a version that cannot be hooked from taking aiohttp, where no request is held."""
     why = "Its requests are held where httpx sends them."
-    return [Patch(module.BaseApiClient, "_use_aiohttp", lambda *_: False, locate, why, "(self)")]
+    return [
+        Patch(
+            module.BaseApiClient,
+            "_use_aiohttp",
+            lambda *_: False,
+            Invocation.current,
+            why,
+            "(self)",
+        )
+    ]
 
 
-def attempt(call: Call, original: Any, client: Any, sent: Any, *args: Any, **how: Any) -> Any:
+def attempt(
+    call: RunningCall, original: Any, client: Any, sent: Any, *args: Any, **how: Any
+) -> Any:
     if getattr(sent, _TRIED, False):
         return count_retry(call, original, client, sent, *args, **how)
     setattr(sent, _TRIED, True)
@@ -95,7 +106,7 @@ def request(
     if (exchange := _exchange(http_request, stream)) is None:
         return original(client, http_request, http_options, stream)
 
-    def send(body: Data, show: Show) -> Answer:
+    def send(body: Data, show: Show) -> ServerReply:
         response = original(client, _with(http_request, body), http_options, stream)
         events = [_checked(sdk, event, response, show, stream) for event in response.segments()]
         return _answer(events, response, stream)
@@ -117,7 +128,7 @@ async def arequest(
     if (exchange := _exchange(http_request, stream)) is None:
         return await original(client, http_request, http_options, stream)
 
-    async def send(body: Data, show: Show) -> Answer:
+    async def send(body: Data, show: Show) -> ServerReply:
         response = await original(client, _with(http_request, body), http_options, stream)
         events = [_checked(sdk, event, response, show, stream) async for event in response]
         return _answer(events, response, stream)
@@ -133,7 +144,7 @@ def _exchange(sent: Any, stream: bool) -> Exchange | None:
     learn_request(sent.url, sent.headers)
     if not isinstance(sent.data, dict) or (wire := wire_at(sent.url)) is None:
         return None
-    return (place := find_place()) and Exchange(place, wire, sent.url, sent.data, stream)
+    return Exchange(wire, sent.url, sent.data, stream) if held_here() else None
 
 
 def _checked(sdk: Any, event: Data, response: Any, show: Any, stream: bool) -> Data:
@@ -144,11 +155,11 @@ def _checked(sdk: Any, event: Data, response: Any, show: Any, stream: bool) -> D
     return event
 
 
-def _answer(events: list[Data], response: Any, stream: bool) -> Answer:
+def _answer(events: list[Data], response: Any, stream: bool) -> ServerReply:
     whole, streamed = (None, events) if stream else (events[0], None)
-    return Answer(whole, streamed, response.headers)
+    return ServerReply(whole, streamed, response.headers)
 
 
-def _response(sdk: Any, answer: Answer) -> Any:
+def _response(sdk: Any, answer: ServerReply) -> Any:
     bodies: list[Any] = answer.events or [answer.whole]
     return sdk.HttpResponse(dict(answer.headers), [*map(json.dumps, bodies)])

@@ -10,14 +10,15 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
+from agentsim.adapters.common.hosts import held_here
 from agentsim.adapters.common.patching import Patch
 from agentsim.adapters.common.shapes import Use, attributes
-from agentsim.adapters.sdks.exchange import Answer, Exchange, Show, at_the_changed_model, find_place
-from agentsim.engine.branch import locate
+from agentsim.adapters.sdks.exchange import Exchange, ServerReply, Show, at_the_changed_model
 from agentsim.errors import ModelError
 from agentsim.formats.wires import wire_at
 from agentsim.formats.wires.wire import Data, event_in
 from agentsim.log.values import parse_or_text, shorten
+from agentsim.runtime.invocation import Invocation
 from agentsim.secrets import learn_request
 
 _HELD = "A request in a provider's format is held, whoever sends it."
@@ -35,9 +36,16 @@ class Refused(ModelError):
 
 def patches(module: ModuleType) -> list[Patch]:
     return [
-        Patch(module.Client, "send", partial(send, module), locate, _HELD, f"({_SEND})"),
         Patch(
-            module.AsyncClient, "send", partial(asend, module), locate, _HELD, f"async ({_SEND})"
+            module.Client, "send", partial(send, module), Invocation.current, _HELD, f"({_SEND})"
+        ),
+        Patch(
+            module.AsyncClient,
+            "send",
+            partial(asend, module),
+            Invocation.current,
+            _HELD,
+            f"async ({_SEND})",
         ),
     ]
 
@@ -51,13 +59,13 @@ def send(http: Any, _: object, original: Any, client: Any, request: Any, **optio
     if (exchange := _exchange(http, request)) is None:
         return _noting(original(client, request, **options))
 
-    def ask(body: Data, show: Show) -> Answer:
+    def ask(body: Data, show: Show) -> ServerReply:
         sent = original(client, _with(http, request, body), **options | {"stream": True})
         with contextlib.closing(_noting(sent)) as response:
             if not _is_a_stream(response):
                 return _whole(response, response.read())
             events = [event for line in response.iter_lines() if (event := _event(line, show))]
-            return Answer(None, events, response.headers)
+            return ServerReply(None, events, response.headers)
 
     try:
         answer = exchange.block(ask)
@@ -73,9 +81,9 @@ async def asend(
     if (exchange := _exchange(http, request)) is None:
         return _noting(await original(client, request, **options))
 
-    async def ask(body: Data, show: Show) -> Answer:
+    async def ask(body: Data, show: Show) -> ServerReply:
         asked = _with(http, request, body)
-        if exchange.bridge.is_away:
+        if exchange.portal.is_away:
             asked.headers["Connection"] = "close"
         sent = await original(client, asked, **options | {"stream": True})
         async with contextlib.aclosing(_noting(sent)) as response:
@@ -83,7 +91,7 @@ async def asend(
                 return _whole(response, await response.aread())
             lines = response.aiter_lines()
             events = [event async for line in lines if (event := _event(line, show))]
-            return Answer(None, events, response.headers)
+            return ServerReply(None, events, response.headers)
 
     try:
         answer = await exchange.wait(ask)
@@ -98,7 +106,7 @@ def _noting(response: Any) -> Any:
     return response
 
 
-def response_for(http: Any, request: Any, answer: Answer) -> Any:
+def response_for(http: Any, request: Any, answer: ServerReply) -> Any:
     headers = {k: v for k, v in dict(answer.headers).items() if k not in _OF_THE_BYTES}
     if answer.events is None:
         text, headers["content-type"] = json.dumps(answer.whole), "application/json"
@@ -116,7 +124,7 @@ def _sse(event: Data) -> str:
 
 
 def _exchange(http: Any, request: Any) -> Exchange | None:
-    if request.method != "POST" or (place := find_place()) is None:
+    if request.method != "POST" or not held_here():
         return None
     url = str(request.url.copy_with(query=None))
     if (wire := wire_at(url)) is None or not isinstance(request.stream, http.ByteStream):
@@ -126,7 +134,7 @@ def _exchange(http: Any, request: Any) -> Exchange | None:
     if not isinstance(body, dict) or not (sent := wire.sent(url, body)).model or not sent.items:
         return None
     streams = bool(body.get("stream")) or url.endswith(":streamGenerateContent")
-    return Exchange(place, wire, url, body, streams, is_handled=True)
+    return Exchange(wire, url, body, streams)
 
 
 def _with(http: Any, request: Any, body: Data) -> Any:
@@ -141,10 +149,10 @@ def _is_a_stream(response: Any) -> bool:
     return bool(response.is_success and "event-stream" in response.headers.get("content-type", ""))
 
 
-def _whole(response: Any, content: bytes) -> Answer:
+def _whole(response: Any, content: bytes) -> ServerReply:
     if not response.is_success:
         raise Refused(response.status_code, response.text)
-    return Answer(json.loads(content), None, response.headers)
+    return ServerReply(json.loads(content), None, response.headers)
 
 
 def _event(line: str, show: Show) -> Data | None:

@@ -9,22 +9,22 @@ import sys
 from types import ModuleType
 from typing import Any
 
+from agentsim.adapters.common.hosts import held_here
 from agentsim.adapters.common.patching import Patch
 from agentsim.adapters.common.shapes import Use, attributes
 from agentsim.adapters.sdks.exchange import (
-    Answer,
     Exchange,
+    ServerReply,
     Show,
     closes_connections,
     count_retry,
     find_model_call,
-    find_place,
 )
 from agentsim.adapters.sdks.http import response_for
-from agentsim.engine.branch import locate
 from agentsim.formats.wires import wire_at
 from agentsim.formats.wires.wire import Data
 from agentsim.log.values import parse_or_text
+from agentsim.runtime.invocation import Invocation
 from agentsim.secrets import learn_request, remember
 
 _HELD = "Each request for a reply is held, with its retries."
@@ -40,7 +40,7 @@ def patches(module: ModuleType) -> list[Patch]:
         # Anthropic's `request` makes the body plain data, and then calls this.
         name = "_request" if hasattr(client, "_copy_and_prepare") else "request"
         found += [
-            Patch(client, name, hook, locate, _HELD, f"{kind}({_REQUEST})"),
+            Patch(client, name, hook, Invocation.current, _HELD, f"{kind}({_REQUEST})"),
             Patch(
                 client, "_sleep_for_retry", count_retry, find_model_call, _RETRY, f"{kind}(self)"
             ),
@@ -72,14 +72,14 @@ def request(_: object, original: Any, client: Any, cast_to: Any, options: Any, *
     if (held := _Request.held(original, client, cast_to, options, how)) is None:
         return original(client, cast_to, options, **how)
 
-    def send(body: Data, show: Show) -> Answer:
+    def send(body: Data, show: Show) -> ServerReply:
         with contextlib.closing(_http_response(held.send(body))) as response:
             if not held.streams:
                 return _whole(response, response.read())
             events: list[Data] = []
             for event in client._make_sse_decoder().iter_bytes(response.iter_bytes()):
                 held.add(events, event.data, response, show)
-            return Answer(None, events, response.headers)
+            return ServerReply(None, events, response.headers)
 
     return held.give_back(held.exchange.block(send))
 
@@ -92,14 +92,14 @@ async def arequest(
     if (held := _Request.held(original, client, cast_to, options, how)) is None:
         return await original(client, cast_to, options, **how)
 
-    async def send(body: Data, show: Show) -> Answer:
+    async def send(body: Data, show: Show) -> ServerReply:
         async with contextlib.aclosing(_http_response(await held.send(body))) as response:
             if not held.streams:
                 return _whole(response, await response.aread())
             events: list[Data] = []
             async for event in client._make_sse_decoder().aiter_bytes(response.aiter_bytes()):
                 held.add(events, event.data, response, show)
-            return Answer(None, events, response.headers)
+            return ServerReply(None, events, response.headers)
 
     return await held.give_back(await held.exchange.wait(send))
 
@@ -122,14 +122,14 @@ class _Request:
     ) -> "_Request | None":
         if options.method.lower() != "post" or not isinstance(options.json_data, dict):
             return None
-        if (wire := wire_at(options.url)) is None or (place := find_place()) is None:
+        if (wire := wire_at(options.url)) is None or not held_here():
             return None
         # A call that is answered from a log never reaches the HTTP client, which notes these too.
         remember(getattr(client, "api_key", None), getattr(client, "auth_token", None))
         headers = {**client._custom_headers, **(options.headers or {})}
         learn_request(client.base_url, headers, {**client._custom_query, **options.params})
         made = cls(original, client, cast_to, options, how)
-        made.exchange = Exchange(place, wire, options.url, made.body, made.streams)
+        made.exchange = Exchange(wire, options.url, made.body, made.streams)
         return made
 
     def send(self, body: Data) -> Any:
@@ -150,7 +150,7 @@ class _Request:
         events.append(event)
         show(event)
 
-    def give_back(self, answer: Answer) -> Any:
+    def give_back(self, answer: ServerReply) -> Any:
         client, options = self._client, _changed(self._options)
         cast_to = client._maybe_override_cast_to(self._cast_to, options)
         given = (options.headers or {}).items()
@@ -179,5 +179,5 @@ def _http_response(result: Any) -> Any:
     return getattr(result, "http_response", result)
 
 
-def _whole(response: Any, content: bytes) -> Answer:
-    return Answer(json.loads(content), None, response.headers, response)
+def _whole(response: Any, content: bytes) -> ServerReply:
+    return ServerReply(json.loads(content), None, response.headers, response)

@@ -1,4 +1,7 @@
-"""The tools of an MCP server. Only `connection` and `transports` import the SDK."""
+"""The tools of an MCP server. Read `toolset` first.
+
+Only `connection` and `transports` import the SDK.
+"""
 
 from agentsim.agents.mcp.toolset import MCPToolset
 

@@ -5,19 +5,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from agentsim.agents.mcp.secrets import Private
+from agentsim.agents.mcp.secrets import SecretSettings
 from agentsim.errors import UsageError
 from agentsim.secrets import learn, learn_request
 
-Path = str | os.PathLike[str]
+StrPath = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, repr=False)
-class Command:
+class ServerCommand:
     words: tuple[str, ...]
     cwd: str | None
-    private: Private
-    """Its environment variables."""
+    settings: SecretSettings
+    """The command's environment variables."""
 
     @property
     def name(self) -> str:
@@ -28,34 +28,34 @@ class Command:
     def learn_secrets(self) -> None:
         flags = zip(self.words, self.words[1:], strict=False)
         options = [{flag: value} for flag, value in flags if flag.startswith("--")]
-        learn([self.words, options, {"env": self.private.filled()}])
+        learn([self.words, options, {"env": self.settings.filled()}])
 
 
 @dataclass(frozen=True, repr=False)
-class Endpoint:
+class ServerUrl:
     url: str
-    private: Private
-    """Its request headers."""
+    settings: SecretSettings
+    """The headers of each request."""
 
     @property
     def name(self) -> str:
         return self.url.partition("?")[0]
 
     def learn_secrets(self) -> None:
-        learn_request(self.url, self.private.filled())
+        learn_request(self.url, self.settings.filled())
 
 
 def address_of(
-    server: str | Sequence[Path],
+    server: str | Sequence[StrPath],
     env: Mapping[str, str] | None,
-    cwd: Path | None,
+    cwd: StrPath | None,
     headers: Mapping[str, str] | None,
-) -> Command | Endpoint:
+) -> ServerCommand | ServerUrl:
     if isinstance(server, str) and server.lower().startswith(("http://", "https://")):
         if env is not None or cwd is not None:
             raise UsageError("env= and cwd= are for a command. A URL takes headers=.")
         _check_url(server)
-        return Endpoint(server, Private.checked("headers", headers))
+        return ServerUrl(server, SecretSettings.checked("headers", headers))
     is_list = isinstance(server, list | tuple) and len(server) > 0
     if not is_list or not all(isinstance(word, str | os.PathLike) for word in server):
         raise UsageError(
@@ -68,7 +68,7 @@ def address_of(
         raise UsageError(f"cwd must be a folder that exists, not {cwd!r:.200}.")
     folder = None if cwd is None else os.path.abspath(cwd)
     words = tuple(os.fspath(word) for word in server)
-    return Command(words, folder, Private.checked("env", env))
+    return ServerCommand(words, folder, SecretSettings.checked("env", env))
 
 
 def _check_url(url: str) -> None:

@@ -15,17 +15,17 @@ from mcp import Client, MCPError, types
 from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
-from agentsim.agents.mcp.address import Command, Endpoint
+from agentsim.agents.mcp.address import ServerCommand, ServerUrl
 from agentsim.agents.mcp.results import value_of
-from agentsim.agents.mcp.secrets import hide
+from agentsim.agents.mcp.secrets import redact
 from agentsim.agents.mcp.transports import Http, Stdio
 from agentsim.errors import ToolError, describe
 from agentsim.log.values import as_text, capture
 
 T = TypeVar("T")
 
-_PATIENCE = 60.0  # for starting, and for listing: npx or uvx may have to download the server
-_GOODBYE = 10.0
+_START_TIMEOUT = 60.0  # Listing has it too. npx or uvx may have to download the server.
+_CLOSE_TIMEOUT = 10.0
 _MAX_PAGES = 1000
 
 
@@ -34,24 +34,24 @@ class SessionExpired(ToolError):
 
 
 class Connection:
-    def __init__(self, address: Command | Endpoint) -> None:
+    def __init__(self, address: ServerCommand | ServerUrl) -> None:
         self.lost = False
-        self._secrets = address.private.secrets()
-        self._credentials = address.private.secrets(credentials_only=True)
+        self._secrets = address.settings.secrets()
+        self._credentials = address.settings.secrets(credentials_only=True)
         address.learn_secrets()
         self._transport = (
-            Stdio(address, self._lose) if isinstance(address, Command) else Http(address)
+            Stdio(address, self._lose) if isinstance(address, ServerCommand) else Http(address)
         )
         self._client: Client | None = None
         self._failure: BaseException | None = None
         self._requests = 0
         self._settled, self._unneeded = asyncio.Event(), asyncio.Event()
-        self._limit = asyncio.timeout(_PATIENCE)
+        self._limit = asyncio.timeout(_START_TIMEOUT)
         self._listing = asyncio.Lock()
         self._tools: list[types.Tool] = []
         self._listed_until = -math.inf
         self._changes = 0
-        self.task = asyncio.create_task(self._live())
+        self.task = asyncio.create_task(self._run())
 
     async def started(self) -> None:
         await self._settled.wait()
@@ -62,12 +62,12 @@ class Connection:
         self.lost = True
         self._unneeded.set()
         if not self._settled.is_set():
-            with contextlib.suppress(RuntimeError):  # not begun, or ending already
+            with contextlib.suppress(RuntimeError):  # It has not begun, or is ending already.
                 self._limit.reschedule(0)
         await asyncio.wait([self.task])
 
     async def tools(self) -> list[types.Tool]:
-        """The same list, until the server says that it has changed or its time to live is up."""
+        """Return the cached list, unless the server has announced a change or it has expired."""
         async with self._listing:
             if time.monotonic() >= self._listed_until:
                 changes = self._changes
@@ -80,9 +80,9 @@ class Connection:
     async def call(self, name: str, arguments: dict[str, Any]) -> Any:
         result = await self._request(lambda client: client.call_tool(name, arguments))
         if result.is_error:
-            text = as_text(hide(capture(value_of(result)), self._secrets))
+            text = as_text(redact(capture(value_of(result)), self._secrets))
             raise ToolError(text or f"{name} failed, and gave no reason")
-        return hide(value_of(result), self._credentials)
+        return redact(value_of(result), self._credentials)
 
     async def _request(self, send: Callable[[Client], Awaitable[T]]) -> T:
         await self.started()
@@ -102,7 +102,9 @@ class Connection:
         if not isinstance(failure, ConnectionClosedError):
             raise ToolError(self._explain(failure))
         if isinstance(self._transport, Stdio):
-            await asyncio.wait([self.task], timeout=_GOODBYE)  # for its last words
+            await asyncio.wait(
+                [self.task], timeout=_CLOSE_TIMEOUT
+            )  # Its stderr is read as it ends.
         raise ToolError(f"the MCP server went away before it answered: {self._explain(failure)}")
 
     def _lose(self) -> None:
@@ -117,16 +119,16 @@ class Connection:
         if isinstance(error, MCPError | ToolError):
             text = str(error)
         elif isinstance(error, TimeoutError):
-            text = f"no answer within {_PATIENCE:g} seconds"
+            text = f"no answer within {_START_TIMEOUT:g} seconds"
         else:
             text = "it was closed" if error is None else describe(error)
 
         def hidden(words: str) -> str:
-            return str(hide(words, self._secrets))
+            return str(redact(words, self._secrets))
 
-        return hidden(text) + self._transport.clue(hidden)
+        return hidden(text) + self._transport.failure_detail(hidden)
 
-    async def _live(self) -> None:
+    async def _run(self) -> None:
         try:
             if not self.lost:
                 await self._serve()
@@ -144,10 +146,10 @@ class Connection:
             self._client = client
             self._settled.set()
             await self._unneeded.wait()
-            self._limit.reschedule(asyncio.get_running_loop().time() + _GOODBYE)
+            self._limit.reschedule(asyncio.get_running_loop().time() + _CLOSE_TIMEOUT)
 
     async def _follow_changes(self, client: Client, stack: contextlib.AsyncExitStack) -> None:
-        """Servers from protocol 2026-07-28 on tell of changes only when they are asked to."""
+        """Subscribe to tool changes, which servers from protocol 2026-07-28 on do not push."""
 
         async def follow(changes: Any) -> None:
             with contextlib.suppress(SubscriptionLost):
@@ -173,12 +175,12 @@ class Connection:
 
 
 async def _list_tools(client: Client) -> tuple[list[types.Tool], float]:
-    """Every page's tools, and for how many seconds they may be kept."""
+    """Return every page's tools, and for how many seconds they may be kept."""
     tools: list[types.Tool] = []
     cursor, seconds = None, math.inf
     if client.server_capabilities.tools is None:
         return tools, math.inf
-    async with asyncio.timeout(_PATIENCE):
+    async with asyncio.timeout(_START_TIMEOUT):
         for _ in range(_MAX_PAGES):
             page = await client.list_tools(cursor=cursor)
             tools += page.tools

@@ -26,7 +26,7 @@ class Attachment:
 
 
 def value_of(result: "types.CallToolResult") -> Any:
-    """Its structured content, or else its text; in a list if there is more than that."""
+    """Return the structured content, or else the text. Several parts come as a list."""
     parts = [_part(block) for block in result.content]
     texts = [part for part in parts if isinstance(part, str)]
     text, structured = "\n".join(texts), result.structured_content
@@ -51,7 +51,7 @@ def _is_among(part: Any, known: set[str]) -> bool:
 
 
 def _unwrapped(structured: Any, text: str) -> Any:
-    """Servers put a value that is no object into {"result": ...}, but not so in the text."""
+    """Remove the {"result": ...} that servers put round a non-object, though not in its text."""
     only_result = isinstance(structured, dict) and list(structured) == ["result"]
     return structured["result"] if only_result and parse_or_text(text) != structured else structured
 

@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from agentsim.errors import UsageError
+from agentsim.secrets.placeholders import map_text
 
 _REFERENCE = re.compile(r"\$\{(\w+)\}")
 _CREDENTIAL = re.compile("auth|cookie|credential|key|passw|secret|token", re.IGNORECASE)
 _SHORTEST = 6  # Hiding "1" or "debug" everywhere would only garble the text.
 
 
-class Private:
+class SecretSettings:
     """Named values, in which `${NAME}` stands for an environment variable."""
 
     def __init__(self, option: str, values: Mapping[str, str | None]) -> None:
@@ -29,7 +30,7 @@ class Private:
 
     def __reduce__(self) -> tuple[Any, ...]:
         kept = {k: v if v and _REFERENCE.search(v) else None for k, v in self._values.items()}
-        return Private, (self._option, kept)
+        return SecretSettings, (self._option, kept)
 
     def __deepcopy__(self, _: object) -> Self:
         return self
@@ -59,16 +60,13 @@ class Private:
         return _REFERENCE.sub(lambda match: os.environ[match[1]], value)
 
 
-def hide(data: Any, secrets: set[str]) -> Any:
-    """Text or JSON data without `secrets`."""
-    if not secrets:
-        return data
-    if isinstance(data, dict):
-        return {hide(key, secrets): hide(item, secrets) for key, item in data.items()}
-    if isinstance(data, list):
-        return [hide(item, secrets) for item in data]
-    if isinstance(data, str):
-        for secret in sorted(secrets, key=len, reverse=True):
-            if len(secret) >= _SHORTEST:
-                data = data.replace(secret, "[hidden]")
-    return data
+def redact(data: Any, secrets: set[str]) -> Any:
+    """Return text or JSON data with each of `secrets` replaced by "[hidden]"."""
+    longest_first = sorted((s for s in secrets if len(s) >= _SHORTEST), key=len, reverse=True)
+
+    def redacted(text: str) -> str:
+        for secret in longest_first:
+            text = text.replace(secret, "[hidden]")
+        return text
+
+    return map_text(data, redacted)

@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from agentsim.agents.mcp.address import Command, Endpoint, Path, address_of
-from agentsim.agents.tools import Tool
+from agentsim.agents.mcp.address import ServerCommand, ServerUrl, StrPath, address_of
+from agentsim.agents.tools import Tool, check_timeout
 from agentsim.agents.toolsets import OnLoopThread, label
-from agentsim.engine.runners import loop_thread
 from agentsim.errors import StateError, ToolError, ToolsetError, UsageError
 from agentsim.extras import import_extra
 from agentsim.log.values import as_text
+from agentsim.runtime.loop import loop_thread
 
 if TYPE_CHECKING:
     from mcp import types
@@ -61,10 +61,10 @@ class MCPToolset(OnLoopThread):
 
     def __init__(
         self,
-        server: str | Sequence[Path],
+        server: str | Sequence[StrPath],
         *,
         env: Mapping[str, str] | None = None,
-        cwd: Path | None = None,
+        cwd: StrPath | None = None,
         headers: Mapping[str, str] | None = None,
         prefix: str = "",
         timeout: float | None = None,
@@ -72,8 +72,7 @@ class MCPToolset(OnLoopThread):
         self._address = address_of(server, env, cwd, headers)
         if not isinstance(prefix, str):
             raise UsageError(f"prefix must be text, not {type(prefix).__name__}.")
-        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
-            raise UsageError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
+        check_timeout(timeout)
         import_extra("mcp.client.client", "mcp")
         self.name = self._address.name
         self._prefix, self._timeout = prefix, timeout
@@ -92,7 +91,7 @@ class MCPToolset(OnLoopThread):
         self._tools: list[Tool] = []
 
     async def get_tools(self) -> Sequence[Tool]:
-        link = self._open_link()
+        link = self._require_open()
         # A model must get to hear of a server's death, so only a tool call starts it again.
         if self._listed is None or not link.lost:
             try:
@@ -116,7 +115,7 @@ class MCPToolset(OnLoopThread):
     def __repr__(self) -> str:
         return f"<MCPToolset {self.name!r}>"
 
-    def _open_link(self) -> "_Link":
+    def _require_open(self) -> "_Link":
         if self._link is None:
             raise StateError(f"{self!r} is not open. Give it to an agent, or use it in `with`.")
         return self._link
@@ -124,7 +123,7 @@ class MCPToolset(OnLoopThread):
     def _tool(self, listed: "types.Tool") -> Tool:
         async def call(**arguments: Any) -> Any:
             _check_encodable(arguments)
-            return await self._open_link().use(lambda to: to.call(listed.name, arguments))
+            return await self._require_open().use(lambda to: to.call(listed.name, arguments))
 
         return Tool(
             call,
@@ -138,7 +137,7 @@ class MCPToolset(OnLoopThread):
 class _Link:
     """A connection that is made again when it is needed after being lost."""
 
-    def __init__(self, address: Command | Endpoint) -> None:
+    def __init__(self, address: ServerCommand | ServerUrl) -> None:
         self._address = address
         self._connections: list[Connection] = []
         self._closed = False
@@ -178,7 +177,7 @@ class _Link:
 
 
 def _check_encodable(arguments: dict[str, Any]) -> None:
-    """Half a surrogate pair would fail in the SDK's writer, and end everyone's connection."""
+    """Refuse a lone surrogate, which would crash the SDK's writer and end the connection."""
     try:
         as_text(arguments).encode()
     except UnicodeEncodeError:

@@ -1,4 +1,4 @@
-"""A live model, on any server that speaks OpenAI's Chat Completions."""
+"""A live model, on any server that speaks OpenAI's Chat Completions. Read `model` first."""
 
 from agentsim.agents.openai.model import OpenAIModel
 

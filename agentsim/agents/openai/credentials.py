@@ -9,7 +9,7 @@ _PORTS = {"http": 80, "https": 443}
 
 
 def is_trusted(url: str) -> bool:
-    """Whether `url` is at OpenAI, or at the server that `OPENAI_BASE_URL` names."""
+    """Return whether `url` is at OpenAI, or at the server that `OPENAI_BASE_URL` names."""
     if (origin := _origin(url)) is None:
         return False
     scheme, host, port = origin
@@ -26,7 +26,7 @@ def _origin(url: str) -> tuple[str, str, int | None] | None:
     return (parts.scheme, parts.hostname, port) if parts.hostname else None
 
 
-async def keep_from_strangers(request: Any) -> None:
+async def drop_untrusted_headers(request: Any) -> None:
     """Drop what the SDK adds from the environment. The client calls it after a redirect too.
 
     `Authorization` is the model's to set, and the client drops it on the way to another server.

@@ -78,11 +78,12 @@ class JsonCalls:
         return schema | ({"$defs": definitions} if definitions else {})
 
     def _messages(self) -> list[Message]:
-        """With no tool messages, and with roles that alternate, as many chat templates demand."""
+        """Return messages with alternating roles and no tool role, as many templates demand."""
         turns = [self._turn(message) for message in self._chat.messages]
         if self._chat.tools:
             rules = "\n".join([_RULES, *map(_tool_line, self._chat.tools)])
-            turns.insert(int(bool(turns) and turns[0][0] == "system"), ("system", rules))
+            has_instructions = bool(turns) and turns[0][0] == "system"
+            turns.insert(1 if has_instructions else 0, ("system", rules))
             if self._chat.messages and self._chat.messages[-1]["role"] == "tool":
                 turns.append(("user", _REMINDER))
         messages: list[Message] = []
@@ -126,7 +127,7 @@ def _object(**properties: Any) -> dict[str, Any]:
 
 
 def _arguments(spec: ToolSpec, index: int, definitions: dict[str, Any]) -> dict[str, Any]:
-    """A tool's schema inside ours. References start at the root, so they have to move with it."""
+    """Return a tool's schema for nesting in ours, with its `$ref`s rebased on our root."""
     home = f"#/$defs/tool{index}"
 
     def moved(node: Any) -> Any:

@@ -10,8 +10,8 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from agentsim.agents.models import ServedModel
-from agentsim.agents.openai.answer import Answer
-from agentsim.agents.openai.credentials import OPENAI, is_trusted, keep_from_strangers
+from agentsim.agents.openai.assembler import ReplyAssembler
+from agentsim.agents.openai.credentials import OPENAI, drop_untrusted_headers, is_trusted
 from agentsim.agents.openai.json_calls import JsonCalls
 from agentsim.agents.openai.native_calls import NativeCalls
 from agentsim.engine.outages import is_outage
@@ -92,7 +92,7 @@ class OpenAIModel(ServedModel):
         if not (isinstance(max_retries, int) and max_retries >= 0):
             raise UsageError(f"max_retries must be a whole number, not {max_retries!r:.40}.")
         self.name, self._base_url, self._api_key_env = name, base_url, api_key_env
-        self._dialect = JsonCalls if tool_calls == "json" else NativeCalls
+        self._call_style = JsonCalls if tool_calls == "json" else NativeCalls
         self._stream, self._timeout, self._max_retries = bool(stream), timeout, max_retries
         self.options = _checked_options(options)
         import_extra("openai", "openai")
@@ -103,19 +103,19 @@ class OpenAIModel(ServedModel):
             _check_url(base_url, "OPENAI_BASE_URL")
         key = self._key(base_url)
         import_extra("openai", "openai")  # This may be a copy, on another machine.
-        dialect = self._dialect(chat, self.options)
-        body = self._body(dialect.fields())
-        answer = Answer(dialect.on_text)
+        call_style = self._call_style(chat, self.options)
+        body = self._body(call_style.fields())
+        assembler = ReplyAssembler(call_style.on_text)
         try:
-            await self._ask(base_url, key, body, answer)
-            return dialect.read(answer.reply())
+            await self._ask(base_url, key, body, assembler)
+            return call_style.read(assembler.reply())
         except Exception as error:
             problem = _without_key(self._explain(error, base_url), key)
-            is_providers = is_outage(error)
+            is_provider_fault = is_outage(error)
         # Raised out here, so that the SDK's error, which may quote the key, is not chained to it.
         server = urlsplit(base_url).netloc if base_url else "OpenAI"
         raise ModelError(
-            f"{self.name} at {server}: {shorten(problem, 600)}", is_outage=is_providers
+            f"{self.name} at {server}: {shorten(problem, 600)}", is_outage=is_provider_fault
         )
 
     def __repr__(self) -> str:
@@ -150,7 +150,7 @@ class OpenAIModel(ServedModel):
         return encodable
 
     async def _ask(
-        self, base_url: str | None, key: str, body: dict[str, Any], answer: Answer
+        self, base_url: str | None, key: str, body: dict[str, Any], assembler: ReplyAssembler
     ) -> None:
         import openai
 
@@ -166,7 +166,7 @@ class OpenAIModel(ServedModel):
             max_retries=self._max_retries,
             http_client=openai.DefaultAsyncHttpxClient(
                 verify=_certificates(os.getenv("SSL_CERT_FILE"), os.getenv("SSL_CERT_DIR")),
-                event_hooks={"request": [keep_from_strangers]},
+                event_hooks={"request": [drop_untrusted_headers]},
             ),
         ) as client:
             # Plain JSON, not the SDK's types: compatible servers do not keep to them.
@@ -182,9 +182,9 @@ class OpenAIModel(ServedModel):
                 response = chunks.response
                 if self._stream and "json" not in response.headers.get("content-type", ""):
                     async for chunk in chunks:
-                        answer.add(chunk)
+                        assembler.add(chunk)
                 else:
-                    answer.add(json.loads(await response.aread()))
+                    assembler.add(json.loads(await response.aread()))
 
     def _explain(self, error: Exception, base_url: str | None) -> str:
         import openai
@@ -208,14 +208,14 @@ class OpenAIModel(ServedModel):
 
 @functools.cache
 def _certificates(*_sources: str | None) -> ssl.SSLContext:
-    """Loading them is most of what a client costs, and holds up every simulator on the loop."""
+    """Return a cached SSL context. Loading one is slow, and blocks every simulator on the loop."""
     import httpx2
 
     return httpx2.create_ssl_context()
 
 
 def _without_key(text: str, key: str) -> str:
-    """Also where it is too short to be known by its value, or the server has masked a part."""
+    """Hide the key in `text`, even if it is too short for `hide` or is partly masked."""
     text = text.replace(key, "[hidden]") if len(key) >= _SHORTEST_KEY else text
     return _MASKED_KEY.sub("[hidden]", text)
 

@@ -36,13 +36,16 @@ def object_schema(spec: ToolSpec) -> dict[str, Any]:
 
 
 def arguments_of(call: Message) -> dict[str, Any]:
-    """Servers refuse a history with arguments that are no object. The call's error quotes them."""
+    """Return a call's arguments, or {} if they are no object, which servers would refuse.
+
+    The model still sees the original, because the call's error quotes it.
+    """
     arguments = parse_arguments(call["function"]["arguments"])
     return arguments if isinstance(arguments, dict) else {}
 
 
 def _wire_name(name: str) -> str:
-    """The API allows fewer names than MCP, or an agent's name, does."""
+    """Return a name that the API accepts. It allows fewer than MCP or an agent's name does."""
     allowed = re.sub(r"[^A-Za-z0-9_-]", "_", name)
     if allowed == name and 0 < len(name) <= 64:
         return name

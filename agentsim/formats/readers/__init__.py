@@ -1,47 +1,42 @@
-"""One small reader for each of other people's formats, chosen by a file's content."""
+"""Reads other tools' transcripts, with one small module for each format.
+
+`Reader`, below, says what each such module has. `wrappers` picks the reader by the data's content,
+and `lookalikes` names the formats that have none. Read the packages in this order, since each
+builds only on those before it: `common`, `chat`, `frameworks`, `traces`, `coding_agents` and
+`benchmarks`.
+"""
 
 from collections.abc import Iterator
 from typing import Protocol
 
-from agentsim.formats.builder import RunBuilder
-from agentsim.formats.nodes import Node
-from agentsim.formats.readers import (
-    adk,
-    adk_eval,
-    anthropic,
+from agentsim.formats.input.nodes import Node
+from agentsim.formats.readers.benchmarks import inspect_ai, tau2_bench, tau_bench
+from agentsim.formats.readers.chat import anthropic, openai_chat, openai_responses
+from agentsim.formats.readers.coding_agents import (
     atif,
     claude_code,
     codex,
     gemini_cli,
-    inspect_ai,
-    langchain,
-    langfuse,
-    langsmith,
-    livekit,
     mini_swe_agent,
-    openai_chat,
-    openai_responses,
     openhands,
-    otel_genai,
-    pydantic_ai,
     swe_agent,
-    tau2_bench,
-    tau_bench,
-    vcr,
 )
-from agentsim.formats.sources import Beside
+from agentsim.formats.readers.common.builder import RunBuilder
+from agentsim.formats.readers.common.siblings import SiblingFiles
+from agentsim.formats.readers.frameworks import adk, adk_eval, langchain, livekit, pydantic_ai
+from agentsim.formats.readers.traces import langfuse, langsmith, otel_genai, vcr
 
 
 class Reader(Protocol):
-    """What each reader module has."""
+    """The interface of a reader's module."""
 
     NAME: str
 
     def recognises(self, node: Node) -> bool:
-        """Whether `node` is in this format. Never raises."""
+        """Return whether `node` is in this format. This never raises."""
 
-    def read(self, node: Node, beside: Beside) -> Iterator[RunBuilder]:
-        """The runs in `node`."""
+    def read(self, node: Node, siblings: SiblingFiles) -> Iterator[RunBuilder]:
+        """Yield the runs in `node`."""
 
 
 # Several formats are OpenAI's chat messages with more added, so the most particular go first.

@@ -1,12 +1,12 @@
 """Formats that have no reader, and hold messages that could be taken for a transcript."""
 
-from agentsim.formats.nodes import Node
+from agentsim.formats.input.nodes import Node
 
 _LINKS = ("parent_id", "parentId", "parent_span_id", "parentSpanId", "span_parents")
 
 
 def name_of(node: Node) -> str | None:
-    """What the data seems to be, to finish the sentence "It seems to be …"."""
+    """Return what the data seems to be, to finish the sentence "It seems to be …"."""
     if node.get("log", "entries") is not None:
         return "a browser's HAR file"
     if node.has("http_interactions"):

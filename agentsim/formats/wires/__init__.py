@@ -1,4 +1,4 @@
-"""The providers' wire formats, each understood in one place. All are plain JSON data."""
+"""The providers' wire formats, as plain JSON data. Read `wire` first: it is the interface."""
 
 from agentsim.formats.wires.anthropic import Anthropic
 from agentsim.formats.wires.chat_completions import ChatCompletions
@@ -10,6 +10,6 @@ WIRES: tuple[Wire, ...] = (ChatCompletions(), Responses(), Anthropic(), Gemini()
 
 
 def wire_at(url: str) -> Wire | None:
-    """The format that a POST to `url` is in, if it asks a model for a reply."""
+    """Return the format that a POST to `url` is in, if it asks a model for a reply."""
     path = url.partition("?")[0]
     return next((wire for wire in WIRES if path.endswith(wire.endings)), None)

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from agentsim.formats.wires.wire import Data, Dialect, Sent, content_of, spec, without
+from agentsim.formats.wires.wire import Data, Sent, WireReader, content_of, spec, without
 from agentsim.log.chat import ToolSpec
 from agentsim.log.messages import Entry, Output, Said
 from agentsim.log.replies import Reply, ToolCall, Usage
 from agentsim.log.values import as_text, capture, parse_arguments
 
 
-class Converse(Dialect):
+class Converse(WireReader):
     name, endings = "converse", ("/converse", "/converse-stream")
 
     def sent(self, url: str, body: Data) -> Sent:
@@ -58,7 +58,7 @@ class Converse(Dialect):
         )
 
     def assembled(self, events: Sequence[Data]) -> Data | None:
-        """An event's kind is in a header of its frame, and its fields tell it as well."""
+        """Join a stream's events. Their fields tell their kinds, so no frame header is needed."""
         whole: Data = {}
         pieces: dict[tuple[int, str], list[str]] = {}
         uses: dict[int, Data] = {}

@@ -84,7 +84,7 @@ class Gemini(Wire):
         }
 
     def set_calls(self, whole: Data, calls: Sequence[ToolCall]) -> None:
-        """Its calls need no ids, so none is added."""
+        """Set the calls' arguments. Gemini's calls need no ids, so none is added."""
         made = [part["functionCall"] for part in _parts(whole) if "functionCall" in part]
         for given, call in zip(made, calls, strict=True):
             if is_edited(given.get("args") or {}, call):

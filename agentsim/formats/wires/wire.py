@@ -1,4 +1,4 @@
-"""What there is to know of one wire format."""
+"""The interface of a wire format, and the helpers that all of them share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,8 +23,8 @@ class Sent(NamedTuple):
     settings: Data
 
 
-class Dialect(ABC):
-    """How to read a format. A `whole` is the body of a reply that is not streamed."""
+class WireReader(ABC):
+    """Reads one provider's format. A `whole` is the body of a reply that is not streamed."""
 
     name: str
     endings: tuple[str, ...]
@@ -35,29 +35,32 @@ class Dialect(ABC):
 
     @abstractmethod
     def entries(self, items: Sequence[Any]) -> Iterable[Entry]:
-        """Messages that share nothing with `items`."""
+        """Return `items` as the log's messages, which share no object with them."""
 
     @abstractmethod
     def tools(self, declared: Sequence[Any]) -> Iterable[ToolSpec | str]:
-        """A tool that is no function of the program's is given by its name."""
+        """Return the declared tools. One that the provider runs is given by its name alone."""
 
     @abstractmethod
     def read(self, whole: Data) -> Reply: ...
 
     @abstractmethod
     def assembled(self, events: Sequence[Data]) -> Data | None:
-        """The whole that a stream's events make. None if it broke off."""
+        """Return the whole that a stream's events make, or None if the stream broke off."""
 
 
-class Wire(Dialect):
-    """How to write it as well, to answer a live program."""
+class Wire(WireReader):
+    """Reads a format and also writes it, to answer a live program."""
 
     @abstractmethod
     def with_instructions(self, body: Data, text: str) -> Data: ...
 
     @abstractmethod
     def made_up(self, reply: Reply, model: str, key: str) -> Data:
-        """A whole with the reply's text, and calls for `set_calls` to fill. `key` is for its id."""
+        """Return a whole with the reply's text, and calls for `set_calls` to fill.
+
+        Its id is made from `key`.
+        """
 
     @abstractmethod
     def set_calls(self, whole: Data, calls: Sequence[ToolCall]) -> None:
@@ -65,14 +68,14 @@ class Wire(Dialect):
 
     @abstractmethod
     def events(self, whole: Data, body: Data) -> Iterator[Data]:
-        """The stream that answers `body` with `whole`."""
+        """Yield the events of the stream that answers `body` with `whole`."""
 
     @abstractmethod
     def text_in(self, event: Data) -> str | None: ...
 
 
 def event_in(line: str) -> Data | None:
-    """The data of one line of server-sent events."""
+    """Return the data of one line of server-sent events."""
     event = parse_or_text(line.removeprefix("data:").strip()) if line.startswith("data:") else None
     return event if isinstance(event, dict) else None
 
@@ -82,12 +85,12 @@ def spec(name: str, description: str | None, parameters: Any) -> ToolSpec:
 
 
 def is_edited(arguments: Any, call: ToolCall) -> bool:
-    """Whether `call` has other arguments than those that the model sent."""
+    """Return whether `call` has other arguments than those that the model sent."""
     return canonical(parse_arguments(arguments)) != canonical(call.arguments)
 
 
 def content_of(content: Any) -> Any:
-    """Text, or the parts as they are if there is more than text."""
+    """Return content as text, or its parts unchanged if any of them is not text."""
     if not isinstance(content, list):
         return as_text(capture(content))
     texts = [next((p[name] for name in _TEXT_FIELDS if name in p), None) for p in content]
@@ -95,7 +98,7 @@ def content_of(content: Any) -> Any:
 
 
 def opening_with(items: list[Any], text: str) -> list[Any] | None:
-    """`items` with other text in their first message, if that holds the instructions."""
+    """Return `items` with `text` as their opening instructions, or None if they have none."""
     has_them = bool(items) and items[0].get("role") in ("system", "developer")
     return [items[0] | {"content": text}, *items[1:]] if has_them else None
 

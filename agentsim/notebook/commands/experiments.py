@@ -1,4 +1,4 @@
-"""What if, Trials and Why."""
+"""The commands behind the panel's What if, Trials and Why."""
 
 import asyncio
 from collections.abc import Sequence
@@ -6,14 +6,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from agentsim.engine.changes import Whole, system_text
+from agentsim.engine.changes import WholeInstructions, system_text
 from agentsim.errors import StateError, UsageError
 from agentsim.log.events import USER, Event
 from agentsim.notebook.commands.registry import command, reading
 from agentsim.notebook.panel_state import PanelState
 from agentsim.notebook.screen import typed_text
-from agentsim.notebook.screen.branches import position
-from agentsim.notebook.screen.experiments import Check, CheckKind
+from agentsim.notebook.screen.experiments import CheckKind, SuccessCheck
 from agentsim.notebook.screen.patches import Data
 from agentsim.simulator.cell import scope_of
 from agentsim.simulator.commands import Rewind
@@ -21,8 +20,8 @@ from agentsim.simulator.travel import Destination
 from agentsim.views.model_calls import model_calls
 from agentsim.views.summary import counted
 
-Forks = Annotated[int, Field(ge=1, le=1000)]
-Calls = Annotated[int, Field(ge=1, le=100_000)]
+ForkCount = Annotated[int, Field(ge=1, le=1000)]
+CallBudget = Annotated[int, Field(ge=1, le=100_000)]
 
 
 def _refuse_a_transcript(state: PanelState) -> None:
@@ -34,12 +33,12 @@ def _refuse_a_transcript(state: PanelState) -> None:
 
 @command
 async def read_what_if(state: PanelState, call: int | None) -> Data:
-    """With no `call`, for the model call that is pending, or else the latest."""
+    """Return the form's values for a model call: by default the pending one, or else the latest."""
     _refuse_a_transcript(state)
-    gate = state.core.session.gate
+    live = state.view.live
     if call is None:
-        pending = (each.step for each in gate.open_calls("pending") if each.tool is None)
-        asked = (step for step, request in gate.book.requests.items() if request.agent != USER)
+        pending = (each.step for each in live.pending if each.tool is None)
+        asked = (step for step, request in live.log.requests.items() if request.agent != USER)
         if (call := next(pending, None) or max(asked, default=None)) is None:
             raise StateError("No model has been called yet. Send a message first.")
     request = state.view.inspector.request(call)
@@ -65,21 +64,21 @@ async def what_if(
     if instructions is None and model is None:
         raise UsageError("Change the instructions, or choose another model.")
     agent = state.view.inspector.request(call).agent
-    text = None if instructions is None else {agent: Whole(instructions)}
+    text = None if instructions is None else {agent: WholeInstructions(instructions)}
     other = None if model is None else {agent: scope_of(state.cell).models.get(model, model)}
     await state.send(Rewind(Destination(call, instructions=text, model=other)))
 
 
 @command
 async def estimate(state: PanelState, kind: Literal["trials", "why"]) -> Data:
-    """What one fork will spend, going by this run or the branch that it is the start of."""
+    """Estimate what one fork spends, from this run or from the branch that continues it."""
     _refuse_a_transcript(state)
     if kind == "why":
         state.experiments.refuse_unless_over()
     at = 1 if kind == "why" else state.experiments.start_of_trials()
     ahead = state.view.branches.ahead
     events = state.cell.events if at or ahead is None else state.cell.branches[ahead.index].events
-    at = at or position(state.core.session.gate)
+    at = at or state.view.live.position
     calls, cost = await asyncio.to_thread(_spending, events, at)
     each = f"A fork from step {at} makes about {counted(calls, 'model call')}"
     each += f", for ${cost:.2g} at list prices." if cost else "."
@@ -87,7 +86,7 @@ async def estimate(state: PanelState, kind: Literal["trials", "why"]) -> Data:
         "at": at,
         "calls": calls,
         "each": each if calls else "How many model calls a fork makes is not known yet.",
-        "asks": state.cell.allow_real and not state.core.session.subject.is_sandboxed,
+        "asks": state.cell.allow_real and not state.view.live.is_sandboxed,
     }
 
 
@@ -98,20 +97,25 @@ def _spending(events: Sequence[Event], at: int) -> tuple[int, float | None]:
 
 @command
 async def trials(
-    state: PanelState, check: CheckKind, text: str, forks: Forks, budget: Calls, allow_real: bool
+    state: PanelState,
+    check: CheckKind,
+    text: str,
+    forks: ForkCount,
+    budget: CallBudget,
+    allow_real: bool,
 ) -> None:
     _refuse_a_transcript(state)
-    await state.experiments.trials(Check(check, text), forks, budget, allow_real)
+    await state.experiments.trials(SuccessCheck(check, text), forks, budget, allow_real)
 
 
 @command
 async def why(
-    state: PanelState, check: CheckKind, text: str, budget: Calls, allow_real: bool
+    state: PanelState, check: CheckKind, text: str, budget: CallBudget, allow_real: bool
 ) -> None:
     _refuse_a_transcript(state)
-    session, rows = state.core.session, len(state.cell.events)
-    step = await state.experiments.why(Check(check, text), budget, allow_real)
-    has_moved = state.core.session is not session or len(state.cell.events) != rows
+    log, rows = state.view.live.log, len(state.cell.events)
+    step = await state.experiments.why(SuccessCheck(check, text), budget, allow_real)
+    has_moved = state.view.live.log is not log or len(state.cell.events) != rows
     if step is not None and not has_moved:
         await state.send(Rewind(Destination(step)))
 
@@ -128,16 +132,16 @@ async def open_failure(state: PanelState, batch: int, index: int) -> None:
 
 @command
 async def go_to_cause(state: PanelState) -> None:
-    await _open(state, _named(state)[0])
+    await _open(state, _found_cause(state)[0])
 
 
 @command
 async def open_contrast(state: PanelState) -> None:
-    await _open(state, _named(state)[1])
+    await _open(state, _found_cause(state)[1])
 
 
-def _named(state: PanelState) -> tuple[Destination, Destination]:
-    if (named := state.experiments.named) is None:
+def _found_cause(state: PanelState) -> tuple[Destination, Destination]:
+    if (named := state.experiments.found_cause) is None:
         raise StateError("No step has been named as a cause.")
     return named
 

@@ -24,7 +24,7 @@ async def choose_mock(state: PanelState, tool: str, name: str | None) -> None:
 
 @command
 async def read_mock(state: PanelState, tool: str) -> Data:
-    """What the editor starts from: the mock that is on, or else the tool's latest output."""
+    """Return what the editor starts from: the mock that is on, or the tool's latest output."""
     mocks = state.cell.mocks
     mock, name = mocks.get(tool), mocks.chosen(tool)
     if name is not None and is_data(mock):
@@ -36,7 +36,7 @@ async def read_mock(state: PanelState, tool: str) -> Data:
         }
     outputs = (
         event.output
-        for event in reversed(state.core.session.gate.book.events)
+        for event in reversed(state.view.live.log.events)
         if event.kind == "function_call_output" and not event.is_error and event.source != "guard"
         if names_tool(tool, event.agent, event.tool)
     )

@@ -6,7 +6,7 @@ from agentsim.log.values import capture
 from agentsim.notebook.commands.registry import reading
 from agentsim.notebook.panel_state import PanelState
 from agentsim.notebook.screen.inspector import program_details
-from agentsim.notebook.screen.paging import Filter, Page, Show
+from agentsim.notebook.screen.paging import Filter, PageTurn, Show
 from agentsim.notebook.screen.patches import Data
 
 
@@ -14,7 +14,7 @@ from agentsim.notebook.screen.patches import Data
 async def set_filter(
     state: PanelState, show: Show, tool: str, search: str, row: int | None = None
 ) -> int | None:
-    """Returns the row to keep in view: `row`, or when a search is cleared, the first it found."""
+    """Return the row to keep in view: `row`, or the first match of a search being cleared."""
     view = state.view
     if row is None and view.filter.search.strip() and not search.strip():
         row = view.timeline.first_row
@@ -25,7 +25,7 @@ async def set_filter(
 
 @reading
 async def turn_page(
-    state: PanelState, pane: Literal["timeline", "conversation"], page: Page
+    state: PanelState, pane: Literal["timeline", "conversation"], page: PageTurn
 ) -> None:
     (state.view.timeline if pane == "timeline" else state.view.conversation).turn_page(page)
 
@@ -43,6 +43,6 @@ async def inspect_chat(state: PanelState, call: int, more: bool, recorded: bool 
 
 @reading
 async def inspect_program(state: PanelState) -> Data:
-    await state.core.heading.arrival(hurry=False)
+    await state.core.pending_rewind.arrival(hurry=False)
     cell = state.cell
     return program_details(state.view.book.asides[:], cell.state, capture(cell.result))

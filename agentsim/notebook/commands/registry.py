@@ -18,20 +18,20 @@ _from_the_log: set[str] = set()
 
 
 def command(function: Handler) -> Handler:
-    """One that needs the agent, which first has to catch up with Back or the scrubber."""
+    """Register a command that first waits for the agent to catch up with Back or the scrubber."""
     _commands[function.__name__] = function
     return function
 
 
 def reading(function: Handler) -> Handler:
-    """One that is answered at once, from the log as the panel shows it."""
+    """Register a command that is answered at once, from the log as the panel shows it."""
     _from_the_log.add(function.__name__)
     return command(function)
 
 
 @functools.cache
 def _form(name: str) -> type[BaseModel]:
-    """A command's arguments, after the panel's state."""
+    """Return a Pydantic model of a command's parameters, apart from the panel's state."""
     _, *taken = inspect.signature(_commands[name]).parameters.values()
     fields: Data = {
         p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in taken
@@ -50,5 +50,5 @@ async def perform(state: PanelState, name: str, arguments: Data, data: bytes) ->
         where = ".".join(map(str, problem["loc"]))
         raise UsageError(f"Cannot {name}: {where:.60}: {problem['msg']}.") from None
     if name not in _from_the_log:
-        await state.core.heading.arrival()
+        await state.core.pending_rewind.arrival()
     return await _commands[name](state, **arguments)

@@ -3,8 +3,7 @@
 import dataclasses
 from typing import Literal
 
-from agentsim.engine.commands import Answer, Decide, Pause, Say, Step, Stop
-from agentsim.engine.state import Call
+from agentsim.engine.targets import PendingCall
 from agentsim.errors import StateError, UsageError
 from agentsim.log.replies import Reply, ToolCall
 from agentsim.log.values import capture
@@ -13,6 +12,7 @@ from agentsim.notebook.panel_state import PanelState
 from agentsim.notebook.screen import typed_text
 from agentsim.notebook.screen.cards import blank_arguments
 from agentsim.notebook.screen.patches import Data
+from agentsim.runtime.commands import Answer, Decide, Pause, Say, Step, Stop
 from agentsim.simulator.commands import Edit
 
 
@@ -31,7 +31,7 @@ async def step(state: PanelState, call: int | None) -> None:
 
 
 def _awaits_start(state: PanelState) -> bool:
-    return state.core.session.turns.awaits_start
+    return state.view.live.awaits_start
 
 
 @command
@@ -92,9 +92,9 @@ async def set_policy(
         state.cell.repeats = dataclasses.replace(policy, **change)
 
 
-def _pending(state: PanelState, call: int, kind: Literal["model", "tool"]) -> Call:
-    chosen = state.core.session.choose(call)[0]
-    if (chosen.tool is None) != (kind == "model"):
+def _pending(state: PanelState, call: int, kind: Literal["model", "tool"]) -> PendingCall:
+    chosen = state.view.live.pending_call(call)
+    if chosen.kind != kind:
         raise StateError(f"Step {call} is no {kind} call.")
     return chosen
 

@@ -3,16 +3,16 @@
 import asyncio
 from collections.abc import Sequence
 
-from agentsim.engine.commands import Predicate, Run
 from agentsim.errors import StateError, UsageError
 from agentsim.log.events import Event, starts_turn
 from agentsim.notebook.commands.registry import command, reading
 from agentsim.notebook.panel_state import PanelState
 from agentsim.notebook.screen import typed_text
-from agentsim.notebook.screen.branches import comparison, end_of, position
+from agentsim.notebook.screen.branches import comparison, end_of
 from agentsim.notebook.screen.patches import Data
 from agentsim.recording import Recording
-from agentsim.simulator.commands import Aim, Reset, Rewind
+from agentsim.runtime.commands import Predicate, Run
+from agentsim.simulator.commands import Reset, Rewind, RewindSoon
 from agentsim.simulator.travel import Destination
 
 
@@ -34,40 +34,40 @@ async def reset(state: PanelState) -> None:
 @reading
 async def back(state: PanelState) -> None:
     await _aim(state, None)
-    await state.core.heading.arrival(hurry=False)
+    await state.core.pending_rewind.arrival(hurry=False)
 
 
 @reading
 async def look_at(state: PanelState, at: int | None) -> None:
-    """For a scrubber that is being dragged: it does not wait for the agent."""
-    if at is not None and (destination := _way_to(state, at)) is not None:
+    """Show step `at` while the scrubber is dragged, without waiting for the agent."""
+    if at is not None and (destination := _destination_for(state, at)) is not None:
         await _aim(state, destination)
 
 
 @reading
 async def go_to(state: PanelState, at: int) -> None:
-    """Back in this run, or forward along the branch or the recording that it is the start of."""
-    if (destination := _way_to(state, at)) is not None:
+    """Go back in this run, or forward along the branch or recording that continues it."""
+    if (destination := _destination_for(state, at)) is not None:
         await _aim(state, destination)
-        return await state.core.heading.arrival(hurry=False)
-    await state.core.heading.arrival()
-    if (replay := state.core.session.gate.replay) is None or not replay.following:
+        return await state.core.pending_rewind.arrival(hurry=False)
+    await state.core.pending_rewind.arrival()
+    if not state.view.live.follows_recording:
         raise StateError(f"This run has not reached step {at}.")
     return await state.send(Run(until=Predicate(lambda call: call.step >= at)))
 
 
-def _way_to(state: PanelState, at: int) -> Destination | None:
-    gate, goal, branches = state.core.session.gate, state.core.heading.goal, state.view.branches
-    if at <= (end_of(goal.source.events) if goal else position(gate)):
+def _destination_for(state: PanelState, at: int) -> Destination | None:
+    live, branches = state.view.live, state.view.branches
+    if at <= (end_of(preview.events_left) if (preview := live.preview) else live.position):
         return Destination(at)
-    branches.update(state.cell.branches, gate.book.events)
+    branches.update(state.cell.branches, live.log.events)
     if (ahead := branches.ahead) is not None and at <= ahead.end:
         return Destination(at, branch=_branch(state, ahead.index))
     return None
 
 
 async def _aim(state: PanelState, destination: Destination | None) -> None:
-    await state.send(Aim(destination))
+    await state.send(RewindSoon(destination))
     state.show_now()
 
 

@@ -7,7 +7,7 @@ from html import escape
 from typing import Any
 
 from agentsim.display import Page
-from agentsim.engine.logbook import Logbook
+from agentsim.engine.logbook import WrittenLog
 from agentsim.log.events import USER, Event
 from agentsim.log.rebuilding import rebuilt_requests
 from agentsim.log.requests import Request, asides_of, requests_of
@@ -23,7 +23,7 @@ from agentsim.notebook.screen.requests import (
     earlier_requests,
     message_line,
 )
-from agentsim.notebook.screen.trees import Budget, clip
+from agentsim.notebook.screen.trees import SizeBudget, clip
 from agentsim.recording import Readable, hidden_copies
 from agentsim.secrets import hide
 from agentsim.views.requests import instructions_of
@@ -44,7 +44,7 @@ table { margin-bottom: 1em }
 
 
 class _Pool:
-    """Each value once, as a call's row and its output's both show it, and requests share tools."""
+    """Stores each value once. A call's rows repeat its values, and requests share tools."""
 
     def __init__(self) -> None:
         self.values: list[Any] = []
@@ -102,7 +102,7 @@ def _text(text: str) -> str:
 
 
 def _run(name: str, run: Readable, pool: _Pool) -> Data:
-    book = Logbook()
+    book = WrittenLog()
     book.events, book.requests = list(run.events), dict(_requests(run))
     inspector, rows = Inspector(book.events, book.requests), list[Data]()
     for row, (event, since) in enumerate(zip(book.events, _shown_from(book.events), strict=True)):
@@ -141,7 +141,7 @@ def _requests(run: Readable) -> Mapping[int, Request]:
 
 
 def _shown_from(events: Sequence[Event]) -> list[int]:
-    """The scrubber's first position at which each event has happened."""
+    """Return, for each event, the first position of the scrubber at which it has happened."""
     inside: dict[int | None, int] = {}
     places: list[int] = []
     for event in events:
@@ -151,8 +151,10 @@ def _shown_from(events: Sequence[Event]) -> list[int]:
             place = max(event.step + 1, inside.get(event.step, 0))
         elif event.model_step is not None:
             place = event.model_step + 1
+        elif event.kind in ("approval", "error") and event.agent != USER:
+            place = event.step + 1
         else:
-            place = event.step + (event.kind in ("approval", "error") and event.agent != USER)
+            place = event.step
         inside[event.parent] = max(place, inside.get(event.parent, 0))
         places.append(place)
     return places
@@ -165,11 +167,11 @@ def _recorded_chats(stale: Mapping[int, Request], pool: _Pool) -> Data:
 
 
 def _chat(request: Request, before: Request | None, pool: _Pool) -> Data:
-    """Its messages are the first `kept` of those at step `after`, and then its `own`."""
+    """Describe a request. It has the first `kept` messages of step `after`, then its `own`."""
     messages, kept = request.messages, alike_messages(request, before)
-    opening = messages[: bool(messages.instructions)]
+    opening = messages[: 1 if messages.instructions else 0]
     own = messages[len(opening) + kept :]
-    budgets = [Budget(2 * _LONGEST) for _ in (*opening, *own)]
+    budgets = [SizeBudget(2 * _LONGEST) for _ in (*opening, *own)]
     lines = [*map(pool, map(message_line, (*opening, *own), budgets))]
     about = about_request(request, before, _LONGEST)
     return about | {

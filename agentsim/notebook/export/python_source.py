@@ -12,7 +12,7 @@ from agentsim.secrets import hide
 from agentsim.simulator.cell import Cell, mocks_of
 
 _WIDTH = 88
-_DIALS = ("threshold", "soft_warnings", "enforce")
+_POLICY_FIELDS = ("threshold", "soft_warnings", "enforce")
 
 
 def python_for(cell: Cell) -> str:
@@ -52,9 +52,9 @@ def _literal(mock: Any, imports: set[str]) -> str | None:
 def _policy(policy: RepeatPolicy | None, imports: set[str]) -> list[str]:
     if policy is None:
         return ["sim.repeats = None"]
-    if all(getattr(policy, dial) == getattr(DEFAULT_POLICY, dial) for dial in _DIALS):
+    if all(getattr(policy, dial) == getattr(DEFAULT_POLICY, dial) for dial in _POLICY_FIELDS):
         return []
     # replace() keeps the rules and per-tool policies that the notebook's own code gave.
     imports.update(("from dataclasses import replace", "from agentsim import RepeatPolicy"))
-    dials = [f"{dial}={getattr(policy, dial)!r}" for dial in _DIALS]
+    dials = [f"{dial}={getattr(policy, dial)!r}" for dial in _POLICY_FIELDS]
     return [_call("sim.repeats = replace", "sim.repeats or RepeatPolicy()", *dials)]

@@ -17,6 +17,7 @@ from agentsim.log.tree import describe_call
 from agentsim.log.values import shorten
 from agentsim.simulator.cell import Cell
 from agentsim.simulator.controls import core_of
+from agentsim.simulator.view import LiveRun
 from agentsim.views.rows import row_of
 from agentsim.views.styled import NO_MATHS, TINTS
 
@@ -35,14 +36,13 @@ _STYLE = f"""<style>
 
 
 def static_html(cell: Cell, mark: str = "") -> str:
-    core = core_of(cell)
-    gate = core.session.gate
-    events, requests = gate.book.events[:], gate.book.requests.copy()
-    title = shorten(core.adapter.name) + (f", cell {shorten(cell.name)}" if cell.name else "")
+    live = LiveRun(cell)
+    events, requests = live.log.events[:], live.log.requests.copy()
+    title = shorten(live.agent_name) + (f", cell {shorten(cell.name)}" if cell.name else "")
     lines = [shorten(cell.reason, 400)] if cell.reason else []
     if mocks := [f"{shorten(tool)} ({shorten(cell.mocks.chosen(tool))})" for tool in cell.mocks]:
         lines.append(f"Mocked in this cell: {', '.join(mocks)}")
-    for call in gate.open_calls("pending")[:_MOST_CALLS]:
+    for call in live.pending[:_MOST_CALLS]:
         what = describe_call(call.tool, call.arguments) if call.tool else "the model"
         lines.append(f"Pending: step {call.step}, {what}")
     if (hidden := len(events) - _MOST_ROWS) > 0:
@@ -71,16 +71,16 @@ def has_kernel() -> bool:
 
 
 class SavedTable:
-    """Displays itself. It is sent again after each cell, and once a run by clicks is quiet."""
+    """A table that displays itself, and updates after each cell and when clicks have paused."""
 
-    _changed_at = 0.0  # in any of them, as to draw one table would hold up a click in any panel
+    _changed_at = 0.0  # All tables share it: drawing one would delay a click in any panel.
 
     def __init__(self, cell: Cell) -> None:
         from IPython.display import DisplayHandle
 
         self.mark = f"agentsim-{uuid.uuid4().hex}"
         self._cell: Cell | None = cell
-        self._loop, self._listeners = core_of(cell).runner.loop, core_of(cell).settings.listeners
+        self._loop, self._listeners = core_of(cell).portal.loop, core_of(cell).settings.listeners
         self._context = contextvars.copy_context()
         self._waits_since = 0.0
         self._is_due = False
@@ -93,7 +93,7 @@ class SavedTable:
         self._listeners.remove(self._changed)
 
     def after_cell(self) -> None:
-        """nbconvert heeds only what is sent while a cell runs."""
+        """Send a pending update now, because nbconvert keeps only what is sent during a cell."""
         if self._is_due:
             self._is_due = False
             self._send()

@@ -3,8 +3,6 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 
-from agentsim.engine.branch import Branch
-from agentsim.engine.gate import Gate
 from agentsim.log.events import Event, origin, starts_turn
 from agentsim.log.values import as_text
 from agentsim.notebook.screen.paging import timeline_row
@@ -21,20 +19,8 @@ _CONTEXT = 2
 _LEAD_IN = 20  # characters
 
 
-def position(gate: Gate) -> int:
-    """The step after the last one that has been taken."""
-    branches = [live for live in gate.branches.copy() if isinstance(live, Branch)]
-
-    def is_taken(step: int) -> bool:
-        if (call := gate.calls.get(step)) is not None:
-            return call.state != "pending" and not call.at_work
-        return not any(branch.has_announced(step) for branch in branches)
-
-    return next(filter(is_taken, reversed(gate.book.steps)), 0) + 1
-
-
 def end_of(events: Iterable[Event]) -> int:
-    """As `position`, for a log."""
+    """Return the step after the last one that a log has taken."""
     ended = (e.step if e.kind == "function_call_output" else e.model_step or 0 for e in events)
     return max(ended, default=0) + 1
 
@@ -47,20 +33,20 @@ def _substance(event: Event) -> tuple[object, ...]:
     return event.text, event.arguments, event.output, event.is_error, origin(event)
 
 
-class _Known:
+class _KnownBranch:
     """A branch, with how far the present run has agreed with it."""
 
     def __init__(self, index: int, branch: Recording) -> None:
         self.index, self.events = index, branch.events
         self.end, self.gist = end_of(self.events), gist(self.events)
         self.messages = [event.text or "" for event in self.events if starts_turn(event)]
-        self.parts_at: int | None = None
+        self.diverges_at: int | None = None
         self._slots: dict[tuple[object, ...], list[Event]] = {}
         for event in self.events:
             self._slots.setdefault(_slot(event), []).append(event)
 
     def first_unlike(self, events: Iterable[Event]) -> int | None:
-        """The step of the first of `events` that this branch does not have."""
+        """Return the step of the first of `events` that this branch does not have."""
         for event in events:
             if event.kind not in ("repeat_detected", "error"):
                 alike = self._slots.get(_slot(event), ())
@@ -78,7 +64,7 @@ class Branches:
     """The branches worth offering: one that another holds in full is left out."""
 
     def __init__(self) -> None:
-        self._known: list[_Known] = []
+        self._known: list[_KnownBranch] = []
         self._described: Data = {}
         self._count = 0
         self._events: list[Event] = []
@@ -87,26 +73,26 @@ class Branches:
     def update(self, branches: Sequence[Recording], events: list[Event]) -> None:
         if events is not self._events or len(branches) != self._count:
             for index in range(self._count, len(branches)):
-                self._add(_Known(index, branches[index]))
+                self._add(_KnownBranch(index, branches[index]))
             self._count, self._events, self._compared = len(branches), events, 0
             self._described = {str(known.index): known.gist for known in self._known}
             for known in self._known:
-                known.parts_at = None
+                known.diverges_at = None
         fresh = events[self._compared :] if self._known else []
         self._compared += len(fresh)
         for known in self._known:
-            if known.parts_at is None:
-                known.parts_at = known.first_unlike(fresh)
+            if known.diverges_at is None:
+                known.diverges_at = known.first_unlike(fresh)
 
     def describe(self) -> Data:
         return self._described
 
     @property
-    def ahead(self) -> _Known | None:
+    def ahead(self) -> _KnownBranch | None:
         """The latest branch that the present run is the start of."""
-        return next((known for known in reversed(self._known) if known.parts_at is None), None)
+        return next((known for known in reversed(self._known) if known.diverges_at is None), None)
 
-    def _add(self, new: _Known) -> None:
+    def _add(self, new: _KnownBranch) -> None:
         holder = next((k for k in self._known if k.first_unlike(new.events) is None), None)
         if holder is not None:
             self._known.remove(holder)
@@ -117,7 +103,7 @@ class Branches:
 
 
 def _sides(ours: Event | None, theirs: Event | None) -> Data:
-    """Two long values are shown from just before where they part."""
+    """Return both sides' rows. Long values are shown from just before their first difference."""
     one, other = (row_of(event) if event else None for event in (ours, theirs))
     if one is None or other is None:
         return {"left": one and timeline_row(one), "right": other and timeline_row(other)}
@@ -131,7 +117,7 @@ def _sides(ours: Event | None, theirs: Event | None) -> Data:
 
 
 def comparison(left: Sequence[Event], right: Sequence[Event]) -> Data:
-    """The differences, each with a little of what is the same around it."""
+    """Return the differences, each with a little of what is the same around it."""
     pairs = align(left, right)
     unlike = [index for index, pair in enumerate(pairs) if pair.change != "same"]
     near = {i + offset for i in unlike[:_MOST_PAIRS] for offset in range(-_CONTEXT, _CONTEXT + 1)}

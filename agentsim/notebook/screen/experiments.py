@@ -1,36 +1,41 @@
-"""Trials and Why, by clicks: one at a time, in a thread of its own, with its figures so far."""
+"""The panel's Trials and Why. One runs at a time, in its own thread, and shows its progress."""
 
 import dataclasses
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from agentsim.engine.changes import Change, name_of_model
-from agentsim.engine.functions import in_thread
 from agentsim.errors import StateError, UsageError
 from agentsim.experiments.tally import Tally, describe_missing
 from agentsim.log.events import USER, Event, starts_turn
 from agentsim.log.names import names_tool
 from agentsim.log.values import as_text, canonical
-from agentsim.notebook.screen.branches import position
 from agentsim.notebook.screen.patches import Data
 from agentsim.notebook.screen.trees import clip, preview
 from agentsim.recording import Readable, Recording, finished
+from agentsim.runtime.threads import in_thread
 from agentsim.simulator.cell import Cell, scope_of
-from agentsim.simulator.controls import core_of
 from agentsim.simulator.resuming import snapshot_of
 from agentsim.simulator.travel import Destination, LeftRun
+from agentsim.simulator.view import LiveRun
+
+# The experiments are slow to import, so each method imports them when it is first used.
+if TYPE_CHECKING:
+    from agentsim.experiments.cases import RunResult
+    from agentsim.experiments.plans import RunPlan, Setup
+    from agentsim.experiments.scheduler import Scheduler
 
 CheckKind = Literal["code", "called", "not_called", "reply"]
-_MOST_BATCHES = 10
+_MOST_ENTRIES = 10
 _MOST_FAILURES = 20
 
 
 @dataclass(frozen=True)
-class Check:
-    """What counts as a success, as the panel's form has it."""
+class SuccessCheck:
+    """A test of success that the user chose in the panel's form."""
 
     kind: CheckKind
     text: str
@@ -44,7 +49,7 @@ class Check:
 
 
 def _answer(run: Readable) -> str:
-    """The reply that ends the last turn, or the arguments of the call that does."""
+    """Return the reply that ends the last turn, or the arguments of the call that ends it."""
     for event in reversed(run.events):
         if starts_turn(event):
             break
@@ -54,7 +59,7 @@ def _answer(run: Readable) -> str:
 
 
 def describe_change(change: Change) -> str:
-    parts = ["new instructions"] * (change.instructions is not None)
+    parts = [] if change.instructions is None else ["new instructions"]
     if change.model is not None:
         name = name_of_model(change.model) or getattr(change.model, "__name__", "of your own")
         parts.append(f"model {clip(name, 40)}")
@@ -62,33 +67,45 @@ def describe_change(change: Change) -> str:
 
 
 @dataclass(eq=False)
-class Batch:
-    """One press of Trials."""
+class TrialsEntry:
+    """The result of one press of Trials, which the panel shows as one entry."""
 
     number: int
     label: str
     at: int
     wanted: int
     question: object
-    """Equal for batches whose rates can be compared."""
+    """Two entries' rates can be compared if this is equal."""
     changes: tuple[Change, ...]
     tally: Tally = field(default_factory=Tally)
-    first_uncounted: str | None = None
-    """Why the first run that is not counted ended."""
     failures: list[Recording] = field(default_factory=list)
     shown: Data = field(default_factory=dict)
+
+    def show(self, **more: object) -> None:
+        from agentsim.experiments.statistics import rate
+
+        tally = self.tally
+        shown: Data = {"label": self.label, "at": self.at, "wanted": self.wanted, **more}
+        shown |= {"passed": tally.passed, "counted": tally.counted}
+        shown["failures"] = [_last_words(run) for run in self.failures]
+        if tally.counted:
+            shown["rate"], shown["low"], shown["high"] = rate([tally.known])
+        if missing := describe_missing([tally]):
+            first = preview(tally.first_reason or "", 200).rstrip(".")
+            shown["uncounted"] = f"{missing}. The first: {first}."
+        self.shown = shown
 
 
 class Experiments:
     def __init__(self, cell: Cell, changed: Callable[[], None]) -> None:
         self._cell, self._changed = cell, changed
-        self._batches: list[Batch] = []
+        self._entries: list[TrialsEntry] = []
         self._running: Data | None = None
         self._why: Data | None = None
         self._stop: Callable[[], None] | None = None
         self._is_stopped = False
-        self.named: tuple[Destination, Destination] | None = None
-        """The step that Why has named, in its run, and the fork that went right from there."""
+        self.found_cause: tuple[Destination, Destination] | None = None
+        """Where to find the step that Why named, and the fork that went right from that step."""
 
     def describe(self) -> Data:
         success = scope_of(self._cell).success
@@ -99,7 +116,7 @@ class Experiments:
             and clip(about or ("success=" if "<" in name else f"{name}(run)"), 120),
             "running": self._running,
             "why": self._why,
-            "batches": {str(batch.number): batch.shown for batch in self._batches},
+            "batches": {str(entry.number): entry.shown for entry in self._entries},
         }
 
     def stop(self) -> None:
@@ -108,23 +125,23 @@ class Experiments:
             self._stop()
 
     def start_of_trials(self) -> int | None:
-        """None is from here. A run that is over is tried again from its start."""
-        turns = core_of(self._cell).session.turns
-        if turns.in_progress or turns.awaits_start:
+        """Return the step to fork at, or None for the present. A finished run starts over."""
+        live = LiveRun(self._cell)
+        if live.in_turn or live.awaits_start:
             return None
         if not self._cell.events:
             raise StateError("There is nothing to try yet. Send a message first.")
         return 1
 
-    async def trials(self, check: Check, n: int, budget: int, allow_real: bool) -> None:
-        at, place = self.start_of_trials(), position(core_of(self._cell).session.gate)
+    async def trials(self, check: SuccessCheck, n: int, budget: int, allow_real: bool) -> None:
+        at, place = self.start_of_trials(), LiveRun(self._cell).position
         work = partial(self._trials, check, n, budget, allow_real, at, at or place)
-        await self._alone("Trials", work)
+        await self._run_alone("Trials", work)
 
-    async def why(self, check: Check, budget: int, allow_real: bool) -> int | None:
-        """Returns the step that it names."""
+    async def why(self, check: SuccessCheck, budget: int, allow_real: bool) -> int | None:
+        """Search for the cause, and return its step if one is found."""
         self.refuse_unless_over()
-        step: int | None = await self._alone(
+        step: int | None = await self._run_alone(
             "Why", partial(self._search, check, budget, allow_real)
         )
         return step
@@ -134,12 +151,12 @@ class Experiments:
             raise StateError("Why looks into a run that has failed. Run this one to its end first.")
 
     def failure(self, number: int, index: int) -> LeftRun:
-        batch = next((batch for batch in self._batches if batch.number == number), None)
-        if batch is None or not 0 <= index < len(batch.failures):
+        entry = next((entry for entry in self._entries if entry.number == number), None)
+        if entry is None or not 0 <= index < len(entry.failures):
             raise StateError("That trial is no longer kept.")
-        return as_branch(batch.failures[index], batch.changes)
+        return _as_branch(entry.failures[index], entry.changes)
 
-    async def _alone(self, name: str, work: Callable[[], Any]) -> Any:
+    async def _run_alone(self, name: str, work: Callable[[], Any]) -> Any:
         if self._running is not None:
             raise StateError(f"{self._running['name']} is still running. Wait for it, or Stop it.")
         self._running, self._is_stopped = {"name": name, "forks": 0}, False
@@ -150,125 +167,110 @@ class Experiments:
             self._running = self._stop = None
             self._changed()
 
-    # From here on, in the experiment's thread. Each figure is replaced, and never changed.
+    # The methods below run in the experiment's thread. The panel reads their dicts from another
+    # thread, so they replace each dict and never change one.
 
     def _count_a_fork(self) -> None:
         self._progress(forks=(self._running or {})["forks"] + 1)
 
-    def set_postfix_str(self, text: str) -> None:
-        """A search asks this of its progress bar."""
+    def _show_guess(self, text: str) -> None:
         self._progress(note=f"likeliest so far is {text}")
 
     def _progress(self, **figures: object) -> None:
         self._running = (self._running or {}) | figures
         self._changed()
 
-    def _prepare(self, check: Check, allow_real: bool) -> tuple[Any, Any]:
-        from agentsim.experiments.plans import UNSAID, Setup, with_start
+    def _prepare(self, check: SuccessCheck, allow_real: bool) -> tuple["Setup", "RunPlan"]:
+        from agentsim.experiments.plans import NOT_GIVEN, Setup, with_start
 
         success = scope_of(self._cell).success if check.kind == "code" else check
         if success is None:
             raise UsageError("This cell was given no success=. Choose what counts as one.")
         if check.kind != "code" and not check.text.strip():
             raise UsageError("Say which tool, or which words, make a run a success.")
-        # The box is only a permission: it overrules no simulator that has real tools off.
-        given = True if allow_real and self._cell.allow_real else UNSAID
+        # The checkbox only gives permission. A simulator that has real tools off keeps them off.
+        given = True if allow_real and self._cell.allow_real else NOT_GIVEN
         cure = 'tick "Real tools may run"'
         return with_start(
             Setup(self._cell, allow_real=given, success=success, how_to_allow_real=cure)
         )
 
-    def _runs(self, setup: Any, take: Callable[[Any, Any], None], budget: int) -> Any:
-        from agentsim.experiments.running import Runs
-
-        runs: Runs[Any] = Runs(setup, take, self._count_a_fork, budget=budget)
-        self._stop = runs.stop
-        if self._is_stopped:
-            runs.stop()
-        return runs
+    def _attach_stop(self, scheduler: "Scheduler[Any]") -> None:
+        self._stop = scheduler.stop
+        if self._is_stopped:  # Stop was pressed before the scheduler existed.
+            scheduler.stop()
 
     def _trials(
-        self, check: Check, n: int, budget: int, allow_real: bool, at: int | None, place: int
+        self, check: SuccessCheck, n: int, budget: int, allow_real: bool, at: int | None, place: int
     ) -> None:
+        from agentsim.experiments.endings import OVER_BUDGET, STOPPED
+        from agentsim.experiments.trial_runner import TrialRunner
+
         setup, plan = self._prepare(check, allow_real)
+        assert setup.past is not None
         if at is not None:
             plan = dataclasses.replace(plan, changes={"at": at, "later_messages": not plan.user})
-        label = [*map(describe_change, setup.past.changes)]
-        label += [f"{clip(tool, 40)} mocked" for tool in plan.mocks]
-        batch = Batch(
-            self._batches[-1].number + 1 if self._batches else 1,
-            ", ".join(label) or "as it is",
-            place,
-            n,
-            (check, setup.success, place, _given(setup.past.events, at)),
-            setup.past.changes,
-        )
+        changes = [describe_change(change) for change in setup.past.changes]
+        changes += [f"{clip(tool, 40)} mocked" for tool in plan.mocks]
+        label = ", ".join(changes) or "as it is"
+        plan = dataclasses.replace(plan, labels={"variant": label, **plan.labels})
+        number = self._entries[-1].number + 1 if self._entries else 1
+        question = check, setup.success, place, _starting_point(setup.past.events, at)
+        entry = TrialsEntry(number, label, place, n, question, setup.past.changes)
 
-        def take(_: int, result: Any) -> None:
-            batch.tally = batch.tally.plus(result.success, result.outcome)
-            if result.success is None:
-                batch.first_uncounted = batch.first_uncounted or result.reason
-            elif not result.success and len(batch.failures) < _MOST_FAILURES:
+        def take(_: object, result: "RunResult") -> None:
+            if result.success is False and len(entry.failures) < _MOST_FAILURES:
                 result.recording.metadata["reason"] = result.reason
-                batch.failures.append(result.recording)
-            self._show(batch)
+                entry.failures.append(result.recording)
+            entry.tally = runner.tally
+            entry.show()
             self._changed()
 
-        labels = {"variant": batch.label, **plan.labels}
-        plans = ((k, dataclasses.replace(plan, labels=labels | {"trial": k})) for k in range(n))
-        runs, ending = self._runs(setup, take, budget), None
-        self._show(batch)
-        self._batches = [*self._batches, batch][-_MOST_BATCHES:]
+        runner = TrialRunner(setup, self._count_a_fork, take, budget=budget)
+        self._attach_stop(runner.scheduler)
+        entry.show()
+        self._entries = [*self._entries, entry][-_MOST_ENTRIES:]
         try:
-            ending = None if runs.run(plans) else "The budget ran out."
-        except KeyboardInterrupt:
-            ending = "Stopped."
+            early_end = runner.run({(label, None): plan}, n)
         except Exception:
-            self._batches = self._batches[:-1]
+            self._entries = self._entries[:-1]
             raise
-        self._show(batch, {"spent": runs.spent, "ending": ending, "against": self._against(batch)})
+        ending = {None: None, OVER_BUDGET: "The budget ran out.", STOPPED: "Stopped."}[early_end]
+        entry.show(spent=runner.scheduler.spent, ending=ending, against=self._comparison(entry))
 
-    def _show(self, batch: Batch, more: Data | None = None) -> None:
-        from agentsim.experiments.statistics import rate
-
-        shown: Data = {name: getattr(batch, name) for name in ("label", "at", "wanted")}
-        shown |= {"passed": batch.tally.passed, "counted": batch.tally.counted}
-        shown["failures"] = [_ending(run) for run in batch.failures]
-        if batch.tally.counted:
-            shown["rate"], shown["low"], shown["high"] = rate([batch.tally.known])
-        if missing := describe_missing([batch.tally]):
-            first = preview(batch.first_uncounted or "", 200).rstrip(".")
-            shown["uncounted"] = f"{missing}. The first: {first}."
-        batch.shown = shown | (more or {})
-
-    def _against(self, batch: Batch) -> str | None:
+    def _comparison(self, entry: TrialsEntry) -> str | None:
+        """Compare `entry` with the first one that asked the same question."""
         from agentsim.experiments.comparison import compared
 
-        alike = (each for each in self._batches if each.question == batch.question)
+        alike = (each for each in self._entries if each.question == entry.question)
         first = next((each for each in alike if each.tally.counted), None)
-        if first is None or first is batch or not batch.tally.counted:
+        if first is None or first is entry or not entry.tally.counted:
             return None
-        names = f"Trials {first.number}", f"Trials {batch.number}"
-        return compared(*names, [first.tally], [batch.tally]).text
+        names = f"Trials {first.number}", f"Trials {entry.number}"
+        return compared(*names, [first.tally], [entry.tally]).text
 
-    def _search(self, check: Check, budget: int, allow_real: bool) -> int | None:
+    def _search(self, check: SuccessCheck, budget: int, allow_real: bool) -> int | None:
+        from agentsim.experiments.scheduler import Scheduler
         from agentsim.experiments.search import Search
 
         failed = finished(self._cell)
-        setup, own = self._prepare(check, allow_real)
-        search = Search(setup, setup.past, own, None, None, self)
-        self._why = self.named = None
+        setup, base = self._prepare(check, allow_real)
+        assert setup.past is not None
+        assert setup.success is not None
+        search = Search(setup, setup.past, base, None, None, self._show_guess)
+        self._why = self.found_cause = None
         search.check(failed, setup.success)
-        runs = self._runs(setup, search.take, budget)
+        scheduler = Scheduler(setup, search.take, self._count_a_fork, budget=budget)
+        self._attach_stop(scheduler)
         try:
-            search.locate(runs)
+            search.locate(scheduler)
         except KeyboardInterrupt:
             search.stopped = "It was stopped"
-        cause = search.cause(failed, runs.spent)
+        cause = search.cause(failed, scheduler.spent)
         if cause.contrast is not None:
-            right = as_branch(cause.contrast, setup.past.changes)
+            right = _as_branch(cause.contrast, setup.past.changes)
             wrong = LeftRun(setup.past, failed.metadata)
-            self.named = Destination(cause.step, branch=wrong), Destination(branch=right)
+            self.found_cause = Destination(cause.step, branch=wrong), Destination(branch=right)
         self._why = {
             "text": cause.text,
             "step": cause.step,
@@ -279,16 +281,16 @@ class Experiments:
         return cause.step
 
 
-def as_branch(run: Recording, changes: tuple[Change, ...]) -> LeftRun:
+def _as_branch(run: Recording, changes: tuple[Change, ...]) -> LeftRun:
     return LeftRun(dataclasses.replace(snapshot_of(run), changes=changes), run.metadata)
 
 
-def _given(events: tuple[Event, ...], at: int | None) -> list[str]:
-    """What every trial starts from. From the start, that is only the user's messages."""
+def _starting_point(events: tuple[Event, ...], at: int | None) -> list[str]:
+    """Return what every trial is given: the run so far, or from step 1 the user's messages."""
     kept = events if at is None else [e for e in events if starts_turn(e) and not e.model_step]
     return [canonical([e.tool, e.text, e.arguments, e.output]) for e in kept if e.kind != "error"]
 
 
-def _ending(run: Recording) -> str:
+def _last_words(run: Recording) -> str:
     said = (e.text or e.output or e.tool for e in reversed(run.events) if e.agent != USER)
     return preview(run.metadata["reason"] or next(said, "") or "", 120)

@@ -13,7 +13,7 @@ from agentsim.notebook.screen.cards import repeat_notice
 from agentsim.notebook.screen.paging import timeline_row
 from agentsim.notebook.screen.patches import Data
 from agentsim.notebook.screen.requests import about_request, earlier_requests, message_line
-from agentsim.notebook.screen.trees import Budget, clip
+from agentsim.notebook.screen.trees import SizeBudget, clip
 from agentsim.repeats.findings import findings
 from agentsim.repeats.policy import RepeatPolicy
 from agentsim.secrets import hide
@@ -43,7 +43,7 @@ class Inspector:
         return self.events[row]
 
     def call_of(self, row: int) -> tuple[Event | None, Event | None]:
-        """The request and the output of the tool call that a row belongs to."""
+        """Return the request and the output of the tool call that a row belongs to."""
         if (event := self.event_at(row)).tool is None:
             return None, None
         calls, step = self._calls, event.step
@@ -69,7 +69,7 @@ class Inspector:
     def row_details(self, row: int, more: bool) -> Data:
         event, (request, output) = self.event_at(row), self.call_of(row)
         values = self.row_values(row)
-        budgets = {title: Budget(CHARACTERS[more]) for title in values}
+        budgets = {title: SizeBudget(CHARACTERS[more]) for title in values}
         model_step = event.step if event.kind == "error" and not event.tool else event.model_step
         asked, error = self.requests.get(model_step or 0), self.errors.get(event.step)
         is_blocked = origin(output) == "guard" if output else event.step in self.blocked
@@ -91,7 +91,7 @@ class Inspector:
         }
 
     def request(self, step: int, recorded: bool = False) -> Request:
-        """`recorded`: for a stale reply, the request that it was really given for."""
+        """Return a step's request, or with `recorded`, the one that its stale reply answered."""
         if (request := self.requests.get(step)) is None:
             raise StateError(f"Step {step} is no model call of this run.")
         return (recorded and request.recorded) or request
@@ -99,7 +99,7 @@ class Inspector:
     def chat_details(self, step: int, more: bool, recorded: bool) -> Data:
         request = self.request(step, recorded)
         before = None if recorded else earlier_requests(self.requests)[step]
-        budget = Budget(CHARACTERS[more] * 2)
+        budget = SizeBudget(CHARACTERS[more] * 2)
         # From the end: if something must be left out, it is the oldest.
         lines = [message_line(m, budget) for m in reversed(request.messages[-_MESSAGES[more] :])]
         about = about_request(request, before, CHARACTERS[more])
@@ -133,8 +133,8 @@ def program_details(asides: Sequence[Aside], state: Data, result: object) -> Dat
     updates = [aside for aside in asides if aside.kind == "update"]
     return {
         "printed": hide(printed)[-CHARACTERS[False] :],
-        "result": None if result is None else Budget(CHARACTERS[False]).node(result),
-        "state": Budget(CHARACTERS[False]).node(state) if state else None,
+        "result": None if result is None else SizeBudget(CHARACTERS[False]).node(result),
+        "state": SizeBudget(CHARACTERS[False]).node(state) if state else None,
         "updates": [timeline_row(aside_row(aside)) for aside in updates[-_MESSAGES[False] :]],
         "earlier": max(0, len(updates) - _MESSAGES[False]),
     }

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from agentsim.engine.logbook import Logbook
+from agentsim.engine.logbook import WrittenLog
 from agentsim.log.events import SYSTEM, USER, Event, origin
 from agentsim.log.failures import failed
 from agentsim.log.names import names_tool
@@ -15,10 +15,10 @@ from agentsim.notebook.screen.patches import Data
 from agentsim.notebook.screen.trees import clip, preview
 from agentsim.notebook.screen.typed_text import as_json
 from agentsim.secrets.known import KNOWN
-from agentsim.views.rows import Row, accepts_answer, row_of
+from agentsim.views.rows import EventRow, accepts_answer, row_of
 
 Show = Literal["all", "messages", "tools", "mocked", "errors", "repeats"]
-Page = Literal["first", "earlier", "later", "latest"]
+PageTurn = Literal["first", "earlier", "later", "latest"]
 
 _STEP = re.compile(r"(?P<word>step\s*|#)?(?P<step>[0-9]{1,9})")
 _SHOWS: dict[Show, Callable[[Event], bool]] = {
@@ -58,16 +58,16 @@ def shows_of(event: Event) -> list[Show]:
 
 
 def texts_of(event: Event) -> Iterator[str]:
-    """All that a search looks in."""
+    """Yield each text of an event that a search looks in."""
     fields = (event.agent, event.tool, event.text, event.reasoning, event.arguments, event.output)
     return (as_text(field) for field in fields if field is not None)
 
 
 class Pager:
-    """Up to `size` of the events that `keep` accepts: the latest, unless it was paged back."""
+    """Shows up to `size` of the events that `keep` accepts: the latest, unless paged back."""
 
     def __init__(
-        self, size: int, keep: Callable[[Event], bool], draw: Callable[[Logbook, int], Data]
+        self, size: int, keep: Callable[[Event], bool], draw: Callable[[WrittenLog, int], Data]
     ) -> None:
         self._size, self._draw = size, draw
         self._events: list[Event] = []
@@ -85,7 +85,7 @@ class Pager:
     def first_row(self) -> int | None:
         return next(map(int, self._drawn), None)
 
-    def turn_page(self, page: Page) -> None:
+    def turn_page(self, page: PageTurn) -> None:
         start, step = self._first_shown(), self._size * 3 // 4
         targets = {"first": 0, "earlier": start - step, "later": start + step}
         self._move_to(targets.get(page, len(self._kept)))
@@ -95,7 +95,7 @@ class Pager:
         if not start <= place < start + self._size:
             self._move_to(place - self._size // 2)
 
-    def describe(self, book: Logbook) -> Data:
+    def describe(self, book: WrittenLog) -> Data:
         events = book.events
         if events is not self._events:  # a rewind
             self._events = events
@@ -120,7 +120,7 @@ class Pager:
         self._start = max(0, start) if max(0, start) + self._size < len(self._kept) else None
 
 
-def timeline_row(shown: Row) -> Data:
+def timeline_row(shown: EventRow) -> Data:
     event = shown.event
     row: Data = {"step": event.step, "text": preview(shown.value, 160), **shown.look._asdict()}
     if shown.tool is not None:
@@ -134,7 +134,7 @@ def timeline_row(shown: Row) -> Data:
     return row
 
 
-def line_at(book: Logbook, row: int) -> Data:
+def line_at(book: WrittenLog, row: int) -> Data:
     return timeline_row(row_of(book.events[row], book.requests))
 
 
@@ -143,7 +143,7 @@ def in_conversation(event: Event) -> bool:
     return not event.depth and (is_said or accepts_answer(event))
 
 
-def bubble_at(book: Logbook, row: int) -> Data:
+def bubble_at(book: WrittenLog, row: int) -> Data:
     event = book.events[row]
     side = event.agent if event.agent in (USER, SYSTEM) else "agent"
     side = "note" if event.kind == "agent_handoff" else side

@@ -8,16 +8,16 @@ from agentsim.log.messages import Messages, Stretch, count_alike
 from agentsim.log.requests import Request
 from agentsim.log.values import capture
 from agentsim.notebook.screen.patches import Data
-from agentsim.notebook.screen.trees import Budget, clip, preview
+from agentsim.notebook.screen.trees import SizeBudget, clip, preview
 from agentsim.views.summary import counted
 
 
 def earlier_requests(requests: Mapping[int, Request]) -> dict[int, Request | None]:
-    """For each step, the request before it in the same conversation."""
+    """Return, for each step, the request before it in the same conversation."""
     latest: dict[object, Request] = {}
     earlier = {}
     for step, request in sorted(requests.items()):
-        asker = request.parent, request.agent, request.lane, request.strand
+        asker = request.parent, request.agent, request.conversation
         earlier[step], latest[asker] = latest.get(asker), request
     return earlier
 
@@ -32,7 +32,7 @@ def settings_of(request: Request) -> Data:
     return ({"model": request.model} if request.model else {}) | request.settings
 
 
-def message_line(message: Data, budget: Budget) -> list[object]:
+def message_line(message: Data, budget: SizeBudget) -> list[object]:
     fields = {key: value for key, value in capture(message).items() if value is not None}
     role = clip(str(fields.pop("role", "")), 40)
     shown = fields["content"] if fields.keys() == {"content"} else fields
@@ -47,8 +47,8 @@ def _gist(message: Data) -> str:
 
 
 def about_request(request: Request, before: Request | None, characters: int) -> Data:
-    """All but its messages, of which the last `fresh` are new."""
-    budget, alike = Budget(characters), alike_messages(request, before)
+    """Describe a request apart from its messages, of which the last `fresh` are new."""
+    budget, alike = SizeBudget(characters), alike_messages(request, before)
     return {
         "tools": budget.node(tools_of(request)),
         "settings": budget.node(settings) if (settings := settings_of(request)) else None,
@@ -61,7 +61,7 @@ def about_request(request: Request, before: Request | None, characters: int) -> 
 
 
 def alike_messages(request: Request, before: Request | None) -> int:
-    """How many messages after the instructions the two start with."""
+    """Return how many messages after the instructions both requests start with."""
     if before is None:
         return 0
     ours, theirs = request.messages, before.messages

@@ -6,11 +6,10 @@ import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from agentsim.engine.gate import Gate
-from agentsim.engine.logbook import Logbook
+from agentsim.engine.logbook import WrittenLog
 from agentsim.log.events import Event, origin, starts_turn
-from agentsim.notebook.screen.branches import Branches, end_of, position
-from agentsim.notebook.screen.cards import MOST_CARDS, card, cards_ahead, repeat_notice
+from agentsim.notebook.screen.branches import Branches, end_of
+from agentsim.notebook.screen.cards import MOST_CARDS, card, repeat_notice
 from agentsim.notebook.screen.experiments import describe_change
 from agentsim.notebook.screen.inspector import Inspector, loops_in
 from agentsim.notebook.screen.paging import Filter, Pager, bubble_at, in_conversation, line_at
@@ -21,9 +20,9 @@ from agentsim.repeats.policy import DEFAULT_POLICY, RepeatPolicy
 from agentsim.secrets import hide
 from agentsim.simulator.cell import Cell, mocks_of
 from agentsim.simulator.controls import core_of
-from agentsim.simulator.heading import Goal
 from agentsim.simulator.player import Player
 from agentsim.simulator.redefined import redefined_notice
+from agentsim.simulator.view import LiveRun, Preview
 
 TIMELINE_ROWS = 80
 _BUBBLES = 40
@@ -31,7 +30,7 @@ _LONGEST_PROMPT = 2000
 _serials = itertools.count(1)
 
 
-class Opened(NamedTuple):
+class OpenedTranscript(NamedTuple):
     """A transcript that was opened in the panel."""
 
     name: str
@@ -42,9 +41,10 @@ class Opened(NamedTuple):
 
 class RunView:
     def __init__(
-        self, cell: Cell, prompts: Sequence[str] = (), opened: Opened | None = None
+        self, cell: Cell, prompts: Sequence[str] = (), opened: OpenedTranscript | None = None
     ) -> None:
         self.cell, self.player, self.opened = cell, Player(cell), opened
+        self.live = LiveRun(cell)
         self.filter = Filter()
         self.timeline = Pager(TIMELINE_ROWS, self.filter, line_at)
         self.conversation = Pager(_BUBBLES, in_conversation, bubble_at)
@@ -52,64 +52,48 @@ class RunView:
         self.policy = cell.repeats or DEFAULT_POLICY
         """The repeat policy, or while the guard is off, the one to switch on again."""
         self._prompts = list(prompts)
-        self._ahead: tuple[Goal, Logbook] | None = None
         self._followed_run: object = None
-        self._followed_book: Logbook | None = None
+        self._followed_book: WrittenLog | None = None
         self._detections: list[Event] = []
         self._loops: Data | None = None
         self._run = self._scanned = self._toggled = 0
         self._repeat: tuple[Event, bool] | None = None
         """The latest call's detection, and whether that call was blocked."""
         self._tools: tuple[tuple[object, ...], object, Data] | None = None
-        replay = core_of(cell).replay
-        steps = (*replay.script.tree.models, *replay.script.tree.tools) if replay else ()
-        self._recorded_end = max(steps, default=0) + 1
 
     @property
-    def book(self) -> Logbook:
+    def book(self) -> WrittenLog:
         """The log that is shown: while the agent catches up, as it will then be."""
-        core = core_of(self.cell)
-        if (goal := core.heading.goal) is None or core.heading.reached is goal:
-            self._ahead = None
-            return core.session.gate.book
-        if self._ahead is None or self._ahead[0] is not goal:
-            book, past = Logbook(), goal.past
-            book.events = list(filter(past.shows, goal.source.events))
-            book.requests = {s: r for s, r in past.script.requests.items() if s in past.asked}
-            self._ahead = goal, book
-        return self._ahead[1]
+        return preview.log if (preview := self.live.preview) else self.live.log
 
     @property
     def inspector(self) -> Inspector:
-        book, gate = self.book, core_of(self.cell).session.gate
-        blocked = {call.step for call in gate.open_calls("pending") if call.verdict}
-        errors = gate.book.unlogged.errors
-        return Inspector(book.events, book.requests, self._guarding(gate), blocked, errors)
+        book, blocked = self.book, {call.step for call in self.live.pending if call.is_blocked}
+        return Inspector(book.events, book.requests, self._guarding(), blocked, self.live.errors)
 
     def describe(self) -> Data:
-        cell, core, book = self.cell, core_of(self.cell), self.book
-        gate, goal = core.session.gate, self._ahead and self._ahead[0]
-        self._follow(book, goal or core.heading.reached or gate)
-        self.branches.update(cell.branches, gate.book.events)
+        cell, live, book, preview = self.cell, self.live, self.book, self.live.preview
+        self._follow(book, live.identity)
+        self.branches.update(cell.branches, live.log.events)
         self.policy, breakpoints = cell.repeats or self.policy, self.player.breakpoints
         return {
             "run": self._run,
             "events": len(book.events),
             "asides": book.asides_written,
-            "title": {"agent": clip(core.adapter.name, 80), "cell": cell.name},
+            "title": {"agent": clip(live.agent_name, 80), "cell": cell.name},
             "opened": self.opened and self.opened._asdict(),
-            **(self._on_the_way(gate, goal, book) if goal else self._present(gate)),
-            "changes": [
-                describe_change(c) for c in (goal.past.changes if goal else gate.changes.all)
-            ],
-            "redefined": redefined_notice(names) if (names := core.redefined.names) else None,
+            **(self._while_catching_up(preview) if preview else self._present()),
+            "changes": list(map(describe_change, (preview or live).changes)),
+            "redefined": redefined_notice(names)
+            if (names := core_of(cell).redefined.names)
+            else None,
             "branches": self.branches.describe(),
-            "prompts": self._prompts_for(gate),
+            "prompts": self._prompts_for(),
             "conversation": self.conversation.describe(book),
             "timeline": self.timeline.describe(book),
             "filter": dataclasses.asdict(self.filter),
             "loops": self._loops,
-            "tools": self._tool_rows(gate),
+            "tools": self._tool_rows(),
             "toggled": self._toggled,
             "speed": self.player.speed,
             "breaks": {"error": breakpoints.error, "repeat": breakpoints.repeat},
@@ -121,36 +105,40 @@ class RunView:
             },
         }
 
-    def _present(self, gate: Gate) -> Data:
-        open_calls = [c for _, c in sorted(gate.calls.copy().items()) if not c.sub_agents]
-        repeated = next(((c.repeat, bool(c.verdict)) for c in open_calls if c.repeat), self._repeat)
-        at, caller = position(gate), self.player.caller()
+    def _present(self) -> Data:
+        live, caller = self.live, self.player.caller()
+        calls, at = live.open_calls, live.position
+        repeated = next(((c.repeat, c.is_blocked) for c in calls if c.repeat), self._repeat)
+        cards = {
+            str(call.step): card(call, live.outlook(call.step, caller) if call.is_pending else None)
+            for call in calls[:MOST_CARDS]
+        }
         return {
-            "status": self._status(gate),
-            "travel": {"at": at, "end": self._end(gate, at)},
-            "cards": {str(call.step): card(gate, call, caller) for call in open_calls[:MOST_CARDS]},
-            "more_cards": max(0, len(open_calls) - MOST_CARDS),
-            "repeat": repeated and repeat_notice(repeated[0], self._guarding(gate), repeated[1]),
+            "status": self._status(can_step=any(call.is_pending for call in calls)),
+            "travel": {"at": at, "end": self._end(at)},
+            "cards": cards,
+            "more_cards": max(0, len(calls) - MOST_CARDS),
+            "repeat": repeated and repeat_notice(repeated[0], self._guarding(), repeated[1]),
         }
 
-    def _on_the_way(self, gate: Gate, goal: Goal, book: Logbook) -> Data:
-        cards, at = cards_ahead(goal.past, book.events)
+    def _while_catching_up(self, preview: Preview) -> Data:
+        cards = {str(call.step): card(call) for call in preview.pending[:MOST_CARDS]}
         status = {"name": "paused" if cards else "idle", "can_step": bool(cards)}
-        end = self._end(gate, max(position(gate), end_of(goal.source.events)))
+        end = self._end(max(self.live.position, end_of(preview.events_left)))
         return {
             "status": status | {"catching_up": True},
-            "travel": {"at": at, "end": end},
+            "travel": {"at": preview.position, "end": end},
             "cards": cards,
             "more_cards": 0,
         }
 
-    def _guarding(self, gate: Gate) -> RepeatPolicy | None:
-        """The policy as it holds here: along a recording, the guard only reports."""
-        policy, replay = self.cell.repeats, gate.replay
-        is_replaying = replay is not None and (replay.following or replay.stuck)
-        return dataclasses.replace(policy, enforce=False) if policy and is_replaying else policy
+    def _guarding(self) -> RepeatPolicy | None:
+        """Return the policy as it holds here: along a recording, the guard only reports."""
+        policy, is_replaying = self.cell.repeats, self.live.follows_recording
+        only_reports = is_replaying or self.live.is_recorded_only
+        return dataclasses.replace(policy, enforce=False) if policy and only_reports else policy
 
-    def _follow(self, book: Logbook, run: object) -> None:
+    def _follow(self, book: WrittenLog, run: object) -> None:
         """Take in the events that are new since the last screen."""
         if run is not self._followed_run:  # An agent that has caught up is in the same run.
             self._followed_run, self._run = run, next(_serials)
@@ -170,39 +158,35 @@ class RunView:
         if len(self._detections) > known:
             self._loops = loops_in(self._detections)
 
-    def _status(self, gate: Gate) -> Data:
-        name, reason, replay = self.cell.status, self.cell.reason, gate.replay
-        playing, recorded_only = self.player.playing, replay is not None and not replay.options.live
-        turns = core_of(self.cell).session.turns
+    def _status(self, can_step: bool) -> Data:
+        name, reason, live = self.cell.status, self.cell.reason, self.live
         return {
-            "name": "playing" if playing else name,
+            "name": "playing" if self.player.playing else name,
             "reason": reason and clip(reason, 1000),
-            "can_say": name in ("idle", "aborted", "failed")
-            and not (recorded_only or turns.refusal),
-            "can_step": bool(gate.open_calls("pending") or turns.awaits_start) and name != "closed",
-            "can_pause": any(driver.takes_more for driver in tuple(gate.drivers)),
-            "replay": recorded_only,
+            "can_say": name in ("idle", "aborted", "failed") and live.takes_messages,
+            "can_step": (can_step or live.awaits_start) and name != "closed",
+            "can_pause": live.is_driven,
+            "replay": live.is_recorded_only,
         }
 
-    def _end(self, gate: Gate, at: int) -> int:
+    def _end(self, at: int) -> int:
         ahead = self.branches.ahead
-        recorded = self._recorded_end if gate.replay and gate.replay.following else 0
-        return max(at, ahead.end if ahead else 0, recorded)
+        return max(at, ahead.end if ahead else 0, self.live.recorded_end)
 
-    def _prompts_for(self, gate: Gate) -> list[str]:
-        """After a reset or a rewind, what the user said next on the branch that was left."""
+    def _prompts_for(self) -> list[str]:
+        """Return the messages to offer, starting with what the user said next on a left branch."""
         ahead = self.branches.ahead
-        again = ahead.messages[gate.book.turn : gate.book.turn + 1] if ahead else []
+        again = ahead.messages[self.live.turn : self.live.turn + 1] if ahead else []
         offered = dict.fromkeys([*again, *self._prompts])
         # A click sends the text as it is shown, so one with a secret cannot be offered.
         return [t for t in offered if 0 < len(t) <= _LONGEST_PROMPT and hide(t) == t]
 
-    def _tool_rows(self, gate: Gate) -> Data:
+    def _tool_rows(self) -> Data:
         # Each of these is replaced when it changes, so a step need not look at any mock.
         settings, breakpoints = core_of(self.cell).settings, self.player.breakpoints
         mocks = (mocks_of(self.cell).on, settings.mocks.on)
         inputs = (*mocks, settings.catalog.entries, settings.allow_real, breakpoints)
-        cached, uses = self._tools, (self._run, len(gate.book.unlogged.mocks))
+        cached, uses = self._tools, (self._run, self.live.mock_uses)
         is_toggled = cached is None or any(map(operator.is_not, inputs, cached[0]))
         if cached is None or is_toggled or uses != cached[1]:
             rows = tool_rows(self.cell, self.player.caller(), breakpoints)

@@ -15,12 +15,13 @@ from agentsim.notebook.screen.trees import clip, preview
 from agentsim.simulator.cell import Cell, mocks_of
 from agentsim.simulator.controls import core_of
 from agentsim.simulator.player import Breakpoints
+from agentsim.simulator.view import LiveRun
 
 UNMOCKED = ("real", "recorded", "by hand")
 
 
 def tool_rows(cell: Cell, caller: Caller, breakpoints: Breakpoints) -> Data:
-    """By place, which keeps their order. A name that agents share also gets a row for each."""
+    """Return the rows by position. A name that agents share also gets a row for each agent."""
     distinct = {f"{entry.agent}.{entry.name}": entry for entry in cell.tools}
     sharing = Counter(entry.name for entry in distinct.values())
     in_use = {*mocks_of(cell).every_key(), *core_of(cell).settings.mocks.on, *breakpoints.tools}
@@ -40,9 +41,9 @@ def tool_rows(cell: Cell, caller: Caller, breakpoints: Breakpoints) -> Data:
 
 
 def _row(cell: Cell, caller: Caller, key: str, entry: ToolEntry) -> Data:
-    settings, replay = core_of(cell).settings, core_of(cell).session.gate.replay
+    settings = core_of(cell).settings
     found = caller.find(settings.mocks, entry.agent, entry.owner, entry.name)
-    if replay is not None and not replay.options.real_tools:
+    if LiveRun(cell).offers_recorded_outputs:
         unmocked, answer = "recorded", "the recorded output"
     elif settings.allow_real:
         unmocked, answer = "real", "the real tool"
@@ -66,12 +67,12 @@ def _row(cell: Cell, caller: Caller, key: str, entry: ToolEntry) -> Data:
 def _progress(cell: Cell, mock: Any, tool: str) -> str | None:
     if (length := length_of(mock)) is None:
         return None
-    uses = core_of(cell).session.gate.uses_of(mock, tool)
+    uses = LiveRun(cell).uses_of(mock, tool)
     return "used up: the last repeats" if uses >= length else f"next: {uses + 1} of {length}"
 
 
 def is_data(mock: Any) -> bool:
-    """Whether the mock is a value or an error, which an editor can show."""
+    """Return whether the mock is a value or an error, which an editor can show."""
     return not callable(mock) and not isinstance(mock, ReadyMade)
 
 

@@ -22,7 +22,7 @@ def clip(text: str, limit: int) -> str:
 
 
 def preview(data: Any, limit: int) -> str:
-    """As `shorten`, but at a cost that does not grow with the value."""
+    """Shorten `data` to `limit` characters, at a cost that does not grow with its size."""
     return shorten(_start_of(data, limit, [limit]), limit)
 
 
@@ -42,7 +42,7 @@ def _start_of(data: Any, limit: int, nodes_left: list[int]) -> Any:
     return data
 
 
-class Budget:
+class SizeBudget:
     """Turns values into nodes until about `characters` have been spent on them."""
 
     def __init__(self, characters: int) -> None:

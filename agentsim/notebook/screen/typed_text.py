@@ -26,7 +26,7 @@ ERRORS: dict[str, type[Exception]] = {"Error": ToolError} | {
 
 
 def read_result(text: str, is_error: bool) -> Any:
-    """A tool's output, or the exception that it fails with."""
+    """Return a tool's output, or the exception that it fails with."""
     if not is_error:
         return parse_or_text(text)
     name, _, message = text.partition(": ")
@@ -48,7 +48,7 @@ def as_json(data: Any) -> str:
 
 
 def write_result(value: Any) -> str:
-    """The text that `read_result` turns into `value`."""
+    """Return the text that `read_result` turns into `value`."""
     if isinstance(value, BaseException):
         text = describe(value).removeprefix("Error: ")
     elif isinstance(value, str) and parse_or_text(value) == value:

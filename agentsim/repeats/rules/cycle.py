@@ -33,36 +33,35 @@ class Cycle(Rule):
         check_range("max_period", self.max_period, 2, WINDOW // self.times)
 
     def on_call(self, call: SeenCall, recent: Sequence[SeenCall]) -> Finding | None:
-        key = call.key
         for period in range(2, min(self.max_period, len(recent) // self.times) + 1):
-            if recent[-1 - period].key != key:
+            if recent[-1 - period].key != call.key:
                 continue
-            length = _periodic_length(recent, period)
-            if length >= period * self.times:
-                calls = list(recent)[-length:]
-                if len({seen.key for seen in calls[:period]}) > 1:
-                    names = " → ".join(shorten(seen.tool, 60) for seen in calls[:period])
-                    return Finding(
-                        f"The same {period} calls ({names}) were made {length // period} times "
-                        f"over, a cycle of period {period}.",
-                        [seen.step for seen in calls],
-                        count=length // period,
-                    )
+            if (length := _periodic_length(recent, period)) < period * self.times:
+                continue
+            calls = list(recent)[-length:]
+            if len({seen.key for seen in calls[:period]}) > 1:
+                names = " → ".join(shorten(seen.tool, 60) for seen in calls[:period])
+                return Finding(
+                    f"The same {period} calls ({names}) were made {length // period} times "
+                    f"over, a cycle of period {period}.",
+                    [seen.step for seen in calls],
+                    count=length // period,
+                )
         return None
 
 
 def _periodic_length(recent: Sequence[SeenCall], period: int) -> int:
-    """How many of the latest calls follow one pattern of `period` calls."""
+    """Return how many of the latest calls follow one pattern of `period` calls."""
     turn, length = recent[-1].turn, period
     while length < len(recent):
         earlier, later = recent[-1 - length], recent[-1 - length + period]
-        if earlier.key != later.key or earlier.turn != turn or _brought_news(earlier, later):
+        if earlier.key != later.key or earlier.turn != turn or _has_new_result(earlier, later):
             break
         length += 1
     return length
 
 
-def _brought_news(earlier: SeenCall, later: SeenCall) -> bool:
+def _has_new_result(earlier: SeenCall, later: SeenCall) -> bool:
     if earlier.progressed or later.progressed:
         return True
     if not (earlier.answered and later.answered) or later.repeats == earlier.step:
@@ -71,7 +70,7 @@ def _brought_news(earlier: SeenCall, later: SeenCall) -> bool:
 
 
 def _nearly_equal(first: Any, second: Any) -> bool:
-    """Equal but for a number or two. Large values must be equal, which is quick to tell."""
+    """Return whether two values differ only in a number or two. Large values must be equal."""
     pairs, changes = [(first, second)], 0
     for ours, theirs in pairs:
         if ours == theirs:
@@ -88,7 +87,7 @@ def _nearly_equal(first: Any, second: Any) -> bool:
 
 
 def _changed_numbers(ours: Any, theirs: Any) -> int | None:
-    """How many words with a digit differ. None if anything else does, such as a list's items."""
+    """Return how many words with a digit differ, or None if anything else differs."""
     if type(ours) in (int, float) and type(theirs) in (int, float):
         return 1
     if not all(isinstance(text, str) and len(text) <= _LONGEST_TEXT for text in (ours, theirs)):

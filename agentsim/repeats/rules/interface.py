@@ -16,10 +16,11 @@ class SeenCall:
     - `key`: Equal for calls that the guard counts as the same.
     - `streak`: How many identical calls in a row end with this one.
     - `answered`, `output`, `failed`: Its outcome. A pending or blocked call is not answered.
+      It has failed if its output is marked as an error, or reads as one.
     - `repeats`: The step of the last identical call in this turn, if that had the same output.
     - `reported`: Whether the guard or a rule has reported it.
     - `progressed`: With `allow_progress`, whether its result differs from the last identical
-      call's.
+      call's in this turn.
     """
 
     step: int
@@ -28,20 +29,13 @@ class SeenCall:
     tool: str
     arguments: Any
     key: tuple[str, str]
-    """Equal for calls that the guard counts as the same."""
     streak: int
-    """How many identical calls in a row end with this one."""
     answered: bool = False
-    """False while the call is pending, and for good if it was blocked."""
     output: Any = None
     failed: bool = False
-    """The output is marked as an error, or reads as one."""
     repeats: int | None = None
-    """The step of the last identical call in this turn, if that had the same output."""
     reported: bool = False
-    """The guard or a rule has reported this call."""
     progressed: bool = False
-    """Its policy allows progress, and the last identical call in this turn had another output."""
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ class NoProgress(Rule):
                 if seen.repeats is None or seen.turn != call.turn:
                     break
                 stale.append(seen)
-        # One batch that reads several things again is a re-check, and a plain run is the guard's.
+        # One batch that reads several things again is a re-check, and the guard reports streaks.
         attempts = len({seen.model_step or seen.step for seen in stale})
         if len(stale) < self.times or attempts < 2 or call.streak > len(stale):
             return None
@@ -55,7 +55,9 @@ class NoProgress(Rule):
         earlier = itertools.islice(reversed(recent), 1, None)
         alike = itertools.takewhile(lambda seen: _reworded_field(seen, call) == field, earlier)
         calls = [call, *alike]
-        phrases = sum(" " in seen.arguments[field] for seen in calls)  # and so no ids or paths
+        phrases = sum(
+            " " in seen.arguments[field] for seen in calls
+        )  # Ids and paths have no spaces.
         attempts = len({seen.model_step or seen.step for seen in calls})
         if attempts < self.times or 2 * phrases < len(calls):
             return None
@@ -68,7 +70,7 @@ class NoProgress(Rule):
 
 
 def _reworded_field(earlier: SeenCall, call: SeenCall) -> str | None:
-    """The one argument that differs, if it is text in both and is not the only one."""
+    """Return the one argument that differs, if it is text in both and is not the only one."""
     ours, theirs = call.arguments, earlier.arguments
     if (earlier.tool, earlier.turn, earlier.output) != (call.tool, call.turn, call.output):
         return None

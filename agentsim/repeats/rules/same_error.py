@@ -45,7 +45,7 @@ class SameError(Rule):
             ):
                 same.append(seen)
         attempts = len({seen.model_step or seen.step for seen in same})
-        if attempts < self.times or call.streak >= len(same):  # A plain run is the guard's.
+        if attempts < self.times or call.streak >= len(same):  # The guard reports streaks.
             return None
         return Finding(
             f"{shorten(call.tool, 60)} failed {len(same)} times with the same error: "
@@ -55,7 +55,7 @@ class SameError(Rule):
 
 
 def _gist(output: Any) -> str:
-    """The error in a line, without writing out a large value."""
+    """Return the error in a line, without writing out a large value."""
     if isinstance(output, dict):
         shown = list(output.items())[:20] if "error" not in output else [("error", output["error"])]
         output = {k: v[:120] if isinstance(v, str) else v for k, v in shown}

@@ -1,0 +1,76 @@
+"""Which invocation the running code belongs to, and which of its threads or tasks it is."""
+
+import contextvars
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(slots=True, eq=False)
+class Owner:
+    """An invocation's own code, or the body of one of its calls. All of its threads share this."""
+
+    invocation: Any
+    call: Any = None
+    """The `RunningCall` whose body it is."""
+
+
+@dataclass(slots=True, eq=False)
+class Position:
+    owner: Owner
+    path: str = ""
+    """Who started this thread or task, from the start of the turn or the call."""
+    started: dict[str, int] = field(default_factory=dict)
+    starter: "Position | None" = None
+
+    def start(self, name: str) -> "Position":
+        """Return the position of a new thread or task that runs the function `name`.
+
+        Each function is counted apart, so that a thread which a library starts only on its first
+        use does not renumber the program's own.
+        """
+        self.started[name] = self.started.get(name, 0) + 1
+        path = f"{self.path}/{name}#{self.started[name]}".lstrip("/")
+        return Position(self.owner, path, starter=_position.get())
+
+
+class _OfThread(threading.local):
+    position: Position | None = None
+
+
+_position: contextvars.ContextVar[Position | None]
+_position = contextvars.ContextVar("agentsim_position", default=None)
+_thread = _OfThread()
+
+
+def current() -> Position | None:
+    # Work for a pool often enters a copy of its starter's context, which would hide its own place.
+    found, own = _position.get(), _thread.position
+    return own if own is not None and own.starter is found else found
+
+
+move_to = _position.set
+
+
+@contextmanager
+def at(position: Position | None) -> Iterator[None]:
+    outer = _position.get()
+    _position.set(position)
+    try:
+        yield
+    finally:
+        if _position.get() is position:  # A generator may be closed from another context.
+            _position.set(outer)
+
+
+@contextmanager
+def thread_at(position: Position) -> Iterator[None]:
+    """Do as `at`, for a thread or for a pool's piece of work."""
+    _thread.position = position
+    try:
+        with at(position):
+            yield
+    finally:
+        _thread.position = None

@@ -1,0 +1,268 @@
+"""One call while an agent's task waits for it: its body, its clock, and how it is stopped."""
+
+import asyncio
+import contextvars
+import types
+from collections.abc import Awaitable, Callable, Coroutine, Generator
+from time import perf_counter
+from typing import Any, Literal, TypeVar
+
+from agentsim.engine import writer
+from agentsim.engine.call import Call, FunctionCall, ModelCall, Plan
+from agentsim.engine.changes import UNCHANGED, Override
+from agentsim.engine.targets import CallKind
+from agentsim.errors import explain
+from agentsim.log.values import canonical
+from agentsim.runtime.portal import Job
+from agentsim.runtime.threads import Outcome
+from agentsim.runtime.waiting import AsyncGate
+
+T = TypeVar("T")
+Start = Callable[[], Coroutine[Any, Any, Any]]
+
+
+class Interrupted(Exception):
+    """The call has no outcome, and is pending again."""
+
+
+Worked = tuple[Any, BaseException | None, float]
+"""What a body returned, what it raised, and its seconds at work."""
+
+
+class Stopwatch:
+    """Counts only the time in which a call is at work, and can raise an alarm at a limit."""
+
+    def __init__(self, limit: float | None, alarm: Callable[[], None]) -> None:
+        self._limit, self._alarm, self._before = limit, alarm, 0.0
+        self._since: float | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self.resume()
+
+    @property
+    def ticking(self) -> bool:
+        return self._since is not None
+
+    @property
+    def elapsed(self) -> float:
+        since = self._since
+        return self._before + (0.0 if since is None else perf_counter() - since)
+
+    def resume(self) -> None:
+        if self._since is None:
+            self._since = perf_counter()
+            if self._limit is not None:
+                loop = asyncio.get_running_loop()
+                self._timer = loop.call_later(self._limit - self._before, self._alarm)
+
+    def pause(self) -> float:
+        """Return the seconds so far."""
+        if self._since is not None:
+            self._before, self._since = self._before + perf_counter() - self._since, None
+        if self._timer is not None:
+            self._timer.cancel()
+        return self._before
+
+
+class RunningCall:
+    """The call whose body the current code is. `Invocation.current_call()` gives it to a hook."""
+
+    def __init__(self, gate: AsyncGate, call: Call) -> None:
+        self._gate, self._call = gate, call
+        self.kind: CallKind = call.kind
+        self.step = call.step
+        self.kept: dict[object, Any] = {}
+        """What an adapter's hooks keep for as long as the call lasts."""
+        self.task = asyncio.current_task(gate.loop)
+        self.released: asyncio.Future[None] | None = None
+        self.watch: Stopwatch | None = None
+        self.inner: set[RunningCall] = set()
+        self.outer: RunningCall | None = gate.running.get(call.parent) if call.parent else None
+        self._stopped_for: str | None = None
+        self._last_plan: Plan | None = None
+
+    # For hooks
+
+    @property
+    def tool(self) -> str | None:
+        return self._call.tool if isinstance(self._call, FunctionCall) else None
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the call still waits for its body. A thread of the body's may outlast that."""
+        call = self._call
+        is_waited_for = call.state == "pending" and call.step in self._gate.unfinished
+        return call.state == "running" or is_waited_for
+
+    @property
+    def override(self) -> Override:
+        """What a fork has asked to be sent in place of the agent's own instructions and model."""
+        return self._call.override if isinstance(self._call, ModelCall) else UNCHANGED
+
+    def count_retry(self) -> None:
+        """Note, from any thread, that the provider's SDK is trying the request again."""
+        if isinstance(self._call, ModelCall):
+            self._call.retries += 1
+            self._gate.settings.listeners.notify()
+
+    def failed_attempt(self, error: BaseException) -> None:
+        """Log a failure that a handler inside the model call has taken."""
+        if self._call.state == "running":
+            writer.log_error(self._gate, self._call, explain(error), error)
+
+    async def run_on(self, loop: asyncio.AbstractEventLoop, work: Any) -> Any:
+        """Await the body's `work` on the program's own loop, to which its clients belong."""
+        self._call.event_loop, job = loop, Job(loop, work)
+        self._gate.changed()
+        job.start()
+        try:
+            return await job.finished()
+        finally:
+            self._call.event_loop = None
+            job.cancel()  # It is not waited for, as a pending sync call may be blocking that loop.
+
+    # What a model's `chat.stream` and `chat.random` lead to, on any thread
+
+    def stream(self, text: str) -> None:
+        if isinstance(self._call, ModelCall):
+            self._call.streamed += text
+            self._gate.settings.listeners.notify()
+
+    def seed(self) -> str:
+        """Return a seed from what the call is and where, whatever the order of parallel calls."""
+        gate, call, outer = self._gate, self._call, self._call.parent
+        assert isinstance(call, ModelCall)
+        messages, lane = call.request.messages, call.conversation.lane
+        place: list[Any] = [gate.seed, call.request.turn, call.agent, lane, messages.size]
+        while outer is not None:
+            place += [outer.agent, outer.tool, outer.arguments, outer.place_in_chat]
+            outer = outer.parent
+        key = canonical([*place, *(messages[1:2] if messages.instructions else messages[:1])])
+        gate.draws[key] += 1
+        return f"{key} {gate.draws[key]}"
+
+    # For the runtime
+
+    @property
+    def is_given_up(self) -> bool:
+        """Whether something round it is being cancelled, so that it ends even if it resists."""
+        return self._stopped_for == "outer" or bool(self.outer and self.outer.is_being_stopped)
+
+    @property
+    def is_being_stopped(self) -> bool:
+        return self._stopped_for is not None or self.is_given_up
+
+    def stop(self, reason: Literal["interrupt", "timeout", "outer"]) -> None:
+        if reason == "outer":  # Whoever says so cancels the task that waits for the call.
+            self._stopped_for = reason
+        elif self._stopped_for is None:
+            self._stopped_for = reason
+            if self.watch is not None and self.task is not None:
+                self.task.cancel()
+
+    def carry_on(self) -> None:
+        """Release an interrupted call again, because its sync body has come to a sub-agent."""
+        if self._call.state == "pending" and self._last_plan is not None:
+            self._gate.release(self._call, self._last_plan)
+
+    async def work(
+        self,
+        start: Start,
+        context: contextvars.Context,
+        limit: float | None = None,
+        is_sync: bool = False,
+    ) -> Worked:
+        """Run the body. Raise only `Interrupted`, or CancelledError if the call is given up."""
+        task = self.task
+        assert task is not None
+        cancels_before, self._last_plan = task.cancelling(), self._call.plan
+        if self._stopped_for == "interrupt":  # It was stopped as soon as it had been released.
+            self._stopped_for = None
+            raise Interrupted
+        self.watch = watch = Stopwatch(limit, lambda: self.stop("timeout"))
+        if self.outer is not None:
+            self.update_outer_watches()
+        try:
+            body = self._sync_body(start, context) if is_sync else in_context(context, start())
+            value, error = await body, None
+        except GeneratorExit:
+            raise
+        except BaseException as raised:
+            value, error = None, raised
+        finally:
+            seconds, self.watch = watch.pause(), None
+        is_cancelled = isinstance(error, asyncio.CancelledError)
+        own_cancels = self._stopped_for in ("interrupt", "timeout")
+        if self.is_given_up or (is_cancelled and task.cancelling() > cancels_before + own_cancels):
+            raise asyncio.CancelledError
+        while task.cancelling() > cancels_before:  # A TaskGroup in the body can leave one too.
+            task.uncancel()
+        reason: str | None = self._stopped_for
+        self._stopped_for = None
+        if reason == "timeout":
+            error = TimeoutError(f"{self.tool} gave no result within {limit:g} seconds")
+        elif isinstance(error, KeyboardInterrupt):
+            self._gate.fail(error)
+            raise Interrupted
+        elif reason == "interrupt":
+            raise Interrupted
+        return value, error, seconds
+
+    async def _sync_body(self, start: Start, context: contextvars.Context) -> Any:
+        """A thread cannot be cancelled. So that a sync tool never runs twice, its body is left to
+        finish in a task, and the next attempt at the call waits for that same task."""
+        gate, call = self._gate, self._call
+        body = gate.unfinished.pop(call.step, None)
+        body = body or gate.loop.create_task(outcome_of(start()), context=context)
+        try:
+            value, error = await asyncio.shield(body)
+        except asyncio.CancelledError:
+            if self._stopped_for == "timeout" or call.sub_agents:
+                body.cancel()
+            else:
+                gate.unfinished[call.step] = body
+            raise
+        if error is not None:
+            raise error
+        return value
+
+    def update_outer_watches(self) -> None:
+        """A call's watch stops while everything inside it is paused."""
+        outer = self.outer
+        while outer is not None and outer.watch is not None:
+            if not outer.inner or any(call.watch and call.watch.ticking for call in outer.inner):
+                outer.watch.resume()
+            else:
+                outer.watch.pause()
+            outer = outer.outer
+
+
+async def outcome_of(body: Awaitable[Any]) -> Outcome:
+    """Return what the body returns or raises. SystemExit from a task would stop the loop."""
+    try:
+        return await body, None
+    except GeneratorExit:
+        raise
+    except BaseException as error:
+        return None, error
+
+
+@types.coroutine
+def in_context(
+    context: contextvars.Context, body: Coroutine[Any, Any, T]
+) -> Generator[Any, Any, T]:
+    """Await `body` in `context`, but in the current task, where the agent itself would run it."""
+    advance: Callable[[Any], Any] = body.send
+    sent: Any = None
+    while True:
+        try:
+            awaited = context.run(advance, sent)
+        except StopIteration as stop:
+            result: T = stop.value
+            return result
+        try:
+            advance, sent = body.send, (yield awaited)
+        except GeneratorExit:
+            context.run(body.close)
+            raise
+        except BaseException as error:
+            advance, sent = body.throw, error
