@@ -5,8 +5,8 @@ from xdist.scheduler import LoadFileScheduling
 # One worker runs all of a folder here. It then starts JupyterLab and Chromium once, or is the only
 # one that builds the frameworks' and SDKs' many model classes.
 TOGETHER = ("tests/browser/", "tests/adapters/")
-# These spend their time in other processes, so they gain nothing from their folder's worker.
-APART = ("tests/adapters/test_unknown_versions.py",)
+# These mostly wait, or work in other processes, so they would only hold up their folder's worker.
+APART = ("tests/adapters/test_random_programs.py", "tests/adapters/test_unknown_versions.py")
 # The longest start first, so that no worker is left alone with one of them at the end.
 LONGEST = (
     "tests/adapters/",
