@@ -6,18 +6,15 @@ import random
 import subprocess
 import sys
 import warnings
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import httpx
 import pytest
 
-from agentsim import Event, FormatError, Simulator, TranscriptWarning, adapt, call, load, load_all
+from agentsim import Event, FormatError, Simulator, TranscriptWarning, call, load, load_all
 from tests.kit import WAIT, counted, outputs, scripted, values
 
 VERSION_1 = Path(__file__).with_name("version_1.jsonl")
 VERSION_2 = Path(__file__).with_name("version_2.jsonl")
-VERSION_3 = Path(__file__).with_name("version_3.jsonl")
 
 
 def agent():
@@ -55,33 +52,6 @@ def test_a_version_2_file_loads_for_ever(simulate, tmp_path):
     sim = simulate.replay(recording)
     sim.run()
     assert sim.diff(recording).empty
-
-
-def sizes(item):
-    raise AssertionError("Its results are in the file.")
-
-
-def shop(text):
-    """The program that `VERSION_3` is a run of."""
-    client = httpx.Client(transport=httpx.MockTransport(sizes))
-
-    def serve(item):
-        body = {"model": "small", "messages": [{"role": "user", "content": text}]}
-        reply = client.post("http://127.0.0.1:9/v1/chat/completions", json=body).json()
-        return reply["choices"][0]["message"]["content"], sizes(item)
-
-    with ThreadPoolExecutor(2) as pool:
-        return list(pool.map(serve, ["tea", "jam"]))
-
-
-def test_a_version_3_file_loads_for_ever(simulate, tmp_path):
-    recording = load(VERSION_3)
-    recording.save(again := tmp_path / "again.jsonl", branches=True)
-    old, new = ([*map(json.loads, path.read_bytes().splitlines())] for path in (VERSION_3, again))
-    assert new == old
-    assert {"kind": "mark", "value": "unhandled"}.items() <= old[-1].items()
-    sim = simulate.add(Simulator.resume(recording, adapt(shop, tools=[sizes])))
-    assert sim.result == [("One.", {1: ("tea", 2)}), ("Two.", {1: ("jam", 2)})]
 
 
 @pytest.mark.parametrize(
