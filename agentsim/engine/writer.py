@@ -51,8 +51,7 @@ def _event(gate: Gate, call: Call, kind: Kind, like: Event | None = None, **fiel
 
 def detect(gate: Gate, event: Event, scope: object = "") -> Sequence[Event]:
     """Return the repeats that `event` makes."""
-    if gate.watcher.policy is not gate.settings.repeats:
-        gate.watcher.follow(gate.settings.repeats)
+    gate.watcher.policy = gate.settings.repeats
     try:
         return gate.watcher.observe(event, scope)
     except Exception as error:  # A rule of the user's own has raised it.

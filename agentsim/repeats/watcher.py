@@ -30,9 +30,6 @@ class Watcher:
             lambda: defaultdict(CallHistory)
         )
 
-    def follow(self, policy: RepeatPolicy | None) -> None:
-        self.policy = policy
-
     def observe(self, event: Event, scope: object = "") -> Sequence[Event]:
         """Return the `repeat_detected` events to log after `event`. `scope` tells runs apart."""
         if (policy := self.policy) is None:

@@ -3,9 +3,11 @@
 import contextvars
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 @dataclass(slots=True, eq=False)
@@ -55,14 +57,18 @@ move_to = _position.set
 
 
 @contextmanager
-def at(position: Position | None) -> Iterator[None]:
-    outer = _position.get()
-    _position.set(position)
+def set_for_block(variable: contextvars.ContextVar[T], value: T) -> Iterator[None]:
+    outer = variable.get()
+    variable.set(value)
     try:
         yield
     finally:
-        if _position.get() is position:  # A generator may be closed from another context.
-            _position.set(outer)
+        if variable.get() is value:  # A generator may be closed from another context.
+            variable.set(outer)
+
+
+def at(position: Position | None) -> AbstractContextManager[None]:
+    return set_for_block(_position, position)
 
 
 @contextmanager

@@ -21,6 +21,7 @@ from agentsim.adapters.common.sharing import (
     open_elsewhere,
 )
 from agentsim.errors import logger
+from agentsim.runtime.position import set_for_block
 from agentsim.runtime.resources import Resources
 
 _holder: contextvars.ContextVar[Resources | None]
@@ -32,13 +33,8 @@ def connections_held_by(resources: Resources) -> Iterator[None]:
     """Keep each server that starts in this block until its last simulator closes."""
     if "fastmcp.client" in sys.modules:
         _patch()
-    outer = _holder.get()
-    _holder.set(resources)
-    try:
+    with set_for_block(_holder, resources):
         yield
-    finally:
-        if _holder.get() is resources:  # A generator may be closed from another context.
-            _holder.set(outer)
 
 
 @functools.cache

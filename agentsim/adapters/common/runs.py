@@ -102,14 +102,11 @@ class AgentRun:
     @contextmanager
     def bound(self) -> Iterator["AgentRun"]:
         """Switch the framework's hooks on, for this context and the tasks that it starts."""
-        outer = current_run.get()
-        current_run.set(self)
-        try:
-            yield self
-        finally:
-            self.portal.close()
-            if current_run.get() is self:  # A generator may be closed from another context.
-                current_run.set(outer)
+        with position.set_for_block(current_run, self):
+            try:
+                yield self
+            finally:
+                self.portal.close()
 
     @contextmanager
     def run_of(self, agent: object, name: str) -> Iterator["AgentRun"]:
