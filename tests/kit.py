@@ -48,6 +48,14 @@ def kinds(run):
     return [event.kind for event in run.events]
 
 
+def threads_left(before):
+    """Return the new threads that do not end. One that has given its result may still be ending."""
+    started = set(threading.enumerate()) - before
+    for thread in started:
+        thread.join(WAIT)
+    return [thread for thread in started if thread.is_alive()]
+
+
 def wait_until(sim: Simulator, condition):
     """Block until `condition()` holds, woken by the simulator's own changes."""
     changed = threading.Event()

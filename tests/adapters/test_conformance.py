@@ -10,6 +10,7 @@ from agentsim import MockError, Simulator, ToolCall, adapt, call, mock_tools
 from agentsim.runtime.loop import loop_thread
 from tests.adapters.kit import Script
 from tests.adapters.shop import FIND, errors, outputs, replayed, results, unreachable
+from tests.kit import threads_left
 
 
 def lenient(kit, agent):
@@ -349,7 +350,7 @@ def test_close_while_paused(kit, shop, caplog, paused_at):
     sim.close()
     gc.collect(1)
     assert loop_thread().block(live_tasks()) <= before
-    assert not [thread for thread in threading.enumerate() if thread.name == "agentsim-call"]
+    assert threads_left({t for t in threading.enumerate() if t.name != "agentsim-call"}) == []
     assert (sim.status, shop.ran, len(script.heard)) == ("closed", [], heard)
     assert [record.getMessage() for record in caplog.records if record.levelname == "ERROR"] == []
 

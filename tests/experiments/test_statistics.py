@@ -11,6 +11,13 @@ from agentsim.experiments.tally import Tally
 EXPERIMENTS = 1500
 
 
+@pytest.fixture(autouse=True)
+def each_rate_once(monkeypatch):
+    """The same counts come up again and again, and SciPy takes a millisecond over each."""
+    known = functools.cache(rate)
+    monkeypatch.setattr("agentsim.experiments.statistics.rate", lambda counts: known(tuple(counts)))
+
+
 def drawn(chance, rates, runs):
     return tuple((int(successes), runs) for successes in chance.binomial(runs, rates))
 

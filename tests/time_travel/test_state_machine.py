@@ -13,7 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from agentsim import Agent, Simulator, StateError, Toolset, call, mock_tools
 from agentsim.runtime.loop import loop_thread
-from tests.kit import interrupted_at, outputs
+from tests.kit import interrupted_at, outputs, threads_left
 
 SCOPES = ["context", "a", "b", "simulator"]
 pick = st.integers(0, 1000)
@@ -201,7 +201,7 @@ class Machine(RuleBasedStateMachine):
             sim.close()
         assert self.tools.opens == self.tools.closes
         assert loop_thread().block(tasks()) <= self.before[0]
-        assert set(threading.enumerate()) <= self.before[1]
+        assert threads_left(self.before[1]) == []
 
 
 TestMachine = Machine.TestCase

@@ -9,7 +9,7 @@ import pytest
 
 from agentsim import Simulator
 from agentsim.demos import StandInToolset
-from tests.kit import WAIT, outputs
+from tests.kit import WAIT, outputs, threads_left
 from tests.toolsets.parts import loop_tasks, problems, start_job, unfinished, worker
 from tests.toolsets.rig import survivors
 
@@ -95,9 +95,7 @@ def nothing_leaks():
     yield
     assert unfinished(loop_tasks() - tasks) == set()
     assert set(psutil.Process().children(recursive=True)) <= children
-    for thread in set(threading.enumerate()) - threads:
-        thread.join(WAIT)
-        assert not thread.is_alive(), thread
+    assert threads_left(threads) == []
 
 
 @pytest.mark.usefixtures("nothing_leaks")
