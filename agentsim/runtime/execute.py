@@ -1,7 +1,6 @@
 """One call's way through the gate: wait to be released, carry out the plan, log the outcome."""
 
 import asyncio
-import contextvars
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
@@ -27,7 +26,6 @@ from agentsim.runtime.waiting import AsyncGate
 
 T = TypeVar("T")
 AnyCall = TypeVar("AnyCall", bound=Call)
-ContextFor = Callable[[RunningCall, Plan], contextvars.Context]
 
 _INTERRUPTED = "Interrupted. The call is pending again."
 _GOES_ON = (
@@ -43,11 +41,10 @@ class _PendingAgain(Exception):
 async def pass_through(
     gate: AsyncGate,
     call: AnyCall,
-    carry_out: Callable[[AsyncGate, AnyCall, Plan, ContextFor], Awaitable[T]],
-    context_for: ContextFor,
-    running: RunningCall | None = None,
+    running: RunningCall,
+    carry_out: Callable[[AsyncGate, AnyCall, Plan], Awaitable[T]],
 ) -> T:
-    running = gate.running[call] = running or RunningCall(gate, call)
+    gate.running[call] = running
     if running.outer is not None:
         running.outer.inner.add(running)
     try:
@@ -60,7 +57,7 @@ async def pass_through(
             plan = call.plan
             assert plan is not None
             try:
-                return await carry_out(gate, call, plan, context_for)
+                return await carry_out(gate, call, plan)
             except Interrupted:
                 goes_on = call.step in gate.unfinished
                 writer.log_error(gate, call, _GOES_ON if goes_on else _INTERRUPTED)
@@ -83,9 +80,7 @@ async def pass_through(
 # A model call
 
 
-async def answer_model(
-    gate: AsyncGate, call: ModelCall, plan: Plan, context_for: ContextFor
-) -> Reply:
+async def answer_model(gate: AsyncGate, call: ModelCall, plan: Plan) -> Reply:
     target, given, running = call.target, plan.value, gate.running[call]
     if isinstance(node := plan.node, ModelNode):
         if node.replied:
@@ -105,7 +100,7 @@ async def answer_model(
     else:
         call.streamed, call.retries, plan.source = "", 0, "real"
         ask = partial(_ask_model, target, given)
-        reply, error, seconds = await running.work(ask, context_for(running, plan))
+        reply, error, seconds = await running.work(ask)
         if error is not None or gate.outages:
             _note_outage(gate, call, error)
         if error is None:
@@ -139,19 +134,15 @@ async def _ask_model(target: ModelTarget, failure: Exception | None) -> Reply:
 # A tool call
 
 
-async def answer_approval(
-    gate: AsyncGate, call: FunctionCall, plan: Plan, _: ContextFor
-) -> Decision:
+async def answer_approval(gate: AsyncGate, call: FunctionCall, plan: Plan) -> Decision:
     decision: Decision = plan.value
     writer.log_decision(gate, call, decision, plan.source)
     return decision
 
 
-async def answer_tool(
-    gate: AsyncGate, call: FunctionCall, plan: Plan, context_for: ContextFor
-) -> ToolResult:
+async def answer_tool(gate: AsyncGate, call: FunctionCall, plan: Plan) -> ToolResult:
     if plan.source == "mock" or plan.runs_body:
-        worked, changes = await _run_tool(gate, call, plan, context_for(gate.running[call], plan))
+        worked, changes = await _run_tool(gate, call, plan)
         return _conclude(gate, call, plan, worked, changes)
     if isinstance(plan.node, ToolNode):
         if plan.node.output is None:
@@ -168,7 +159,7 @@ async def answer_tool(
 
 
 async def _run_tool(
-    gate: AsyncGate, call: FunctionCall, plan: Plan, context: contextvars.Context
+    gate: AsyncGate, call: FunctionCall, plan: Plan
 ) -> tuple[Worked, dict[str, Any] | None]:
     """Run the body or its mock. Return how that went, and what it changed in the state."""
     target = call.target
@@ -197,10 +188,10 @@ async def _run_tool(
 
     running: RunningCall = gate.running[call]
     if state_name is None:
-        return await running.work(run_body, context, target.timeout, is_sync), None
+        return await running.work(run_body, target.timeout, is_sync), None
     # One at a time: only then is each change to the state the work of one call.
     async with gate.state_lock:
-        ended, error, seconds = await running.work(with_state, context, target.timeout, is_sync)
+        ended, error, seconds = await running.work(with_state, target.timeout, is_sync)
     value, error, changes = ended or (None, error, None)
     return (value, error, seconds), changes
 

@@ -5,38 +5,35 @@ import contextvars
 import itertools
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from time import time
 from typing import Any, TypeVar
 
 from agentsim.engine import arrivals, writer
-from agentsim.engine.call import Actor, FunctionCall, ModelCall, Plan
-from agentsim.engine.targets import ByHand, Decision, ModelTarget, Target, ToolResult
-from agentsim.errors import StateError, ToolError, UsageError
+from agentsim.engine.call import Actor, Call, FunctionCall
+from agentsim.engine.targets import Decision, ModelTarget, Target, ToolResult
+from agentsim.errors import StateError, ToolError
 from agentsim.log.asides import Aside
 from agentsim.log.chat import Chat, attend
 from agentsim.log.copier import Copier
 from agentsim.log.events import ConversationKey, Event
 from agentsim.log.messages import Messages
 from agentsim.log.replies import Reply, ToolCall
-from agentsim.log.requests import without_secrets
 from agentsim.log.tree import ToolNode
 from agentsim.log.values import capture
 from agentsim.mocks.catalog import ToolEntry
 from agentsim.runtime import position
 from agentsim.runtime.execute import answer_approval, answer_model, answer_tool, pass_through
+from agentsim.runtime.overrides import apply_override
 from agentsim.runtime.position import Owner, Position
 from agentsim.runtime.recorded_place import RecordedPlace
 from agentsim.runtime.resources import Resources
 from agentsim.runtime.running import RunningCall
-from agentsim.runtime.threads import invoke
 from agentsim.runtime.waiting import AsyncGate, GatePortal
 
 T = TypeVar("T")
 Copiers = dict[tuple[object, ...], Copier]
 
 MAX_DEPTH = 20
-_UNSET = object()
 
 
 class Invocation:
@@ -119,15 +116,15 @@ class Invocation:
             target.on_arrival(call.step)
         if gate.changes.all:
             try:
-                _apply_changes(gate, call)
+                apply_override(gate.changes, call)
             except Exception as error:  # It is the fork's fault, and no handler's to take.
                 gate.fail(error)
                 raise
-        running = RunningCall(gate, call)
+        running = self._running(call)
         # The agent's code may stream to either chat: its own, or the one that a fork has changed.
         attend(running, chat, call.chat)
         try:
-            return await pass_through(gate, call, answer_model, self._context_for, running)
+            return await pass_through(gate, call, running, answer_model)
         finally:
             attend(None, chat, call.chat)
 
@@ -137,7 +134,7 @@ class Invocation:
         """Get a tool call's result. A failure is a result too: this raises only when cancelled."""
         call = self._arrive(request, agent)
         call.target = target
-        return await pass_through(self._gate, call, answer_tool, self._context_for)
+        return await pass_through(self._gate, call, self._running(call), answer_tool)
 
     async def tools(self, batch: Sequence[tuple[ToolCall, Target]]) -> list[ToolResult]:
         """Make parallel calls, and return their results in the same order."""
@@ -152,7 +149,7 @@ class Invocation:
             call = self._arrive(request)
             call.needs_approval = True
             try:
-                return await pass_through(self._gate, call, answer_approval, self._context_for)
+                return await pass_through(self._gate, call, self._running(call), answer_approval)
             finally:
                 self._gate.announce_again(call)
 
@@ -187,14 +184,8 @@ class Invocation:
         path = self.path if self._actor.is_program else None
         return arrivals.tool_call(self._gate, self._actor, agent or self.agent, path, request)
 
-    def _context_for(self, call: RunningCall, plan: Plan) -> contextvars.Context:
-        """Return the releaser's context, with whatever the agent's framework has set on top."""
-        context = plan.context.copy()
-        for variable, value in contextvars.copy_context().items():
-            if self._context.get(variable, _UNSET) is not value:
-                context.run(variable.set, value)
-        context.run(position.move_to, Position(Owner(self, call)))
-        return context
+    def _running(self, call: Call) -> RunningCall:
+        return RunningCall(self._gate, call, self, self._context)
 
     # What is no call
 
@@ -352,6 +343,7 @@ class Invocation:
             self._owner = earlier._owner  # noqa: SLF001
             self._owner.invocation = self
             position.move_to(Position(self._owner))
+        self._owner.is_users_code = True
 
     @property
     def path(self) -> str:
@@ -398,25 +390,3 @@ def _unused(path: str, agent: str, others: Iterable[Actor]) -> str:
     taken = {other.path for other in others if other.agent == agent}
     paths = itertools.chain([path], (f"{path}/#{n}".lstrip("/") for n in itertools.count(2)))
     return next(each for each in paths if each not in taken)
-
-
-def _apply_changes(gate: AsyncGate, call: ModelCall) -> None:
-    """Make a call that has its step what a fork has asked it to be."""
-    request, target = call.request, call.target
-    if (override := gate.changes.apply(request, target.own_instructions)) is None:
-        return
-    call.override, model = override, override.model
-    is_ours = model is not None and not isinstance(model, target.model_types)
-    if is_ours and not callable(model):
-        raise UsageError(
-            f"{call.agent!r} cannot use {model!r:.80} as its model. Give one of agentsim's, such "
-            "as a function of the chat, or one of its own framework's."
-        )
-    if is_ours:
-        replies = (message.get("role") == "assistant" for message in request.messages)
-        request.position = request.position or sum(replies)
-        request.settings = without_secrets(capture(getattr(model, "options", {})))
-    call.chat = request.chat()
-    if (model := model if is_ours else target.own_model) is not None:
-        run = None if isinstance(model, ByHand) else partial(invoke, model, call.chat)
-        call.target = target._replace(run=run, run_failing=None)

@@ -17,6 +17,8 @@ class Owner:
     invocation: Any
     call: Any = None
     """The `RunningCall` whose body it is."""
+    is_users_code: bool = False
+    """Whether it is a program or a tool, and not a framework's loop or a model."""
 
 
 @dataclass(slots=True, eq=False)

@@ -4,7 +4,6 @@ import asyncio
 import contextvars
 import types
 from collections.abc import Awaitable, Callable, Coroutine, Generator
-from time import perf_counter
 from typing import Any, Literal, TypeVar
 
 from agentsim.engine import writer
@@ -13,12 +12,16 @@ from agentsim.engine.changes import UNCHANGED, Override
 from agentsim.engine.targets import CallKind
 from agentsim.errors import explain
 from agentsim.log.values import canonical
+from agentsim.runtime import position
 from agentsim.runtime.portal import Job
+from agentsim.runtime.position import Owner, Position
+from agentsim.runtime.stopwatch import Stopwatch
 from agentsim.runtime.threads import Outcome
 from agentsim.runtime.waiting import AsyncGate
 
 T = TypeVar("T")
 Start = Callable[[], Coroutine[Any, Any, Any]]
+_UNSET = object()
 
 
 class Interrupted(Exception):
@@ -29,45 +32,15 @@ Worked = tuple[Any, BaseException | None, float]
 """What a body returned, what it raised, and its seconds at work."""
 
 
-class Stopwatch:
-    """Counts only the time in which a call is at work, and can raise an alarm at a limit."""
-
-    def __init__(self, limit: float | None, alarm: Callable[[], None]) -> None:
-        self._limit, self._alarm, self._before = limit, alarm, 0.0
-        self._since: float | None = None
-        self._timer: asyncio.TimerHandle | None = None
-        self.resume()
-
-    @property
-    def ticking(self) -> bool:
-        return self._since is not None
-
-    @property
-    def elapsed(self) -> float:
-        since = self._since
-        return self._before + (0.0 if since is None else perf_counter() - since)
-
-    def resume(self) -> None:
-        if self._since is None:
-            self._since = perf_counter()
-            if self._limit is not None:
-                loop = asyncio.get_running_loop()
-                self._timer = loop.call_later(self._limit - self._before, self._alarm)
-
-    def pause(self) -> float:
-        """Return the seconds so far."""
-        if self._since is not None:
-            self._before, self._since = self._before + perf_counter() - self._since, None
-        if self._timer is not None:
-            self._timer.cancel()
-        return self._before
-
-
 class RunningCall:
     """The call whose body the current code is. `Invocation.current_call()` gives it to a hook."""
 
-    def __init__(self, gate: AsyncGate, call: Call) -> None:
+    def __init__(
+        self, gate: AsyncGate, call: Call, invocation: object, first_context: contextvars.Context
+    ) -> None:
+        """`first_context` is the one in which the invocation's code started."""
         self._gate, self._call = gate, call
+        self._invocation, self._first_context = invocation, first_context
         self.kind: CallKind = call.kind
         self.step = call.step
         self.kept: dict[object, Any] = {}
@@ -164,13 +137,7 @@ class RunningCall:
         if self._call.state == "pending" and self._last_plan is not None:
             self._gate.release(self._call, self._last_plan)
 
-    async def work(
-        self,
-        start: Start,
-        context: contextvars.Context,
-        limit: float | None = None,
-        is_sync: bool = False,
-    ) -> Worked:
+    async def work(self, start: Start, limit: float | None = None, is_sync: bool = False) -> Worked:
         """Run the body. Raise only `Interrupted`, or CancelledError if the call is given up."""
         task = self.task
         assert task is not None
@@ -181,13 +148,10 @@ class RunningCall:
         self.watch = watch = Stopwatch(limit, lambda: self.stop("timeout"))
         if self.outer is not None:
             self.update_outer_watches()
+        context = self._context_of_body()
+        body = self._outlasting_a_stop(start, context) if is_sync else in_context(context, start())
         try:
-            body = self._sync_body(start, context) if is_sync else in_context(context, start())
-            value, error = await body, None
-        except GeneratorExit:
-            raise
-        except BaseException as raised:
-            value, error = None, raised
+            value, error = await outcome_of(body)
         finally:
             seconds, self.watch = watch.pause(), None
         is_cancelled = isinstance(error, asyncio.CancelledError)
@@ -207,9 +171,22 @@ class RunningCall:
             raise Interrupted
         return value, error, seconds
 
-    async def _sync_body(self, start: Start, context: contextvars.Context) -> Any:
-        """A thread cannot be cancelled. So that a sync tool never runs twice, its body is left to
-        finish in a task, and the next attempt at the call waits for that same task."""
+    def _context_of_body(self) -> contextvars.Context:
+        """Return the releaser's context, with whatever the agent's framework has set on top."""
+        assert self._call.plan is not None
+        context = self._call.plan.context.copy()
+        for variable, value in contextvars.copy_context().items():
+            if self._first_context.get(variable, _UNSET) is not value:
+                context.run(variable.set, value)
+        owner = Owner(self._invocation, self, is_users_code=self.kind == "tool")
+        context.run(position.move_to, Position(owner))
+        return context
+
+    async def _outlasting_a_stop(self, start: Start, context: contextvars.Context) -> Any:
+        """Run a sync tool's body in a task of its own, or wait for the one that a Stop has left.
+
+        A thread cannot be cancelled, and the tool must not run twice.
+        """
         gate, call = self._gate, self._call
         body = gate.unfinished.pop(call.step, None)
         body = body or gate.loop.create_task(outcome_of(start()), context=context)

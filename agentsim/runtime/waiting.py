@@ -50,6 +50,7 @@ class AsyncGate(Gate):
         self._model_calls = itertools.count(1)
         self._waiters: list[asyncio.Future[None]] = []
         self._waiters_for_a_pause: list[asyncio.Future[None]] = []
+        """These are not woken while calls are released as they come."""
         self._settling: asyncio.TimerHandle | None = None
 
     def changed(self) -> None:
@@ -62,7 +63,7 @@ class AsyncGate(Gate):
         if self._settling is not None:
             self._settling.cancel()
             self._settling = None
-        if self._pending and self.is_settling and not self.closed:
+        if self.is_settling and not self.closed:
             self._count_down(_SETTLING_STEPS)
         self.settings.listeners.notify()
 
@@ -94,30 +95,35 @@ class AsyncGate(Gate):
         """Return when `condition` holds, or after `timeout` seconds."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(timeout):
-                while not condition():
-                    self._waiters.append(waiter := asyncio.get_running_loop().create_future())
-                    await waiter
+                await _wait_among(self._waiters, condition)
 
     async def drive(self, releaser: Releaser) -> None:
         """Return when the turn is over, or all that is pending has to stay so."""
+
+        def has_to_decide() -> object:
+            return releaser.next_in_order() or self.quiet or self.closed
+
         is_patient = True
         while True:
-            while not (releaser.next_in_order() or self.quiet or self.closed):
-                self._waiters_for_a_pause.append(waiter := asyncio.Future[None]())
-                await waiter
+            await _wait_among(self._waiters_for_a_pause, has_to_decide)
             if not releaser.has_queued:
                 if self.quiet or self.closed:
                     return
-                continue
-            if is_patient and self._is_late(due := self.playback.due()):
+            elif is_patient and self._is_late(due := self.playback.due()):
                 await self.until(lambda: releaser.halted or not self._is_late(due), PATIENCE)
                 is_patient = not self._is_late(due)
-            elif releaser.has_queued:
+            else:
                 releaser.release_next()
 
     def _is_late(self, due: Any) -> bool:
         """Return whether the call whose outcome is due may still come from a thread or a task."""
         return due is not None and self.is_concurrent and self.may_yet_come(due)
+
+
+async def _wait_among(waiters: list[asyncio.Future[None]], condition: Callable[[], object]) -> None:
+    while not condition():
+        waiters.append(waiter := asyncio.get_running_loop().create_future())
+        await waiter
 
 
 class GatePortal(Portal):

@@ -39,10 +39,8 @@ def follow_threads() -> None:
 
 def _in_the_users_code() -> Position | None:
     """Return the position in a program or a tool. A framework keeps track of its own tasks."""
-    if (here := position.current()) is None:
-        return None
-    call = here.owner.call
-    return here if (call.kind == "tool" if call else here.owner.invocation.is_program) else None
+    here = position.current()
+    return here if here is not None and here.owner.is_users_code else None
 
 
 def _in_a_program() -> Position | None:
@@ -55,7 +53,7 @@ def _in_a_program() -> Position | None:
 
 
 def _started_from(here: Position, code: Any) -> Position:
-    if _in_the_users_code() is None:
+    if not here.owner.is_users_code:
         return here
     if here.owner.call is None:  # A tool counts as running, with all that it has started.
         invocation = here.owner.invocation
