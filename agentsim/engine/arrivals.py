@@ -67,10 +67,10 @@ def model_call(
         chat=chat,
         target=target,
         offers_new_tools=are_new,
-        after_error=actor.after_error,
+        new_outputs=actor.new_outputs,
         after_repeat=gate.late_repeat,
     )
-    actor.after_error, gate.late_repeat = False, None
+    actor.new_outputs, gate.late_repeat = [], None
     return call
 
 

@@ -13,6 +13,7 @@ done       announced  It waited for an approval, and that has been given or refu
 """
 
 import contextvars
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
@@ -21,6 +22,7 @@ from agentsim.engine.playback.index import Node, Place
 from agentsim.engine.targets import CallKind, ModelTarget, PendingCall, Target
 from agentsim.log.chat import Chat
 from agentsim.log.events import ConversationKey, Event, Source
+from agentsim.log.failures import is_failure
 from agentsim.log.replies import ToolCall
 from agentsim.log.requests import Request
 from agentsim.log.values import capture
@@ -80,8 +82,8 @@ class Actor:
     unanswered_failures: list[BaseException] = field(default_factory=list)
     """The models' failures that its tools have let out, since it last asked for anything."""
     aborted: bool = False
-    after_error: bool = False
-    """Whether a tool has failed since its last model call."""
+    new_outputs: list[Event] = field(default_factory=list)
+    """Its tools' outputs since its last model call."""
 
 
 @dataclass(slots=True, eq=False, repr=False, kw_only=True)
@@ -136,7 +138,8 @@ class ModelCall(Call):
     target: ModelTarget
     override: Override = UNCHANGED
     offers_new_tools: bool = False
-    after_error: bool = False
+    new_outputs: Sequence[Event] = ()
+    """The tools' outputs that the model has not yet seen."""
     after_repeat: Event | None = None
     """A detection that was made on an output, if this is the first model call since."""
     failure: BaseException | None = None
@@ -144,6 +147,10 @@ class ModelCall(Call):
     streamed: str = ""
     retries: int = 0
     """How often the provider's SDK has tried again by itself."""
+
+    @property
+    def after_error(self) -> bool:
+        return any(is_failure(e.output, e.is_error, e.source) for e in self.new_outputs)
 
     def view(self) -> PendingCall:
         return PendingCall(

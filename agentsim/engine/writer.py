@@ -13,7 +13,6 @@ from agentsim.errors import ModelError, ToolError, format_traceback
 from agentsim.log import exceptions
 from agentsim.log.asides import Aside
 from agentsim.log.events import USER, ConversationKey, Event, Kind, Source, event_of, origin
-from agentsim.log.failures import is_failure
 from agentsim.log.replies import Reply, ToolCall
 from agentsim.log.requests import Request, renumbered
 from agentsim.log.tree import ModelNode, ToolNode, Turn, nodes_in, reply_of
@@ -327,7 +326,7 @@ def _write_output(gate: Gate, call: FunctionCall, output: Event) -> None:
             detections = node.later_detections
         elif playback.recorded(node) is not None:
             playback.compare_output(node, output)
-    call.actor.after_error |= is_failure(output.output, output.is_error, output.source)
+    call.actor.new_outputs.append(output)
     call.actor.aborted |= output.is_error and origin(output) == "guard"
     gate.book.write([output, *detections], node and playback.row_of(node.output))
 

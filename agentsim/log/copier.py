@@ -31,11 +31,12 @@ class Copier:
         items: Sequence[Any],
         mark: Callable[[Any], Any] | None,
         read: Read,
+        nested: Sequence[str] = (),
     ) -> Messages:
         """Return the history as it is now.
 
         `mark(item)` gives an item's fields, and with none an item is its own. `read` gives entries
-        that share nothing with the items.
+        that share nothing with the items. If it looks inside only some fields, `nested` names them.
         """
         marks, same = list(map(mark, items) if mark else items), len(self._marks)
         if not _equal(marks[:same], self._marks):
@@ -46,7 +47,7 @@ class Copier:
             stretch.entries += read(items[same:])
         else:
             stretch = self._rewrite(items, same, read)
-        self._marks[same:] = map(_copy_of, marks[same:])
+        self._marks[same:] = [_copy_of(new, 0, nested) for new in marks[same:]]
         self._messages = messages = Messages(instructions, stretch)
         self._stops.append((len(items), messages.size))
         return messages
@@ -80,13 +81,13 @@ class Copier:
         return self.update(instructions, messages, None, lambda new: map(_as_dict, new))
 
 
-def _copy_of(mark: Any, depth: int = 0) -> Any:
+def _copy_of(mark: Any, depth: int, nested: Sequence[str] = ()) -> Any:
     """Objects that are no JSON data are left as references."""
     kind = type(mark)
     if kind is dict and depth < 2:
         copy = mark.copy()
-        for name, value in mark.items():
-            if type(value) in _EMPTY:
+        for name in nested or mark:
+            if type(value := mark.get(name)) in _EMPTY:
                 copy[name] = _copy_of(value, depth + 1) if value else _EMPTY[type(value)]
         return copy
     if kind in _EMPTY and depth < 2:

@@ -28,20 +28,19 @@ class NotPlainError(Exception):
 def copy_plain(value: Any, depth: int = 0) -> Any:
     """A deep copy of JSON data. Raises NotPlainError for anything else."""
     kind = type(value)
+    if kind is dict and depth < MAX_DEPTH:
+        copy = {}
+        for key, item in value.items():
+            if type(key) is not str:
+                raise NotPlainError
+            copy[key] = item if type(item) is str else copy_plain(item, depth + 1)
+        return copy
+    if kind is list and depth < MAX_DEPTH:
+        return [copy_plain(item, depth + 1) for item in value]
     if kind is str or value is None or kind is bool:
         return value
     if kind is int and value.bit_length() < _MAX_INT_BITS:
         return value
-    if depth < MAX_DEPTH:
-        if kind is dict:
-            copy = {}
-            for key, item in value.items():
-                if type(key) is not str:
-                    raise NotPlainError
-                copy[key] = item if type(item) is str else copy_plain(item, depth + 1)
-            return copy
-        if kind is list:
-            return [copy_plain(item, depth + 1) for item in value]
     if kind is float and math.isfinite(value):
         return value
     raise NotPlainError

@@ -141,8 +141,8 @@ class GatePortal(Portal):
         with _lock:
             _portals.add(self)
 
-    async def wait(self, work: Coroutine[Any, Any, T]) -> T:
-        return await (super().wait(work) if self.is_away else work)
+    def wait(self, work: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
+        return super().wait(work) if self.is_away else work
 
     def close(self) -> None:
         with _lock:

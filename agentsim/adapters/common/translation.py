@@ -13,12 +13,13 @@ Offered = tuple[str, str | None, Any]
 
 
 class Prompt(NamedTuple):
-    """A framework's history. `mark` and `read` are as for `Copier.update`."""
+    """A framework's history. The fields are as for `Copier.update`."""
 
     instructions: str
     items: Sequence[Any]
     mark: Callable[[Any], Any] | None
     read: Callable[[Sequence[Any]], Iterable[Entry]]
+    nested: Sequence[str] = ()
 
 
 def said(role: str, content: Any) -> Said:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
+from operator import attrgetter
 from typing import Any
 
 from langchain_core.messages import (
@@ -46,7 +47,8 @@ def prompt(messages: Sequence[Any]) -> Prompt:
     instructions = ""
     if messages and messages[0].type == "system" and isinstance(messages[0].content, str):
         instructions, messages = str(messages[0].content), messages[1:]
-    return Prompt(instructions, messages, vars, entries)
+    nested = ("content", "tool_calls", "invalid_tool_calls")
+    return Prompt(instructions, messages, attrgetter("__dict__"), entries, nested)
 
 
 def settings_of(model: Any, options: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:

@@ -76,8 +76,7 @@ def _reworded_field(earlier: SeenCall, call: SeenCall) -> str | None:
         return None
     if not (isinstance(ours, dict) and isinstance(theirs, dict) and ours.keys() == theirs.keys()):
         return None
-    unlike = [name for name in ours if ours[name] != theirs[name]]
-    if len(unlike) != 1 or len(ours) < 2:
+    if len(ours) < 2 or len(unlike := [name for name in ours if ours[name] != theirs[name]]) != 1:
         return None
     is_text = all(type(side[unlike[0]]) is str for side in (ours, theirs))
     return str(unlike[0]) if is_text else None
