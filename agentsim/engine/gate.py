@@ -6,8 +6,8 @@ from typing import Protocol
 
 from agentsim.engine.call import Actor, Call, FunctionCall, ModelCall, Plan
 from agentsim.engine.changes import Changes
+from agentsim.engine.failures import ModelFailures
 from agentsim.engine.logbook import Logbook
-from agentsim.engine.outages import causes_of
 from agentsim.engine.playback.cursor import Playback
 from agentsim.engine.playback.index import Node
 from agentsim.engine.request_cache import RequestCache
@@ -49,15 +49,7 @@ class Gate:
         """Whether the agent has ever had code running that the gate cannot count."""
         self.late_repeat: Event | None = None
         """A detection that was made on an output, with no model call asked for since."""
-        self.raised: dict[int, tuple[BaseException, ModelCall]] = {}
-        """The models' failures that this turn has been given, by the exception's id."""
-        self.let_out: dict[int, tuple[BaseException, FunctionCall]] = {}
-        """Those of them with which a tool call has ended, by the exception's id."""
-        self.to_retry: set[int] = set()
-        """The pending model calls whose failures have ended the code that waited for them."""
-        self.outages: dict[tuple[str, int], tuple[int, BaseException]] = {}
-        """By agent and turn: the provider's failure that no later call has made up for, and the
-        last step that had been given out by then."""
+        self.failures = ModelFailures()
         self.fault: BaseException | None = None
         """The command in progress raises this, because a framework might swallow it."""
         self.warnings: dict[str, str] = {}
@@ -139,25 +131,12 @@ class Gate:
 
     # A model's failure that comes back out of the agent's code
 
-    def failed_with(self, error: BaseException | None) -> ModelCall | None:
-        """Return the model call whose failure led to `error`. Of several attempts, the last."""
-        causes = (self.raised[id(e)][1] for e in causes_of(error) if id(e) in self.raised)
-        if (cause := next(causes, None)) is None:
-            return None
-        attempts = (call for _, call in self.raised.values() if _asker(call) == _asker(cause))
-        return max(attempts, key=lambda call: call.step)
-
-    def is_model_failure(self, error: BaseException | None) -> bool:
-        """Return whether `error` is, or comes of, what a model of this turn has raised."""
-        return any(id(e) in self.raised or id(e) in self.let_out for e in causes_of(error))
-
     def note_let_out(self, call: FunctionCall, error: BaseException) -> None:
         """Note that a tool has failed because a model inside it did. That may end the turn."""
         self.book.mark(call.step, "model_failed")
-        self.let_out[id(error)] = error, call
-        call.actor.unanswered_failures.append(error)
+        self.failures.note_let_out(call, error)
         self.expect_more()
-        if self.to_retry:  # It was still running when another failure ended the turn.
+        if self.failures.to_retry:  # It was still running when another failure ended the turn.
             self.offer_retries(error)
 
     def offer_retries(self, error: BaseException) -> None:
@@ -165,15 +144,14 @@ class Gate:
 
         Of several failures in one batch of tool calls, only one comes out.
         """
-        beside = (e for e, call in self.let_out.values() if e in call.actor.unanswered_failures)
-        for failure in (error, *beside):
-            if (call := self.failed_with(failure)) is not None and call.state == "done":
+        for failure in (error, *self.failures.unanswered()):
+            if (call := self.failures.call_behind(failure)) is not None and call.state == "done":
                 self._offer_retry(call, failure)
 
     def _offer_retry(self, call: ModelCall, error: BaseException) -> None:
         """Show a failed call as pending. No code waits for it, so to release it takes a rewind."""
         self.book.mark(call.step, "unhandled")
-        self.to_retry.add(call.step)
+        self.failures.to_retry.add(call.step)
         if self.playback.cut is None:
             self.halt()
         call.move_to("pending")
@@ -250,7 +228,3 @@ def _of_one_reply(call: Call, other: Call) -> bool:
     if not (isinstance(call, FunctionCall) and isinstance(other, FunctionCall)):
         return False
     return call.model_step is not None and call.model_step == other.model_step
-
-
-def _asker(call: Call) -> tuple[object, ...]:
-    return call.parent, call.agent, call.conversation

@@ -270,7 +270,7 @@ def log_output(
         fields |= {"not_held": True, "text": _NOT_HELD}
     if (error := result.error) is not None:
         objects.errors[call.step], fields["exception"] = error, exceptions.as_data(error)
-        if gate.is_model_failure(error):
+        if gate.failures.include(error):
             gate.note_let_out(call, error)
         # A message that was written for the model needs no traceback, unless something caused it.
         if type(error) is not ToolError or error.__cause__ is not None:

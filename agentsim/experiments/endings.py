@@ -91,8 +91,8 @@ def _uncounted_ending(sim: Simulator) -> Ending | None:
             return Ending("user_failed", explain(call.failure))
         if is_outage(call.failure):
             return Ending("outage", sim.reason)
-    if gate.outages:
-        _, outage = next(iter(gate.outages.values()))
+    if gate.failures.outages:
+        _, outage = next(iter(gate.failures.outages.values()))
         return Ending("outage", explain(outage))
     if isinstance(crash, _SIMULATOR_ERRORS):
         return ending_of_error(crash)

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 from agentsim.engine import writer
 from agentsim.engine.call import Call, FunctionCall, ModelCall, Plan
-from agentsim.engine.outages import is_outage
 from agentsim.engine.resolve import validate
 from agentsim.engine.targets import Decision, ModelTarget, NoOutput, ToolResult, TurnAborted
 from agentsim.errors import MockError, explain
@@ -87,7 +86,7 @@ async def answer_model(gate: AsyncGate, call: ModelCall, plan: Plan) -> Reply:
             return writer.log_reply(gate, call, node.reply, plan)
         if (error := writer.log_recorded_failure(gate, call, node)) is None:
             raise NoOutput
-        gate.raised[id(error)] = (error, call)
+        gate.failures.note_raised(call, error)
         raise error
     if given is None and (experiment := gate.settings.experiment) is not None:
         given = experiment.earlier_reply(call.request)
@@ -101,8 +100,8 @@ async def answer_model(gate: AsyncGate, call: ModelCall, plan: Plan) -> Reply:
         call.streamed, call.retries, plan.source = "", 0, "real"
         ask = partial(_ask_model, target, given)
         reply, error, seconds = await running.work(ask)
-        if error is not None or gate.outages:
-            _note_outage(gate, call, error)
+        if error is not None or gate.failures.outages:
+            gate.failures.note_outcome(call, error, gate.book.last_step)
         if error is None:
             return writer.log_reply(gate, call, reply, plan, seconds)
     writer.log_error(gate, call, explain(error), error, raised=not target.stays_pending)
@@ -110,17 +109,8 @@ async def answer_model(gate: AsyncGate, call: ModelCall, plan: Plan) -> Reply:
         call.failure = error
         raise _PendingAgain
     gate.playback.compare_failure(call.step, gate.playback.recorded(call.logged), explain(error))
-    gate.raised[id(error)] = (error, call)
+    gate.failures.note_raised(call, error)
     raise error
-
-
-def _note_outage(gate: AsyncGate, call: ModelCall, error: BaseException | None) -> None:
-    """The agent may swallow the error. Only a reply to a call that it makes later undoes that."""
-    asker = call.agent, gate.book.turn
-    if error is not None and is_outage(error):
-        gate.outages[asker] = gate.book.last_step, error
-    elif error is None and asker in gate.outages and call.step > gate.outages[asker][0]:
-        del gate.outages[asker]
 
 
 async def _ask_model(target: ModelTarget, failure: Exception | None) -> Reply:

@@ -305,7 +305,7 @@ class Invocation:
 
     def is_model_failure(self, error: BaseException | None) -> bool:
         """Say whether `error` is, or comes of, what a model of this turn has raised."""
-        return self._gate.is_model_failure(error)
+        return self._gate.failures.include(error)
 
     def add_tools(self, entries: Iterable[ToolEntry]) -> None:
         """Make tools known that have turned up during the run."""
@@ -364,8 +364,8 @@ def new_invocation(
     gate: AsyncGate, actor: Actor, context: contextvars.Context, copiers: Copiers
 ) -> Invocation:
     made = Invocation()
-    vars(made).update(_gate=gate, _actor=actor, _context=context, _copiers=copiers)
-    made._owner = Owner(made)  # noqa: SLF001
+    made._gate, made._actor, made._owner = gate, actor, Owner(made)  # noqa: SLF001
+    made._context, made._copiers = context, copiers  # noqa: SLF001
     return made
 
 

@@ -89,7 +89,7 @@ class Session:
     def rerun_by_a_retry(self) -> list[str]:
         """The tools whose own code a model's failure has ended, so that it has to run again."""
         tools = []
-        for failed in map(self.gate.calls.get, self.gate.to_retry.copy()):
+        for failed in map(self.gate.calls.get, self.gate.failures.to_retry.copy()):
             outer = failed.parent if failed else None
             while outer is not None:
                 tools += [] if outer.target.delegates else [outer.tool]

@@ -81,7 +81,7 @@ class Turns:
         if users.is_only_goodbye(message):
             return
         self.crash = None
-        gate.raised, gate.let_out = {}, {}
+        gate.failures.start_turn()
         agent = self._root.agent if self._root else self._adapter.name  # A handoff lasts.
         self._root = root = Actor(agent, place=turn)
         invocation = new_invocation(gate, root, caller.context, self._copiers)
@@ -140,7 +140,7 @@ class Turns:
             except GeneratorExit:
                 raise
             except BaseException as error:
-                if self._abandoning or gate.is_model_failure(error):
+                if self._abandoning or gate.failures.include(error):
                     root.announced.clear()  # The loop has not passed over these: it was cut off.
                 if not self._abandoning:
                     self._ended_by(error, root)
@@ -153,16 +153,16 @@ class Turns:
             self._end(asyncio.current_task(), root)
             if gate.playback.cut is None:
                 self._warn_of_unused_changes()
-                if not (self._abandoning or self.crash or gate.to_retry):
+                if not (self._abandoning or self.crash or gate.failures.to_retry):
                     self.begin_upcoming(caller)
 
     def _ended_by(self, error: BaseException, root: Actor) -> None:
         gate = self._gate
-        playback, call = gate.playback, gate.failed_with(error)
+        playback, call = gate.playback, gate.failures.call_behind(error)
         was_logged = call is None or (call.plan is not None and call.plan.node is not None)
         if root.aborted or isinstance(error, TurnAborted | NoOutput):
             self.result = None
-        elif gate.is_model_failure(error) and was_logged and playback.more_turns:
+        elif gate.failures.include(error) and was_logged and playback.more_turns:
             return  # The failure is history: the user went on to another turn.
         elif call is not None:
             gate.offer_retries(error)
@@ -184,8 +184,8 @@ class Turns:
     async def abandon(self) -> None:
         """Cancel the turn in progress, and with it every open call."""
         gate = self._gate
-        while gate.to_retry:  # From now on, the failure is what ended that turn.
-            gate.retire(gate.calls[gate.to_retry.pop()])
+        while gate.failures.to_retry:  # From now on, the failure is what ended that turn.
+            gate.retire(gate.calls[gate.failures.to_retry.pop()])
         self._abandoning = True
         try:
             for running in gate.running.values():

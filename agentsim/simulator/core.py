@@ -170,7 +170,7 @@ class Core:
             case Close():
                 await self._close()
             case _:
-                if self.session.gate.to_retry and self._retries(command):
+                if self.session.gate.failures.to_retry and self._retries(command):
                     await self.rewind_to_retry(caller)
                 await self.session.execute(command, caller)
         gate = self.session.gate
@@ -275,7 +275,7 @@ class Core:
         await self.pending_rewind.arrival()
         async with self._moving:
             # A gather lets out only the first failure, so another may surface in the new run.
-            while (gate := self.session.gate).to_retry and not gate.closed:
+            while (gate := self.session.gate).failures.to_retry and not gate.closed:
                 await gate.until(lambda: self.session.gate.quiet)
                 await self._start_afresh(Destination(), caller)
 
