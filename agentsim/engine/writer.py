@@ -35,17 +35,23 @@ def number(gate: Gate, node: Node | None) -> int:
     return step
 
 
-def _event(gate: Gate, call: Call, kind: Kind, like: Event | None = None, **fields: Any) -> Event:
-    """Return an event of `call`: a new one, or a copy of `like`."""
-    fields.setdefault("turn", gate.book.turn)
-    fields["step"], fields["agent"] = call.step, call.agent
-    fields["parent"], fields["depth"] = call.parent and call.parent.step, call.depth
+def _event(
+    gate: Gate, call: Call, kind: Kind, fields: dict[str, Any], like: Event | None = None
+) -> Event:
+    """Return an event of `call` with these fields: a new one, or a copy of `like`."""
+    made: dict[str, Any] = {
+        "turn": gate.book.turn,
+        "step": call.step,
+        "agent": call.agent,
+        "parent": call.parent and call.parent.step,
+        "depth": call.depth,
+        "kind": kind,
+        "time": time() if like is None else like.time,
+        **fields,
+    }
     if isinstance(call, FunctionCall):
-        fields["tool"], fields["call_id"] = call.tool, call.call_id
-    if like is not None:
-        return event_of(vars(like) | fields)
-    fields["kind"], fields["time"] = kind, time()
-    return event_of(fields)
+        made["tool"], made["call_id"] = call.tool, call.call_id
+    return event_of(made if like is None else vars(like) | made)
 
 
 def detect(gate: Gate, event: Event, scope: object = "") -> Sequence[Event]:
@@ -99,7 +105,7 @@ def log_error(
     gate: Gate, call: Call, text: str, error: BaseException | None = None, raised: bool = False
 ) -> None:
     """Log a failed attempt. If it is `raised`, it is the call's outcome, which forks give again."""
-    fields: dict[str, Any] = {}
+    fields: dict[str, Any] = {"text": text, "is_error": True}
     if error is not None:
         fields["traceback"] = format_traceback(error)
         if call.kind == "model" and call.plan is not None:
@@ -107,7 +113,7 @@ def log_error(
         if raised:
             fields["exception"] = exceptions.as_data(error)
             gate.book.objects.errors[call.step] = error
-    gate.book.write([_event(gate, call, "error", text=text, is_error=True, **fields)])
+    gate.book.write([_event(gate, call, "error", fields)])
 
 
 # A model's reply
@@ -131,11 +137,11 @@ def log_reply(
     of_the_whole = {} if node else _facts_of(reply, call, duration)
     events: list[Event] = []
     if node and node.first.kind == "message":
-        events.append(_event(gate, call, "message", node.first, **fields))
+        events.append(_event(gate, call, "message", fields, node.first))
     elif not node and (reply.text or not reply.calls):
         turn = gate.book.turn + (call.agent == USER)  # The user's reply starts the next turn.
-        text = reply.text or ""
-        events.append(_event(gate, call, "message", text=text, turn=turn, **fields, **of_the_whole))
+        said = {"text": reply.text or "", "turn": turn, **fields, **of_the_whole}
+        events.append(_event(gate, call, "message", said))
 
     announced: dict[str, ToolCall] = {}
     abort = None
@@ -159,12 +165,12 @@ def log_reply(
         announced[tool.call_id] = tool.as_asked = ToolCall(tool.tool, tool.arguments, tool.call_id)
         call.actor.announced[tool.step] = tool
         if node is not None:
-            event = _event(gate, tool, "function_call", node.calls[index].request, **fields)
+            event = _event(gate, tool, "function_call", fields, node.calls[index].request)
         else:
             given = {"arguments": tool.arguments, **fields, **({} if events else of_the_whole)}
             if type(asked.arguments) is str:
                 given["arguments_text"] = asked.arguments
-            event = _event(gate, tool, "function_call", **given)
+            event = _event(gate, tool, "function_call", given)
         events += [event, *_repeats_of(gate, tool, event)]
         if tool.blocked_by is not None and tool.blocked_by.repeat_level == "abort":
             abort = tool.blocked_by
@@ -208,7 +214,7 @@ def log_recorded_failure(gate: Gate, call: ModelCall, node: ModelNode) -> BaseEx
 def log_unasked_call(gate: Gate, call: FunctionCall) -> None:
     before = call.logged.request if isinstance(call.logged, ToolNode) else None
     fields = {} if before else {"arguments": call.arguments}
-    event = _event(gate, call, "function_call", before, **fields, **_made_by(call))
+    event = _event(gate, call, "function_call", fields | _made_by(call), before)
     gate.book.write([event, *_repeats_of(gate, call, event)], gate.playback.row_of(before))
 
 
@@ -241,10 +247,10 @@ def _gravest(detections: Sequence[Event]) -> Event | None:
 def log_decision(gate: Gate, call: FunctionCall, decision: Decision, source: Source) -> None:
     before = call.logged.approval if isinstance(call.logged, ToolNode) else None
     if source == "replay":
-        event = _event(gate, call, "approval", before)
+        event = _event(gate, call, "approval", {}, before)
     else:
-        reason, given = decision.reason or None, decision.approved
-        event = _event(gate, call, "approval", source="manual", output=given, text=reason)
+        given = {"source": "manual", "output": decision.approved, "text": decision.reason or None}
+        event = _event(gate, call, "approval", given)
         gate.playback.compare_approval(gate.playback.recorded(call.logged), event)
     call.is_decided = True
     gate.book.write([event], gate.playback.row_of(before))
@@ -260,7 +266,17 @@ def log_output(
     not_held: bool = False,
 ) -> None:
     learn_fields([result.output, state] if state else result.output)
-    fields, objects = _made_by(call), gate.book.objects
+    objects = gate.book.objects
+    fields: dict[str, Any] = {
+        "output": result.output,
+        "value_type": result.value_type,
+        "is_error": result.is_error,
+        "source": result.source,
+        "duration": duration,
+        "state": state,
+        "data": result.data and capture(result.data),
+        **_made_by(call),
+    }
     if (plan := call.plan) is not None:
         if plan.mock_scope or plan.runs_again:
             fields |= {"mock_scope": plan.mock_scope, "ran_again": plan.runs_again}
@@ -275,20 +291,7 @@ def log_output(
         # A message that was written for the model needs no traceback, unless something caused it.
         if type(error) is not ToolError or error.__cause__ is not None:
             fields["traceback"] = format_traceback(error)
-    event = _event(
-        gate,
-        call,
-        "function_call_output",
-        output=result.output,
-        value_type=result.value_type,
-        is_error=result.is_error,
-        source=result.source,
-        duration=duration,
-        state=state,
-        data=result.data and capture(result.data),
-        **fields,
-    )
-    _write_output(gate, call, event)
+    _write_output(gate, call, _event(gate, call, "function_call_output", fields))
 
 
 def log_reported_output(gate: Gate, call: FunctionCall, result: ToolResult, not_held: bool) -> None:
@@ -343,7 +346,7 @@ def _reuse(gate: Gate, call: Call, node: Node) -> None:
         logged = playback.index.requests.get(node.step)
         call.request.reused = logged is None or logged.reused or not playback.keeps_sources
     for failure in playback.unwritten(playback.index.failures.get(node.step, ())):
-        gate.book.write([_event(gate, call, "error", failure)], playback.row_of(failure))
+        gate.book.write([_event(gate, call, "error", {}, failure)], playback.row_of(failure))
 
 
 def log_recorded_output(gate: Gate, call: FunctionCall, node: ToolNode, value: Any) -> ToolResult:
@@ -360,7 +363,7 @@ def log_recorded_output(gate: Gate, call: FunctionCall, node: ToolNode, value: A
         error = exceptions.revived(recorded.exception, str(recorded.output))
     if error is not None and node.step in gate.playback.index.marked("model_failed"):
         gate.note_let_out(call, error)
-    event = _event(gate, call, "function_call_output", recorded, **_as_replayed(gate, recorded))
+    event = _event(gate, call, "function_call_output", _as_replayed(gate, recorded), recorded)
     _write_output(gate, call, event)
     data, source = recorded.data and capture(recorded.data), event.source or "replay"
     return ToolResult(value, event.output, source, event.is_error, error, data, event.value_type)

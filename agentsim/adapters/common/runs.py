@@ -202,9 +202,6 @@ class AgentRun:
         target = Target(lambda _: run(), owner=self.owner, function=function, **options)
         return self.portal.wait(self.gate.tool(call, target))
 
-    def expects(self, call_id: str | None) -> bool:
-        return any(call.id == call_id for call in self.gate.announced())
-
     def settle_from(self, chat: Chat) -> None:
         assert isinstance(chat.messages, Messages)
         self.settle(chat.messages.entries)

@@ -90,7 +90,7 @@ async def _call(
         )
 
     arguments = given if isinstance(given, dict) else {"input": given}
-    if not run.expects(call_id):
+    if call_id not in [call.id for call in run.gate.announced()]:
         arguments = tool._filter_injected_args(arguments)
     function = getattr(tool, "coroutine", None) or getattr(tool, "func", None)
     result = await run.tool(ToolCall(tool.name, arguments, call_id), body, function)
