@@ -61,14 +61,14 @@ class Invocation:
     @staticmethod
     def current() -> "Invocation | None":
         """Return the invocation that the running code belongs to, for a hook that is given none."""
-        here = position.current()
+        here = position.of_context()
         invocation: Invocation | None = here.owner.invocation if here else None
         return invocation
 
     @staticmethod
     def current_call() -> RunningCall | None:
         """Return the call whose body the running code is, if any."""
-        here = position.current()
+        here = position.of_context()
         call: RunningCall | None = here.owner.call if here else None
         return call
 
@@ -101,7 +101,7 @@ class Invocation:
         A model's failure is raised here. If it ends the turn, the call is pending again. `lane`
         tells apart parts of one agent that call its model in parallel, and `path` a program's.
         """
-        gate, agent = self._gate, agent or self.agent
+        gate, agent = self._gate, agent or self._actor.agent
         if gate.take_turns():
             await asyncio.sleep(0)
         self._end_if_given_up()
@@ -182,7 +182,9 @@ class Invocation:
     def _arrive(self, request: ToolCall, agent: str | None = None) -> FunctionCall:
         self._end_if_given_up()
         path = self.path if self._actor.is_program else None
-        return arrivals.tool_call(self._gate, self._actor, agent or self.agent, path, request)
+        return arrivals.tool_call(
+            self._gate, self._actor, agent or self._actor.agent, path, request
+        )
 
     def _running(self, call: Call) -> RunningCall:
         return RunningCall(self._gate, call, self, self._context)
@@ -319,7 +321,7 @@ class Invocation:
 
     def copier(self, lane: str | None = None, agent: str | None = None) -> Copier:
         """Return what keeps the agent's history, so that only its new messages are copied."""
-        key = (agent or self.agent, lane, self._actor.slot)
+        key = (agent or self._actor.agent, lane, self._actor.slot)
         return self._copiers.get(key) or self._copiers.setdefault(key, Copier())
 
     def portal(self) -> GatePortal:

@@ -56,6 +56,8 @@ def current() -> Position | None:
 
 
 move_to = _position.set
+of_context = _position.get
+"""Do as `current`, for code that needs only the owner. A pool's work has that of its starter."""
 
 
 @contextmanager

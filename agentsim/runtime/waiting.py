@@ -63,7 +63,7 @@ class AsyncGate(Gate):
         if self._settling is not None:
             self._settling.cancel()
             self._settling = None
-        if self.is_settling and not self.closed:
+        if self._pending and self.is_settling and not self.closed:
             self._count_down(_SETTLING_STEPS)
         self.settings.listeners.notify()
 

@@ -42,7 +42,7 @@ def run_finder(framework: str, *, in_tools: bool = True) -> Finder:
         if (run := current_run.get()) is None or run.framework != framework:
             return None
         # A tool may run a simulator of its own, and then the invocation is another.
-        if (here := position.current()) is None or here.owner.invocation is not run.gate:
+        if (here := position.of_context()) is None or here.owner.invocation is not run.gate:
             return None
         call = here.owner.call  # Whatever a model does inside is one call.
         return run if call is None or (in_tools and call.kind == "tool") else None

@@ -39,8 +39,8 @@ def follow_threads() -> None:
 
 def _in_the_users_code() -> Position | None:
     """Return the position in a program or a tool. A framework keeps track of its own tasks."""
-    here = position.current()
-    return here if here is not None and here.owner.is_users_code else None
+    here = position.of_context()
+    return position.current() if here is not None and here.owner.is_users_code else None
 
 
 def _in_a_program() -> Position | None:
