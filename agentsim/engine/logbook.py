@@ -63,18 +63,22 @@ class Logbook(WrittenLog):
         self.turn = 0
         self.steps: list[int] = []
         """The steps given out, in order. A playback leaves gaps for calls that have not come up."""
+        self.last_step = 0
         self.on_write: Callable[[], None] | None = None
         self.holds_back = False
         self._held: list[tuple[tuple[int, bool], Sequence[Entry]]] = []
         self._last_key = (0, False)
         self._marks: set[tuple[int, Mark]] = set()
 
-    @property
-    def last_step(self) -> int:
-        return self.steps[-1] if self.steps else 0
-
     def give_out(self, step: int) -> None:
         insort(self.steps, step)
+        self.last_step = self.steps[-1]
+
+    def take_back(self, steps: set[int]) -> None:
+        """Forget model calls that have only been asked for, while entries are held back."""
+        self.revise_held(lambda e: None if isinstance(e, Request) and e.step in steps else e)
+        self.steps = [step for step in self.steps if step not in steps]
+        self.last_step = max(self.steps, default=0)
 
     def write(self, entries: Sequence[Entry], row: int | None = None) -> None:
         for entry in entries:

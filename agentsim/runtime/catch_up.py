@@ -61,12 +61,10 @@ def _check_reruns(gate: AsyncGate, cut: Cut, caller: Caller) -> None:
 
 async def _end_turn(gate: AsyncGate, turns: Turns, cut: Cut) -> None:
     """A turn that failed to open a toolset gets further in a fork, and must leave no trace."""
-    book = gate.book
     new = {step for step, call in gate.calls.items() if call.kind == "model"}
     await turns.abandon()
     if new := new - cut.index.models.keys():
-        book.revise_held(lambda e: None if isinstance(e, Request) and e.step in new else e)
-        book.steps = [step for step in book.steps if step not in new]
+        gate.book.take_back(new)
 
 
 async def _play(gate: AsyncGate, turns: Turns, cut: Cut, turn: Turn, releaser: Releaser) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import types
 from collections.abc import Awaitable, Callable, Coroutine, Generator
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from agentsim.engine import writer
 from agentsim.engine.call import Call, FunctionCall, ModelCall, Plan
@@ -19,7 +19,6 @@ from agentsim.runtime.stopwatch import Stopwatch
 from agentsim.runtime.threads import Outcome
 from agentsim.runtime.waiting import AsyncGate
 
-T = TypeVar("T")
 Start = Callable[[], Coroutine[Any, Any, Any]]
 _UNSET = object()
 
@@ -149,9 +148,9 @@ class RunningCall:
         if self.outer is not None:
             self.update_outer_watches()
         context = self._context_of_body()
-        body = self._outlasting_a_stop(start, context) if is_sync else in_context(context, start())
+        body = self._outlasting_a_stop(start, context) if is_sync else _outcome_in(context, start())
         try:
-            value, error = await outcome_of(body)
+            value, error = await body
         finally:
             seconds, self.watch = watch.pause(), None
         is_cancelled = isinstance(error, asyncio.CancelledError)
@@ -182,7 +181,7 @@ class RunningCall:
         context.run(position.move_to, Position(owner))
         return context
 
-    async def _outlasting_a_stop(self, start: Start, context: contextvars.Context) -> Any:
+    async def _outlasting_a_stop(self, start: Start, context: contextvars.Context) -> Outcome:
         """Run a sync tool's body in a task of its own, or wait for the one that a Stop has left.
 
         A thread cannot be cancelled, and the tool must not run twice.
@@ -191,16 +190,13 @@ class RunningCall:
         body = gate.unfinished.pop(call.step, None)
         body = body or gate.loop.create_task(outcome_of(start()), context=context)
         try:
-            value, error = await asyncio.shield(body)
-        except asyncio.CancelledError:
+            return await asyncio.shield(body)
+        except asyncio.CancelledError as cancellation:
             if self._stopped_for == "timeout" or call.sub_agents:
                 body.cancel()
             else:
                 gate.unfinished[call.step] = body
-            raise
-        if error is not None:
-            raise error
-        return value
+            return None, cancellation
 
     def update_outer_watches(self) -> None:
         """A call's watch stops while everything inside it is paused."""
@@ -224,18 +220,19 @@ async def outcome_of(body: Awaitable[Any]) -> Outcome:
 
 
 @types.coroutine
-def in_context(
-    context: contextvars.Context, body: Coroutine[Any, Any, T]
-) -> Generator[Any, Any, T]:
-    """Await `body` in `context`, but in the current task, where the agent itself would run it."""
+def _outcome_in(
+    context: contextvars.Context, body: Coroutine[Any, Any, Any]
+) -> Generator[Any, Any, Outcome]:
+    """Do as `outcome_of`, in `context`. It stays in the task where the agent would run `body`."""
     advance: Callable[[Any], Any] = body.send
     sent: Any = None
     while True:
         try:
             awaited = context.run(advance, sent)
         except StopIteration as stop:
-            result: T = stop.value
-            return result
+            return stop.value, None
+        except BaseException as error:
+            return None, error
         try:
             advance, sent = body.send, (yield awaited)
         except GeneratorExit:

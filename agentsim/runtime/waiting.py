@@ -16,6 +16,7 @@ from agentsim.engine.settings import Settings
 from agentsim.runtime import position
 from agentsim.runtime.portal import Job, Portal, running_loop
 from agentsim.runtime.resources import Resources
+from agentsim.runtime.threads import Outcome
 
 T = TypeVar("T")
 
@@ -42,7 +43,7 @@ class AsyncGate(Gate):
         self.resources = resources
         self.running: dict[Call, Any] = {}
         """The `RunningCall` of each call that an agent's task is waiting for."""
-        self.unfinished: dict[int, asyncio.Task[Any]] = {}
+        self.unfinished: dict[int, asyncio.Task[Outcome]] = {}
         """By step: the bodies of sync tools that have gone on after an interrupt."""
         self.kept: dict[object, Any] = {}
         self.release_hooks: list[Callable[[], None]] = []
