@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from agentsim import Agent, MockError, ScriptedModel, call, mock_tools
-from agentsim.runtime import running
+from agentsim.runtime import stopwatch
 from tests.kit import Latch, counted, of_kind, outputs, scripted, sources, values
 
 
@@ -107,8 +107,8 @@ def test_nesting_is_limited(simulate):
 def test_a_pause_longer_than_the_timeout_does_no_harm(simulate, monkeypatch):
     sim = simulate(team(counted()[0], "find it", timeout=1000)[0])
     sim.run("go", until="lookup")
-    clock = running.perf_counter
-    monkeypatch.setattr(running, "perf_counter", lambda: clock() + 5000)
+    clock = stopwatch.perf_counter
+    monkeypatch.setattr(stopwatch, "perf_counter", lambda: clock() + 5000)
     gate = sim._core.session.gate
     assert gate.running[gate.calls[2]].watch._timer.cancelled()
     sim.run()
