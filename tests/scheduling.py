@@ -14,6 +14,7 @@ LONGEST = (
     "tests/playground/",
     "tests/course/",
     "tests/released/",
+    "tests/transcripts/test_fuzz.py",
     "tests/experiments/",
     "tests/test_docs.py",
     "tests/toolsets/",

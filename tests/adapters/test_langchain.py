@@ -9,7 +9,7 @@ import pytest
 pytest.importorskip("langchain")
 
 from langchain.agents import AgentState
-from langchain.agents.middleware import wrap_tool_call
+from langchain.agents.middleware import wrap_model_call, wrap_tool_call
 from langchain.tools import ToolRuntime, tool
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, RemoveMessage, ToolMessage
@@ -255,3 +255,17 @@ def test_an_interrupt_with_no_checkpointer_is_reported():
     with Simulator(kit.agent(Script(call("confirm")), [confirm])) as sim:
         sim.run("Go.")
         assert "no checkpointer" in errors(sim)[-1]
+
+
+def test_an_edit_to_an_old_calls_arguments_is_in_the_request(shop):
+    @wrap_model_call
+    async def redact(request, handler):
+        if len(request.messages) > 6:
+            request.messages[1].tool_calls[0]["args"]["order_id"] = "redacted"
+        return await handler(request)
+
+    script = Script(*[call("find_order", order_id=n) for n in "123"], "Done.")
+    with Simulator(kit.agent(script, shop.tools, middleware=[redact])) as sim:
+        sim.run("Go.")
+        assert ["redacted" in str(sim.request(step).messages) for step in (5, 7)] == [False, True]
+        assert sim.events[1].arguments == {"order_id": "1"}
