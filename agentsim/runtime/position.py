@@ -75,6 +75,17 @@ def at(position: Position | None) -> AbstractContextManager[None]:
     return set_for_block(_position, position)
 
 
+def context_at(position: Position | None) -> contextvars.Context:
+    """Return a copy of the current context at `position`, for code that a finalizer may call.
+
+    Python 3.11 can collect garbage in the middle of `ContextVar.set`, and crashes if a finalizer
+    then changes the same context.
+    """
+    context = contextvars.copy_context()
+    context.run(move_to, position)
+    return context
+
+
 @contextmanager
 def thread_at(position: Position) -> Iterator[None]:
     """Do as `at`, for a thread or for a pool's piece of work."""

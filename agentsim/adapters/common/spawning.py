@@ -67,8 +67,7 @@ def _create_task(here: Position, original: Any, loop: Any, work: Any, **options:
     # The task that `asyncio.run` makes is no more than its caller going on.
     if options.get("context") is not None or running_loop() is None:
         return original(loop, work, **options)
-    with position.at(_started_from(here, work)):
-        return original(loop, work, **options)
+    return position.context_at(_started_from(here, work)).run(original, loop, work, **options)
 
 
 def _moved(function: Callable[..., Any], here: Position, code: Any) -> Callable[..., Any]:
@@ -102,5 +101,5 @@ def _submit(
     here: Position, original: Any, pool: Any, work: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
     moved = _moved(functools.partial(work, *args, **kwargs), here, work)
-    with position.at(None):  # The pool's own threads outlive this work, and may do somebody else's.
-        return original(pool, moved)
+    # The pool's own threads outlive this work, and may do somebody else's.
+    return position.context_at(None).run(original, pool, moved)
