@@ -43,7 +43,8 @@ $(VENV)/.lab: pyproject.toml | $(VENV)/bin/python
 $(VENV)/.test: pyproject.toml .ci/overrides.txt | $(VENV)/bin/python
 	$(VENV)/bin/python -m pip install --quiet uv
 	UV_SYSTEM_CERTS=1 $(VENV)/bin/uv pip install --quiet --python $(VENV) --upgrade \
-		--override .ci/overrides.txt -e ".[$(EXTRAS),lint]" \
+		--override .ci/overrides.txt -e ".[$(EXTRAS),test-strands,lint]" \
 		|| { $(VENV)/bin/python -m pip install --quiet --upgrade -e ".[$(EXTRAS),lint]" \
+			&& $(VENV)/bin/python -m pip install --quiet -e ".[test-strands]" \
 			&& $(VENV)/bin/python -m pip install --quiet --upgrade -r .ci/overrides.txt; }
 	touch $@

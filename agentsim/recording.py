@@ -15,6 +15,7 @@ from agentsim.log.events import Event
 from agentsim.log.requests import Log, asides_of, requests_of
 from agentsim.log.rewriting import learn_from, rewritten, secrets_in
 from agentsim.log.values import capture
+from agentsim.providers.stored import with_secrets_in_sight
 from agentsim.repeats.findings import findings
 from agentsim.repeats.rules import Finding
 from agentsim.secrets import hide, remember
@@ -241,7 +242,11 @@ def hidden_copies(runs: Sequence[Readable]) -> list[Recording]:
     for run in runs:
         learn_from(run.events, run.metadata)
     return [
-        Recording(rewritten(run.events, hide), hide(run.metadata), name=hide(name_of_run(run)))
+        Recording(
+            rewritten(run.events, lambda data: hide(with_secrets_in_sight(data))),
+            hide(run.metadata),
+            name=hide(name_of_run(run)),
+        )
         for run in runs
     ]
 

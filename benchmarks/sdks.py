@@ -1,15 +1,19 @@
-"""What holding a provider's SDK adds to the CPU time of a plain tool loop.
+"""What holding its requests adds to the CPU time of a plain tool loop, beside VCR.py recording it.
 
 The stand-in server has a process of its own, so its time is not counted. Runs take turns, and the
 least of each kind counts. The exit status is 1 if a target is missed.
 """
 
 import contextlib
+import itertools
+import json
 import multiprocessing
 import sys
+import tempfile
 import threading
 import timeit
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from agentsim import Simulator, adapt
@@ -19,9 +23,11 @@ from tests.adapters.providers.loops import STYLES, Loop
 from tests.adapters.providers.server import StandIn
 from tests.adapters.providers.wires import Says
 
-ROUNDS, REPEATS = 100, 7
-HELD, OUTSIDE = 0.20, 0.01
-HOOKS_ON_A_REQUEST = 3  # the SDK's, its retry's, and the HTTP client's
+ROUNDS, LONG_ROUNDS, REPEATS = 100, 600, 7
+HELD, OF_VCR, LONG, OUTSIDE = 0.20, 1 / 3, 2.0, 0.01
+HOOKS_ON_A_REQUEST = 4  # the SDK's, and the HTTP client's three
+
+Program = Callable[[str], Any]
 
 
 def noop(n: int) -> str:
@@ -48,21 +54,77 @@ def stand_in(rounds: int) -> Iterator[str]:
         server.join()
 
 
-def compare(wire: str, url: str, rounds: int, repeats: int) -> tuple[float, float]:
-    """Seconds of CPU per round, bare and simulated."""
+def on_an_sdk(wire: str, url: str) -> Program:
     loop = Loop(wire, url, "a-model", [noop])
+    return lambda text: loop.turn([], text)
+
+
+def on_httpx(rounds: int) -> Program:
+    """Its transport answers in memory, so the bare loop does little but write its history."""
+    import httpx
 
     def main(text: str) -> Any:
-        return loop.turn([], text)
+        numbers, messages = itertools.count(), [{"role": "user", "content": text}]
 
-    def simulated() -> None:
-        with Simulator(adapt(main, tools=[noop])) as sim:
-            sim.run("Go.")
-            assert (sim.result, len(sim.events)) == ("Done.", 2 * rounds + 2)
+        def answer(_: object) -> httpx.Response:
+            function = {"name": "noop", "arguments": f'{{"n": {(n := next(numbers))}}}'}
+            calls = [{"id": f"c{n}", "type": "function", "function": function}]
+            said = {"content": None, "tool_calls": calls} if n < rounds else {"content": "Done."}
+            return httpx.Response(
+                200, json={"choices": [{"message": {"role": "assistant", **said}}]}
+            )
 
-    times = [(cpu(lambda: main("Go.")), cpu(simulated)) for _ in range(repeats)]
-    bare, ours = (min(kind) / rounds for kind in zip(*times, strict=True))
-    return bare, ours
+        with httpx.Client(
+            base_url="http://127.0.0.1", transport=httpx.MockTransport(answer)
+        ) as client:
+            while True:
+                response = client.post(
+                    "/chat/completions", json={"model": "m", "messages": messages}
+                )
+                messages.append(message := response.json()["choices"][0]["message"])
+                if not message.get("tool_calls"):
+                    return message["content"]
+                (call,) = message["tool_calls"]
+                result = noop(**json.loads(call["function"]["arguments"]))
+                messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
+
+    return main
+
+
+def bare(main: Program) -> None:
+    assert main("Go.") == "Done."
+
+
+def simulated(main: Program, path: Path | None = None) -> None:
+    with Simulator(adapt(main, tools=[noop])) as sim:
+        sim.run("Go.", max_steps=None)
+        assert sim.result == "Done."
+        if path is not None:
+            sim.save(path)
+
+
+def recorded(main: Program) -> None:
+    """The cassette is not written, as the simulated run is not saved."""
+    import vcr
+
+    with tempfile.TemporaryDirectory() as folder, vcr.use_cassette(f"{folder}/a.yaml") as cassette:
+        bare(main)
+        assert len(cassette) > 1
+        cassette.dirty = False
+
+
+def compare(
+    main: Program, rounds: int, repeats: int, *ways: Callable[[Program], None]
+) -> list[float]:
+    """Return the seconds of CPU per round in each of these ways."""
+    times = [[cpu(lambda way=way: way(main)) for way in ways] for _ in range(repeats)]
+    return [min(kind) / rounds for kind in zip(*times, strict=True)]
+
+
+def bytes_per_round(rounds: int) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        simulated(on_httpx(rounds), path := Path(folder, "run.jsonl"))
+        return path.stat().st_size / rounds
 
 
 def cost_of_a_hook() -> float:
@@ -86,10 +148,20 @@ def main() -> None:
     print(f"{'CPU ms per round':<16} {'bare':>6} {'simulated':>10} {'added':>7} {'outside':>8}")
     with stand_in(ROUNDS) as url:
         for wire in STYLES:
-            bare, ours = compare(wire, url, ROUNDS, REPEATS)
-            added, outside = ours / bare - 1, hooks / bare
-            print(f"{wire:<16} {bare * 1e3:6.2f} {ours * 1e3:10.2f} {added:7.1%} {outside:8.3%}")
+            ways = (bare, simulated, recorded) if wire == "chat" else (bare, simulated)
+            alone, ours, *theirs = compare(on_an_sdk(wire, url), ROUNDS, REPEATS, *ways)
+            added, outside = ours / alone - 1, hooks / alone
+            print(f"{wire:<16} {alone * 1e3:6.2f} {ours * 1e3:10.2f} {added:7.1%} {outside:8.3%}")
             missed += [wire] * (added > HELD or outside > OUTSIDE)
+            for under_vcr in theirs:
+                share = (ours - alone) / (under_vcr - alone)
+                print(f"  under VCR.py {under_vcr * 1e3:.2f}; we add {share:.2f} of what it adds")
+                missed += ["VCR.py"] * (share > OF_VCR)
+    alone, ours = compare(on_httpx(LONG_ROUNDS), LONG_ROUNDS, REPEATS, bare, simulated)
+    print(f"httpx, {LONG_ROUNDS} rounds {alone * 1e3:.2f} {ours * 1e3:10.2f} {ours / alone:6.2f}x")
+    missed += ["httpx"] * (ours / alone > LONG)
+    sizes = ", ".join(f"{bytes_per_round(n):.0f} at {n}" for n in (LONG_ROUNDS // 10, LONG_ROUNDS))
+    print(f"Bytes of the file per round: {sizes} rounds")
     if missed:
         sys.exit(f"A target is missed for: {', '.join(missed)}.")
 

@@ -1,4 +1,4 @@
-"""Getting hooks into the SDKs and frameworks that a simulated run uses, whenever it imports them.
+"""Getting hooks into the libraries that a simulated run uses, whenever it imports them.
 
 Nothing is imported for it. A framework's adapter is loaded when one of its agents first runs
 inside a simulator, and until then its ways in have only a hook that waits for that.
@@ -16,13 +16,27 @@ from agentsim.adapters.frameworks import FRAMEWORKS, Framework, adapter_class, m
 from agentsim.errors import UsageError, logger
 from agentsim.runtime.invocation import Invocation
 
-_SDKS = {
-    "openai._base_client": "stainless",
-    "anthropic._base_client": "stainless",
-    "google.genai._api_client": "genai",
-    "httpx": "http",
-    "httpx2": "http",
-}
+_NOT_HELD = "A request that is sent with it is not held, and is sent again in a fork."
+_EACH_RETRY = "Its requests are held, but each retry is a model call of its own."
+_NOT_SIGNED = "A request that it signs cannot be changed."
+_LIBRARIES = [
+    ("aiohttp", "clients.aiohttp:patches", _NOT_HELD),
+    ("dspy._vendor.lm15.transports", "clients.lm15:patches", _NOT_HELD),
+    ("http.client", "clients.stdlib:patches", _NOT_HELD),
+    ("httpx", "clients.httpx:patches", _NOT_HELD),
+    ("httpx2", "clients.httpx:patches", _NOT_HELD),
+    ("lm15.transports", "clients.lm15:patches", _NOT_HELD),
+    ("urllib3", "clients.urllib3:patches", _NOT_HELD),
+    ("anthropic._base_client", "sdk_calls:stainless", _EACH_RETRY),
+    ("botocore.client", "sdk_calls:botocore", _EACH_RETRY),
+    ("google.genai._api_client", "sdk_calls:genai", _EACH_RETRY),
+    ("google.genai._gaos.basesdk", "sdk_calls:genai_interactions", _EACH_RETRY),
+    ("openai._base_client", "sdk_calls:stainless", _EACH_RETRY),
+    ("requests.sessions", "sdk_calls:requests", _EACH_RETRY),
+    ("botocore.auth", "signing:botocore", _NOT_SIGNED),
+    ("requests.models", "signing:requests", _NOT_SIGNED),
+]
+"""Each module to hook, the function in `transport` with its patches, and what is lost without."""
 _WAKES = "An agent that a simulated run starts is stepped too."
 
 
@@ -30,37 +44,23 @@ _WAKES = "An agent that a simulated run starts is stepped too."
 def watch_imports() -> None:
     from wrapt import register_post_import_hook
 
-    for module, hooks in _SDKS.items():
-        register_post_import_hook(partial(_hook_sdk, hooks), module)
+    for module, patches, lost in _LIBRARIES:
+        register_post_import_hook(partial(_hook_library, patches, lost), module)
     for framework in FRAMEWORKS:
         if framework.ways_in:
             register_post_import_hook(partial(_hook_ways_in, framework), framework.ways_in[0])
 
 
-def _hook_sdk(name: str, module: ModuleType) -> None:
-    hooks = importlib.import_module(f"agentsim.adapters.sdks.{name}")
+def _hook_library(patches: str, lost: str, module: ModuleType) -> None:
+    name, _, function = patches.partition(":")
+    hooks = importlib.import_module(f"agentsim.adapters.transport.{name}")
     try:
-        apply(hooks.patches(module), hooks.uses(module))
-    except (Unexpected, AttributeError) as error:  # The user's own import must not fail.
-        logger.warning(
-            "This version of %s is not as agentsim expects (%s). %s",
-            module.__package__,
-            error,
-            _without_hooks(name, hooks, module),
+        apply(
+            getattr(hooks, function)(module), hooks.uses(module) if hasattr(hooks, "uses") else ()
         )
-
-
-def _without_hooks(name: str, hooks: ModuleType, module: ModuleType) -> str:
-    """Do what can still be done for an SDK that has no hooks, and return what is lost."""
-    if name == "http":
-        return "A request that is sent with it alone is not held, and is sent again in a fork."
-    lost = "Its requests are held where httpx sends them, so each retry is a model call of its own."
-    if name == "genai":
-        try:
-            apply(hooks.through_httpx(module))
-        except (Unexpected, AttributeError):
-            return f"{lost} An async one that goes through aiohttp is not held at all."
-    return lost
+    except (Unexpected, AttributeError) as error:  # The user's own import must not fail.
+        text = "This version of %s is not as agentsim expects (%s). %s"
+        logger.warning(text, module.__package__, error, lost)
 
 
 def _hook_ways_in(framework: Framework, module: ModuleType) -> None:

@@ -1,16 +1,19 @@
 """Taking in what an agent asks for: each call gets its step, and its match in any playback."""
 
+import itertools
+
 from agentsim.engine import writer
 from agentsim.engine.call import Actor, FunctionCall, ModelCall
 from agentsim.engine.gate import Gate
 from agentsim.engine.playback.index import Place
 from agentsim.engine.playback.match import describe_request, describe_rivals
-from agentsim.engine.targets import ModelTarget, NoOutput, TurnAborted
+from agentsim.engine.targets import ModelTarget, NoOutput, Role, TurnAborted
 from agentsim.errors import DivergenceError
 from agentsim.log.chat import Chat
 from agentsim.log.events import ConversationKey
 from agentsim.log.likeness import describe_nearest
 from agentsim.log.messages import Messages
+from agentsim.log.names import with_role
 from agentsim.log.replies import ToolCall
 from agentsim.log.requests import Request
 from agentsim.log.tree import ModelNode, ToolNode, describe_reply
@@ -55,6 +58,8 @@ def model_call(
         conversation=conversation,
     )
     node = _logged_model_call(gate, actor.place, request, target.logged)
+    if target.role is not None:
+        request.agent = agent = target.role.name or _name_role(gate, target.role, agent, node)
     request.step = writer.number(gate, node)
     gate.book.write([request], node and gate.playback.index.asked_at(node))
     call = ModelCall(
@@ -72,6 +77,20 @@ def model_call(
     )
     actor.new_outputs, gate.late_repeat = [], None
     return call
+
+
+def _name_role(gate: Gate, role: Role, program: str, logged: ModelNode | None) -> str:
+    """Give a new role the name that it has in the log, or else the first that is free."""
+    if logged is not None and logged.first.agent not in role.names:
+        role.name = logged.first.agent
+    else:
+        # A role that is still to come up again must find its own name free.
+        nodes = gate.playback.index.models.values() if gate.playback.is_matching else ()
+        taken = role.names | {node.first.agent for node in nodes if role.names}
+        numbered = (with_role(program, number) for number in itertools.count(1))
+        role.name = next(name for name in numbered if name not in taken)
+    role.names.add(role.name)
+    return role.name
 
 
 def _logged_model_call(

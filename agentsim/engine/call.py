@@ -147,6 +147,12 @@ class ModelCall(Call):
     streamed: str = ""
     retries: int = 0
     """How often the provider's SDK has tried again by itself."""
+    bills: list[dict[str, Any]] = field(default_factory=list)
+    """What the servers that it asked have counted, as `providers/bills.py` keeps that."""
+    failure_data: dict[str, Any] | None = None
+    """What an adapter logs with the call's failure, and gets back with a logged one."""
+    has_begun_to_answer: bool = False
+    """Whether the agent has had a part of the reply, so that only a rewind can ask again."""
 
     @property
     def after_error(self) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from agentsim.errors import UsageError
 from agentsim.log.events import USER
 from agentsim.log.messages import Messages, Said, Stretch
+from agentsim.log.names import without_role
 from agentsim.log.requests import Request
 from agentsim.log.values import as_text
 
@@ -31,6 +32,15 @@ class Change:
     pending: frozenset[int] = frozenset()
     is_known: bool = False
     """Whether the run has had an agent of that name."""
+    is_for_whoever_acts: bool = False
+    """Whether `agent` is only what the log calls the one that acts at `at`."""
+
+    def takes_name_from(self, request: Request) -> bool:
+        if self.agent is None:
+            return request.agent != USER
+        # A log may have all the roles of a program under the program's name.
+        is_its_role = request.step == self.at and self.agent == without_role(request.agent)
+        return self.is_for_whoever_acts and is_its_role
 
 
 class Override(NamedTuple):
@@ -52,7 +62,11 @@ def changes_from(instructions: Any, model: Any, acting: str | None) -> list[Chan
                 f"those by agent, not {text!r:.60}."
             )
     names = [n for n in {**texts, **models} if (texts.get(n), models.get(n)) != (None, None)]
-    return [Change(getattr(n, "name", n), texts.get(n), models.get(n)) for n in names]
+    is_unnamed = not any(isinstance(given, Mapping) for given in (instructions, model))
+    return [
+        Change(getattr(n, "name", n), texts.get(n), models.get(n), is_for_whoever_acts=is_unnamed)
+        for n in names
+    ]
 
 
 class Changes:
@@ -71,7 +85,7 @@ class Changes:
         for index, change in enumerate(self.all):
             if request.step < change.at and request.step not in change.pending:
                 continue
-            if change.agent is None and request.agent != USER:
+            if change.takes_name_from(request):
                 change = self.all[index] = dataclasses.replace(change, agent=request.agent)
             if change.agent == request.agent:
                 text, found = _rewritten(change.instructions, text), True

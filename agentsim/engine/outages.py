@@ -14,7 +14,9 @@ _OUTAGE_CLASSES = re.compile(
     "|RemoteProtocolError|IncompleteRead|ChunkedEncoding|ClientPayloadError|URLError"
 )
 # What servers call an error inside a 200 when the request, or the model's own reply, is at fault.
-_REQUEST_FAULTS = re.compile("invalid|context|too_large|content_|policy|safety|tool_use|not_found")
+_REQUEST_FAULTS = re.compile(
+    "invalid|validation|context|too_large|content_|policy|safety|tool_use|not_found"
+)
 
 
 def causes_of(error: BaseException | None, seen: set[int] | None = None) -> Iterator[BaseException]:
@@ -42,6 +44,10 @@ def is_network_outage(error: BaseException | None) -> bool:
     return any(map(_tells_of_an_outage, causes))
 
 
+def is_outage_status(status: int) -> bool:
+    return status in _OUTAGE_STATUSES
+
+
 def reports_outage(body: object) -> bool:
     """Return whether an error that came inside a 200, as a body or an event, is the provider's.
 
@@ -62,6 +68,8 @@ def _tells_of_an_outage(error: BaseException) -> bool:
         return True
     holders = error, getattr(error, "response", None)
     status = _first_status(*(getattr(h, name, None) for h in holders for name in _STATUS_FIELDS))
+    if isinstance(response := holders[1], Mapping):  # as boto3 has it
+        status = _first_status((response.get("ResponseMetadata") or {}).get("HTTPStatusCode"))
     if status is not None and status >= 400:
         return status in _OUTAGE_STATUSES
     if isinstance(body := getattr(error, "body", None), Mapping):

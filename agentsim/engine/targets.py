@@ -55,10 +55,20 @@ class ModelTarget(NamedTuple):
     """Each new reply goes through this, also one that is written by hand."""
     stays_pending: bool = False
     """A failure leaves the call pending. Only our own loops say so: no user's code is round it."""
-    on_arrival: Callable[[int], object] | None = None
-    """It is told the call's step."""
+    on_arrival: Callable[[Any], object] | None = None
+    """It is given the `RunningCall`."""
+    role: "Role | None" = None
     logged: ModelNode | None = None
     """The logged call that this is, for a loop that retells a recording."""
+
+
+@dataclass(eq=False)
+class Role:
+    """One of the roles in which a program asks a model. The gate names it at its first call."""
+
+    names: set[str]
+    """Those of all the program's roles so far."""
+    name: str | None = None
 
 
 class ByHand:

@@ -112,6 +112,7 @@ def log_error(
             fields["reply_source"] = call.plan.source
         if raised:
             fields["exception"] = exceptions.as_data(error)
+            fields["data"] = call.failure_data if isinstance(call, ModelCall) else None
             gate.book.objects.errors[call.step] = error
     gate.book.write([_event(gate, call, "error", fields)])
 
@@ -187,6 +188,8 @@ def _facts_of(reply: Reply, call: ModelCall, duration: float | None) -> dict[str
         facts["retries"] = call.retries
     if reply.data is not None:
         facts["data"] = capture(reply.data)
+    if call.bills:
+        facts["data"] = facts.get("data", {}) | {"bills": call.bills}
     if (reply.model, reply.finish_reason, reply.reasoning) != (None, None, None):
         facts.update(
             model=reply.model, finish_reason=reply.finish_reason, reasoning=reply.reasoning
@@ -201,7 +204,7 @@ def log_recorded_failure(gate: Gate, call: ModelCall, node: ModelNode) -> BaseEx
     _reuse(gate, call, node)
     if node.first.exception is None:
         return None
-    text = node.first.text or ""
+    text, call.failure_data = node.first.text or "", node.first.data
     error = gate.book.objects.errors.get(call.step) or exceptions.revived(
         node.first.exception, text
     )

@@ -37,6 +37,7 @@ from agentsim.log.events import Event
 from agentsim.log.requests import Log, Request, asides_of, requests_of
 from agentsim.log.rewriting import learn_from
 from agentsim.log.values import MAX_DEPTH, capture, is_deeper_than, parse_or_text
+from agentsim.providers.stored import with_secrets_in_sight
 from agentsim.secrets import hide
 
 FORMAT = "agentsim"
@@ -137,7 +138,8 @@ def _line(data: dict[str, Any]) -> bytes:
         for name in data
         if name not in _OWN_WORDS and isinstance(data[name], str | dict | list)
     ]
-    data = data | dict(zip(content, hide([data[name] for name in content]), strict=True))
+    hidden = hide([with_secrets_in_sight(data[name]) for name in content])
+    data = data | dict(zip(content, hidden, strict=True))
     # A lone surrogate has no UTF-8, and its backslash form is its JSON escape.
     return json.dumps(data, ensure_ascii=False).encode("utf-8", "backslashreplace") + b"\n"
 

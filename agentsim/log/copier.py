@@ -18,7 +18,8 @@ class Copier:
     no text is read twice.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, items_may_change: bool = True) -> None:
+        self._items_may_change = items_may_change
         self._messages = Messages("", Stretch())
         self._marks: list[Any] = []
         """A copy of each item's fields."""
@@ -47,7 +48,10 @@ class Copier:
             stretch.entries += read(items[same:])
         else:
             stretch = self._rewrite(items, same, read)
-        self._marks[same:] = [_copy_of(new, 0, nested) for new in marks[same:]]
+        new = marks[same:]
+        self._marks[same:] = (
+            [_copy_of(m, 0, nested) for m in new] if self._items_may_change else new
+        )
         self._messages = messages = Messages(instructions, stretch)
         self._stops.append((len(items), messages.size))
         return messages

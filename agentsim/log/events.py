@@ -91,8 +91,8 @@ class Event:
       code.
     - `state` (object): On an output: changes to tool state, as `{"set": {key: value}, "removed":
       [key]}`.
-    - `data` (object): What an adapter or an importer keeps besides, such as the provider's whole
-      reply.
+    - `data` (object): What an adapter or an importer keeps besides, such as the server's
+      response (`providers/stored.py`) and its `bills` (`providers/bills.py`).
     - `model` (text): On the first event of a reply: the name that the provider answered under.
     - `finish_reason` (text): Likewise: why the reply ended, in the framework's own word.
     - `reasoning` (text): Likewise: what the model thought, where the provider shows it.

@@ -2,9 +2,12 @@
 
 import difflib
 import functools
+import re
 from collections.abc import Iterable
 
 from agentsim.errors import UsageError
+
+_ROLE = re.compile(r":role\d+$")
 
 
 def name_of(thing: object) -> str:
@@ -23,7 +26,21 @@ def name_of(thing: object) -> str:
 
 def names_tool(name: str, agent: str, tool: str | None) -> bool:
     """Whether `name`, which is "tool" or "agent.tool", means this one."""
-    return tool is not None and name in (tool, f"{agent}.{tool}")
+    return tool is not None and name in keys_of(agent, tool)
+
+
+def keys_of(agent: str, tool: str) -> tuple[str, ...]:
+    """Return the names of an agent's tool, the narrowest first. A program's roles share tools."""
+    return f"{agent}.{tool}", f"{without_role(agent)}.{tool}", tool
+
+
+def with_role(program: str, number: int) -> str:
+    """Return the name of one of the roles in which a program asks a model, counted from 1."""
+    return program if number == 1 else f"{program}:role{number}"
+
+
+def without_role(agent: str) -> str:
+    return _ROLE.sub("", agent) if ":role" in agent else agent
 
 
 def suggest(name: str, known: Iterable[str], kind: str = "tools") -> str:

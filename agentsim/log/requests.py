@@ -132,7 +132,7 @@ class Comparer:
             and new.model == old.model
             and _agree(new.settings, old.settings)
             and (new.tools == old.tools or _agree(tools_as_data(new), tools_as_data(old)))
-            and self.same_conversation(new, old)
+            and (self.same_conversation(new, old) or _goes_on_alike(new, old))
         )
 
     def same_conversation(self, new: Request, old: Request) -> bool:
@@ -148,6 +148,14 @@ class Comparer:
             alike += 1
         self._last[key] = (ours, theirs, alike)
         return alike == ours.size
+
+
+def _goes_on_alike(new: Request, old: Request) -> bool:
+    """Two requests that name one reply on a server share its past, however much each shows."""
+    if not new.settings.get("previous_response_id") or new.messages.size <= old.messages.size:
+        return False
+    latest = new.messages.entries(new.messages.size - old.messages.size)
+    return all(map(read_alike, latest, old.messages.entries()))
 
 
 def _agree(new: Any, old: Any) -> bool:

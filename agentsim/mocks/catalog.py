@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 from agentsim.errors import MockError, UsageError
-from agentsim.log.names import name_of, suggest
+from agentsim.log.names import name_of, suggest, without_role
 from agentsim.mocks.state import parameters_of
 
 
@@ -104,9 +104,9 @@ class Catalog:
     def selects(self, selector: object, agent: str, owner: object) -> bool:
         """Return whether `mock_tools`' selector (an instance, name or class) means this agent."""
         if isinstance(selector, str):
-            return selector == agent
+            return selector in (agent, without_role(agent))
         if owner is None:
-            owner = self._owners.get(agent)
+            owner = self._owners.get(without_role(agent))
         if isinstance(selector, type):
             return owner is None or isinstance(owner, selector)
         if owner is None:  # A recorded agent has no object, only a name.

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from agentsim.log.names import keys_of
 from agentsim.mocks.table import MockTable
 
 
@@ -56,7 +57,7 @@ class Caller:
             scopes.append((self.cell.on, "cell"))
         scopes.append((shared.on, "simulator"))
         for mocks, scope in scopes:
-            for key in (f"{agent}.{tool}", tool):
+            for key in keys_of(agent, tool):
                 if key in mocks:
                     return Found(mocks[key], scope)
         return None

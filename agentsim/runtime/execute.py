@@ -60,6 +60,8 @@ async def pass_through(
             except Interrupted:
                 goes_on = call.step in gate.unfinished
                 writer.log_error(gate, call, _GOES_ON if goes_on else _INTERRUPTED)
+                if isinstance(call, ModelCall) and call.has_begun_to_answer:
+                    gate.failures.to_retry.add(call.step)
             except _PendingAgain:
                 gate.halt()
             for mock in plan.counted_mocks:
@@ -70,6 +72,7 @@ async def pass_through(
         raise
     finally:
         del gate.running[call]
+        gate.failures.to_retry.discard(call.step)
         if running.outer is not None:
             running.outer.inner.discard(running)
             running.update_outer_watches()
@@ -97,7 +100,7 @@ async def answer_model(gate: AsyncGate, call: ModelCall, plan: Plan) -> Reply:
     if given is not None and target.run_failing is None:
         error = given.with_traceback(None)
     else:
-        call.streamed, call.retries, plan.source = "", 0, "real"
+        call.streamed, call.retries, call.bills, plan.source = "", 0, [], "real"
         ask = partial(_ask_model, target, given)
         reply, error, seconds = await running.work(ask)
         if error is not None or gate.failures.outages:

@@ -112,8 +112,6 @@ class Invocation:
         key = ConversationKey(self._actor.path if path is None else path, lane)
         call = arrivals.model_call(gate, self._actor, agent, key, chat, messages, target)
         call.made_at = self.path if self._actor.is_program else ""
-        if target.on_arrival is not None:
-            target.on_arrival(call.step)
         if gate.changes.all:
             try:
                 apply_override(gate.changes, call)
@@ -121,6 +119,8 @@ class Invocation:
                 gate.fail(error)
                 raise
         running = self._running(call)
+        if target.on_arrival is not None:
+            target.on_arrival(running)
         # The agent's code may stream to either chat: its own, or the one that a fork has changed.
         attend(running, chat, call.chat)
         try:

@@ -1,19 +1,20 @@
 """One call while an agent's task waits for it: its body, its clock, and how it is stopped."""
 
 import asyncio
+import contextlib
 import contextvars
 import types
-from collections.abc import Awaitable, Callable, Coroutine, Generator
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterator
 from typing import Any, Literal
 
 from agentsim.engine import writer
 from agentsim.engine.call import Call, FunctionCall, ModelCall, Plan
-from agentsim.engine.changes import UNCHANGED, Override
+from agentsim.engine.changes import UNCHANGED, Override, system_text
 from agentsim.engine.targets import CallKind
 from agentsim.errors import explain
 from agentsim.log.values import canonical
 from agentsim.runtime import position
-from agentsim.runtime.portal import Job
+from agentsim.runtime.portal import Job, Portal
 from agentsim.runtime.position import Owner, Position
 from agentsim.runtime.stopwatch import Stopwatch
 from agentsim.runtime.threads import Outcome
@@ -70,6 +71,41 @@ class RunningCall:
         """What a fork has asked to be sent in place of the agent's own instructions and model."""
         return self._call.override if isinstance(self._call, ModelCall) else UNCHANGED
 
+    @property
+    def had_instructions(self) -> bool:
+        """Whether the agent's own request had any, whatever a fork has made of them."""
+        request = self._model_call.request
+        return bool(system_text((request.unchanged or request).messages))
+
+    @property
+    def failure_data(self) -> dict[str, Any] | None:
+        """JSON data that is logged with a model's failure, and is here again with a logged one."""
+        return self._model_call.failure_data
+
+    @failure_data.setter
+    def failure_data(self, data: dict[str, Any] | None) -> None:
+        self._model_call.failure_data = data
+
+    @property
+    def _model_call(self) -> ModelCall:
+        assert isinstance(self._call, ModelCall)
+        return self._call
+
+    def add_bill(self, bill: dict[str, Any]) -> None:
+        self._model_call.bills.append(bill)
+
+    def begin_to_answer(self) -> None:
+        """Note that the agent is given a part of the reply. After a Stop, it takes a rewind."""
+        self._model_call.has_begun_to_answer = True
+
+    def fail_the_command(self, error: Exception) -> None:
+        """Have the user's command raise `error`, from any thread. The agent might swallow it."""
+        Portal(self._gate.loop).soon(self._gate.fail, error)
+
+    def failed_as(self, error: BaseException) -> None:
+        """Note that the agent's SDK has raised `error` for this model call's failure."""
+        self._gate.failures.note_raised(self._model_call, error)
+
     def count_retry(self) -> None:
         """Note, from any thread, that the provider's SDK is trying the request again."""
         if isinstance(self._call, ModelCall):
@@ -83,14 +119,23 @@ class RunningCall:
 
     async def run_on(self, loop: asyncio.AbstractEventLoop, work: Any) -> Any:
         """Await the body's `work` on the program's own loop, to which its clients belong."""
-        self._call.event_loop, job = loop, Job(loop, work)
-        self._gate.changed()
-        job.start()
+        job = Job(loop, work)
         try:
-            return await job.finished()
+            with self.waiting_for(loop):
+                job.start()
+                return await job.finished()
+        finally:
+            job.cancel()  # It is not waited for, as a pending sync call may be blocking that loop.
+
+    @contextlib.contextmanager
+    def waiting_for(self, loop: asyncio.AbstractEventLoop | None) -> Iterator[None]:
+        """Say that the body can go on only while the program's own `loop` does."""
+        self._call.event_loop = loop
+        self._gate.changed()
+        try:
+            yield
         finally:
             self._call.event_loop = None
-            job.cancel()  # It is not waited for, as a pending sync call may be blocking that loop.
 
     # What a model's `chat.stream` and `chat.random` lead to, on any thread
 

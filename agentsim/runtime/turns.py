@@ -185,7 +185,8 @@ class Turns:
         """Cancel the turn in progress, and with it every open call."""
         gate = self._gate
         while gate.failures.to_retry:  # From now on, the failure is what ended that turn.
-            gate.retire(gate.calls[gate.failures.to_retry.pop()])
+            if (failed := gate.calls[gate.failures.to_retry.pop()]) not in gate.running:
+                gate.retire(failed)
         self._abandoning = True
         try:
             for running in gate.running.values():

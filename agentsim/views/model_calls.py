@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from agentsim.log.events import Event
 from agentsim.log.requests import Request, requests_of
 from agentsim.log.tree import is_failure_of
+from agentsim.providers.bills import price_of
 from agentsim.views.timeline import data_frame
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def _rows(events: Sequence[Event]) -> list[dict[str, Any]]:
 
 
 def _row(step: int, ending: Event, request: Request | None) -> dict[str, Any]:
-    asked = request and (request.recorded or request).model
+    asked = (request.recorded or request).model if request else None
     model = None if ending.reply_source == "manual" else ending.model or asked
     return {
         "step": step,
@@ -62,21 +63,25 @@ def _row(step: int, ending: Event, request: Request | None) -> dict[str, Any]:
         "reasoning": ending.reasoning,
         "input_tokens": ending.input_tokens,
         "output_tokens": ending.output_tokens,
-        "cost": _cost(model, ending),
+        "cost": None if ending.reply_source == "manual" else _cost(model, asked, ending),
         "duration": ending.duration,
         "source": "replay" if request and request.reused else ending.reply_source,
     }
 
 
-def _cost(model: str | None, reply: Event) -> float | None:
+def _cost(model: str | None, asked: str | None, reply: Event) -> float | None:
     """Return a call's cost, at the prices that genai-prices has for the day of the call."""
+    day = None if reply.time is None else datetime.fromtimestamp(reply.time, UTC)
+    bills = (reply.data or {}).get("bills")
+    prices = [price_of(bill, asked, day) for bill in bills] if isinstance(bills, list) else []
+    if prices and None not in prices:
+        return sum(filter(None, prices))
     if model is None or reply.input_tokens is None or reply.output_tokens is None:
         return None
     import genai_prices
 
     names = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
     usage = genai_prices.Usage(**{name: getattr(reply, name) or 0 for name in names})
-    day = None if reply.time is None else datetime.fromtimestamp(reply.time, UTC)
     try:
         price = genai_prices.calc_price(
             usage, model.removeprefix("models/"), genai_request_timestamp=day

@@ -48,7 +48,7 @@ def smolagents(server):
     return adapt(agent.run, tools=agent.tools)
 
 
-def dspy(server):
+def dspy(server, **engine):
     library = pytest.importorskip("dspy")
 
     def script(status, body):
@@ -57,13 +57,17 @@ def dspy(server):
         return Says(json.dumps({"next_thought": "Hm.", "tool_calls": {"tool_calls": [asked]}}))
 
     server.script = script
-    options = {"api_base": server.url, "api_key": KEY, "engine": "litellm", "cache": False}
+    options = {"api_base": server.url, "api_key": KEY, "cache": False, **engine}
     agent = library.ReAct("question -> answer", tools=[find_order])
     agent.set_lm(library.LM("openai/a-model", **options))
     return adapt(lambda text: agent(question=text).answer, tools=[find_order])
 
 
-@pytest.fixture(params=[smolagents, dspy])
+def dspy_on_litellm(server):
+    return dspy(server, engine="litellm")
+
+
+@pytest.fixture(params=[smolagents, dspy, dspy_on_litellm])
 def make(request):
     ran.clear()
     with ByWhatItHasHeard(None) as server:

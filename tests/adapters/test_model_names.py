@@ -4,7 +4,7 @@ import importlib
 
 import pytest
 
-from agentsim import Simulator, UsageError, adapt
+from agentsim import Simulator, adapt
 from tests.adapters.providers import models
 from tests.adapters.providers.pairs import PAIRS, SCRIPT, TEXTS, finish, only, played
 from tests.adapters.providers.server import KEY, StandIn
@@ -122,12 +122,13 @@ def test_adk_changes_provider_only_if_the_server_is_known_to_be_public(pair):
 
 
 @only(*(f"{framework}-chat" for framework in FRAMEWORKS))
-def test_a_deployment_whose_address_fixes_the_model_is_refused(pair, server, default_server):
+def test_a_deployment_is_changed_in_the_address(pair, server, default_server):
     model = getattr(models, pair.framework)("chat", f"{server.url}/openai/deployments/large")
     with Simulator(pair.agent(model)) as sim:
         sim.say(TEXTS[0])
         with sim.fork(model="small") as fork:
-            fork.run()
-            assert isinstance(fork.error, UsageError)
-            assert "another model by name" in str(fork.error)
-    assert server.take() == default_server.take() == []
+            finish(fork)
+    assert (server.path, default_server.take()) == (
+        "/openai/deployments/small/chat/completions",
+        [],
+    )

@@ -141,9 +141,9 @@ def test_what_is_made_up_is_valid_by_the_sdks_own_types(wire):
     from pydantic import TypeAdapter
 
     from agentsim import ToolCall
-    from agentsim.formats.wires import WIRES
+    from agentsim.providers import CODECS
 
-    ours = WIRES[list(STYLES).index(wire)]
+    ours = CODECS[list(STYLES).index(wire)]
     if wire == "gemini":
         from google.genai.types import GenerateContentResponse as Whole
 
@@ -158,7 +158,7 @@ def test_what_is_made_up_is_valid_by_the_sdks_own_types(wire):
         from openai.types.responses import Response as Whole
         from openai.types.responses import ResponseStreamEvent as piece
     reply = Reply("Hello.", [ToolCall("find", {"id": "é"}, "a"), ToolCall("count", {}, "b")])
-    ours.set_calls(whole := ours.made_up(reply, "a-model", "key"), reply.calls)
+    whole = ours.made_up(reply, "a-model", "key")
     events = list(ours.events(whole, {"stream_options": {"include_usage": True}}))
     Whole.model_validate_json(json.dumps(whole))
     for event in events:

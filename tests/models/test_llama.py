@@ -119,3 +119,20 @@ def test_trials(model):
     )
     assert (list(results.outcome), list(results.calls)) == (["passed"] * 2, [1, 1])
     assert (results.input_tokens > 0).all()
+
+
+def test_a_program_gets_its_stream_as_it_is_and_again_in_a_fork(model):
+    requests, url = pytest.importorskip("requests"), os.environ["AGENTSIM_LLAMA_URL"]
+
+    def main(text):
+        body = {"messages": [{"role": "user", "content": text}], "max_tokens": 8, "stream": True}
+        with requests.post(f"{url}/chat/completions", json=body, stream=True) as response:
+            return dict(response.headers), list(response.iter_lines())
+
+    with Simulator(main) as sim:
+        sim.run("Say hello.")
+        with sim.fork() as fork:
+            assert fork.result == sim.result
+    chunks = [json.loads(line[6:]) for line in sim.result[1] if line.startswith(b"data: {")]
+    said = "".join(chunk["choices"][0]["delta"].get("content") or "" for chunk in chunks)
+    assert (sim.events[-1].text, "timings" in chunks[-1]) == (said, True)

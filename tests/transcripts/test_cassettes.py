@@ -10,7 +10,7 @@ import yaml
 
 from agentsim import FormatError, Reply, ToolCall, TranscriptWarning, load, load_all
 from agentsim.formats.input import yaml_text
-from agentsim.formats.wires import WIRES
+from agentsim.providers import CODECS
 from tests.transcripts import checks, tool_logs
 from tests.transcripts.samples import ANSWER, QUESTION
 from tests.transcripts.tool_logs import asks, interaction
@@ -34,21 +34,31 @@ def says(text):
 
 
 @pytest.mark.parametrize("packing", ["plain", "gzip", "stream"])
-@pytest.mark.parametrize("wire", WIRES, ids=lambda wire: wire.name)
+@pytest.mark.parametrize("wire", CODECS, ids=lambda wire: wire.name)
 def test_each_wire_however_its_response_came(wire, packing):
     whole = wire.made_up(Reply("Let me see.", [CALL]), "m-1", "k")
-    wire.set_calls(whole, [CALL])
+    events = [
+        next(iter(e.values())) if wire.name == "converse" else e for e in wire.events(whole, {})
+    ]
     answer = {
         "plain": whole,
         "gzip": gzip.compress(json.dumps(whole).encode()),
-        "stream": "".join(f"data: {json.dumps(e)}\r\n\r\n" for e in wire.events(whole, {})),
+        "stream": "".join(f"data: {json.dumps(e)}\r\n\r\n" for e in events),
     }[packing]
     body = {"model": "m", "messages": [USER], "input": [USER], "api_key": "secret"}
     body["contents"] = [{"parts": [{"text": QUESTION}]}]
-    run = load(cassette(interaction(f"/models/m{wire.endings[0]}?key=secret", body, answer)))
+    if wire.name == "converse":
+        body["messages"] = [{"role": "user", "content": [{"text": QUESTION}]}]
+    elif wire.name == "interactions":
+        body["input"] = QUESTION
+    path = "/model/m" if wire.name == "converse" else "/models/m"
+    run = load(cassette(interaction(f"{path}{wire.endings[0]}?key=secret", body, answer)))
     assert checks.said(run) == [("user", QUESTION), ("agent", "Let me see.")]
     assert checks.exchanges(run) == [("weather", {"city": "Köln"})]
-    assert (run.request(1).model, run.events[1].model) == ("m", "m-1")
+    assert (run.request(1).model, run.events[1].model) == (
+        "m",
+        "m" if wire.name == "converse" else "m-1",
+    )
     assert "secret" not in repr([run.metadata, run.request(1).settings])
 
 
@@ -72,9 +82,8 @@ def test_bedrocks_streams():
         {"stopReason": "tool_use"},
         {"usage": {"inputTokens": 4, "outputTokens": 2}},
     ]
-    wire = next(wire for wire in WIRES if wire.name == "anthropic")
+    wire = next(wire for wire in CODECS if wire.name == "anthropic")
     whole = wire.made_up(Reply(None, [CALL]), "m", "k")
-    wire.set_calls(whole, [CALL])
     chunks = [
         {"bytes": base64.b64encode(json.dumps(e).encode()).decode()} for e in wire.events(whole, {})
     ]

@@ -10,10 +10,10 @@ from google.adk.utils.content_utils import SKIP_THOUGHT_SIGNATURE_VALIDATOR
 from google.genai import types
 
 from agentsim.adapters.common.translation import Offered, Prompt, copied, output, said, settings_in
-from agentsim.formats.wires.wire import is_edited
 from agentsim.log.messages import Entry
 from agentsim.log.replies import Reply, ToolCall, Usage
 from agentsim.log.values import capture
+from agentsim.providers.codec import is_edited
 
 _KEY = "adk_responses"
 _PARTS = "adk"  # Format 1 kept only a reply's parts.

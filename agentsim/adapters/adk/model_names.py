@@ -3,7 +3,7 @@
 from google.adk.models import BaseLlm
 from google.adk.models.registry import LLMRegistry
 
-from agentsim.adapters.common.model_names import is_on_public_server, refuse_a_deployment
+from agentsim.adapters.common.model_names import is_on_public_server
 
 # By a word in the name of a model's class. ADK has several classes for some providers.
 _PROVIDERS = {"OpenAI": "openai", "Anthropic": "anthropic", "Claude": "anthropic", "Gem": "google"}
@@ -21,7 +21,6 @@ def model_named(name: str, own: BaseLlm) -> BaseLlm:
         and is_on_public_server(own, provider)
     ):
         return LLMRegistry.new_llm(name)
-    refuse_a_deployment(own)
     return own.model_copy(update={"model": name})
 
 

@@ -23,6 +23,7 @@ class Host:
         self.is_program = False
         self.held: Container[str] = ()
         """The names of the program's own tools."""
+        self.has_sync_tools = False
         self.ended_for: Exception | None = None
 
     def ending(self, why: Exception) -> BaseException:

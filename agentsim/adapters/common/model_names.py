@@ -34,14 +34,7 @@ def name_field(model: object, *fields: str) -> str | None:
     field = next((f for f in fields if isinstance(getattr(model, f, None), str)), None)
     if field is None and any(_addresses(model)):
         raise not_by_name(model)
-    refuse_a_deployment(model)
     return field
-
-
-def refuse_a_deployment(model: object) -> None:
-    """An Azure deployment is chosen by its address, whichever model a request names."""
-    if any("/deployments/" in url for url in _addresses(model)):
-        raise not_by_name(model)
 
 
 def not_by_name(model: object) -> UsageError:

@@ -18,11 +18,11 @@ from langchain_core.tools import BaseTool
 from langgraph.types import Command, Send
 
 from agentsim.adapters.common.translation import Prompt, copied, output, said, settings_in
-from agentsim.formats.wires.wire import is_edited, spec
 from agentsim.log.chat import ToolSpec
 from agentsim.log.messages import Entry
 from agentsim.log.replies import Reply, ToolCall, Usage
 from agentsim.log.values import as_text, capture
+from agentsim.providers.codec import is_edited, spec
 
 _KEY = "langchain"
 _TAG = "__langchain__"

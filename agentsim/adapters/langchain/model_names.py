@@ -15,7 +15,9 @@ def model_named(name: str, own: Any) -> Any:
     if _is_another_providers(name, provider) and is_on_public_server(own, provider):
         return init_chat_model(name)
     fields = [f for f in ("model_name", "model", "model_id") if f in type(own).model_fields]
-    if (field := name_field(own, *fields)) is None:
+    # On Azure it may have only a deployment, which the transport changes to match the name.
+    field = fields[0] if getattr(own, "deployment_name", None) else name_field(own, *fields)
+    if field is None:
         return init_chat_model(name)
     prefix, _, rest = name.partition(":")
     is_own_prefix = prefix in base._BUILTIN_PROVIDERS and family(prefix) == family(provider)

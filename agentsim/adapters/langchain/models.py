@@ -23,6 +23,7 @@ from agentsim.adapters.langchain.messages import (
 )
 from agentsim.adapters.langchain.model_names import model_named
 from agentsim.log.chat import Chat
+from agentsim.providers.codec import with_text
 from agentsim.runtime.threads import in_thread
 
 
@@ -53,10 +54,10 @@ def _apply_changes(
     """Return the model, messages and options, with the user's changes applied."""
     text, other = override()
     if text is not None:
-        messages = [
-            SystemMessage(text),
-            *messages[bool(messages) and messages[0].type == "system" :],
-        ]
+        has_them = bool(messages) and messages[0].type == "system"
+        old = messages[0] if has_them else SystemMessage("")
+        new = old.model_copy(update={"content": with_text(old.content, text)})
+        messages = [new, *messages[has_them:]]
     if other is not None:
         other = model_named(other, model) if isinstance(other, str) else other
         # A name from `bind(model=...)` would override the other model's.

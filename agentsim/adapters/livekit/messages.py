@@ -9,12 +9,12 @@ from livekit.agents import NOT_GIVEN, llm
 from livekit.agents.llm.utils import build_legacy_openai_schema
 
 from agentsim.adapters.common.translation import Prompt, output, said, settings_in
-from agentsim.formats.wires.gemini import NO_SIGNATURE
-from agentsim.formats.wires.wire import is_edited, spec
 from agentsim.log.chat import ToolSpec
 from agentsim.log.messages import Entry
 from agentsim.log.replies import Reply, ToolCall, Usage
 from agentsim.log.values import as_text, capture
+from agentsim.providers.codec import is_edited, spec
+from agentsim.providers.gemini import NO_SIGNATURE
 
 _KEY = "livekit"
 

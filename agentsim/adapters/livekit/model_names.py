@@ -4,14 +4,13 @@ import copy
 import inspect
 from typing import Any
 
-from agentsim.adapters.common.model_names import not_by_name, refuse_a_deployment
+from agentsim.adapters.common.model_names import not_by_name
 
 
 def model_named(name: str, own: Any) -> Any:
     """Return a copy of `own` with another name. All plugins keep the name among their options."""
     if not isinstance(getattr(getattr(own, "_opts", None), "model", None), str):
         raise not_by_name(own)
-    refuse_a_deployment(own)
     llm = copy.copy(own)
     llm._opts = copy.copy(own._opts)
     llm._opts.model = name

@@ -15,10 +15,10 @@ from openai.types.responses import (
 )
 
 from agentsim.adapters.common.translation import Prompt, output, said, settings_in
-from agentsim.formats.wires.wire import is_edited
 from agentsim.log.messages import Entry
 from agentsim.log.replies import Reply, ToolCall, Usage
 from agentsim.log.values import as_text, capture
+from agentsim.providers.codec import is_edited
 
 _KEY = "openai_agents"
 _TEXT_PARTS = {"input_text", "output_text", "text", "refusal"}

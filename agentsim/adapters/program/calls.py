@@ -14,11 +14,14 @@ from agentsim.adapters.common.hosts import (
     tool_body,
 )
 from agentsim.adapters.program.tools import Listed
+from agentsim.adapters.transport.sdk_calls import current_worker
+from agentsim.adapters.transport.traffic import traffic_of
 from agentsim.engine.targets import NoOutput, Target, ToolResult, TurnAborted
 from agentsim.errors import ToolError
 from agentsim.log.replies import ToolCall
 from agentsim.log.values import capture
 from agentsim.runtime.invocation import Invocation
+from agentsim.runtime.portal import running_loop
 from agentsim.runtime.threads import is_async
 from agentsim.secrets import learn_fields
 
@@ -43,7 +46,11 @@ def call_tool(function: Any, original: Any, args: tuple[Any, ...], kwargs: dict[
     called = [tool for tool in tools.listed if tool.is_called(function, args)]
     if not called or _is_part_of_a_tool({tool.name for tool in called}):
         return run()
-    hold = partial(_hold, called, called[0].arguments(args, kwargs), tools.owner)
+    blocked_loop = None if is_async(original) else running_loop()
+    replies_logged = partial(
+        traffic_of(invocation).before_a_call, current_worker(), blocked_loop, True
+    )
+    hold = partial(_hold, replies_logged, called, called[0].arguments(args, kwargs), tools.owner)
     portal = host.portal
     if not is_async(original):
         return _value_of(portal.block_and_serve(lambda run_here: hold(partial(run_here, run))))
@@ -63,8 +70,13 @@ def _is_part_of_a_tool(names: set[str]) -> bool:
 
 
 async def _hold(
-    tools: list[Listed], arguments: dict[str, Any], owner: object, run: Callable[[], Awaitable[Any]]
+    replies_logged: Callable[[], Awaitable[None]],
+    tools: list[Listed],
+    arguments: dict[str, Any],
+    owner: object,
+    run: Callable[[], Awaitable[Any]],
 ) -> ToolResult:
+    await replies_logged()
     gate, data = invocation_here(), capture(arguments)
     learn_fields(data)  # The log has only the model's arguments, and the program may add a key.
     host, asked = host_of(gate), gate.announced_like({tool.name for tool in tools}, data)
@@ -76,10 +88,16 @@ async def _hold(
         assert call is not None
         with ToolBody() as call.kept[ToolBody]:
             try:
-                return await run()
+                value = await run()
             except asyncio.CancelledError as error:  # A sub-agent's turn may be over.
                 why, host.ended_for = host.ended_for, None
                 raise why or error from None
+            except Exception as error:
+                await traffic_of(gate).at_the_end(call, error)
+                raise
+            else:
+                await traffic_of(gate).at_the_end(call)
+                return value
             finally:
                 del call.kept[ToolBody]
 

@@ -16,11 +16,13 @@ from agentsim.adapters.common.hosts import host_of
 from agentsim.adapters.common.runs import current_run
 from agentsim.adapters.common.spawning import follow_tasks, follow_threads
 from agentsim.adapters.program.calls import HeldTools, call_tool
-from agentsim.adapters.program.tools import swap
+from agentsim.adapters.program.tools import swap, unswapped
+from agentsim.adapters.transport.traffic import traffic_of
 from agentsim.errors import StateError
 from agentsim.runtime.adapter import Stateful
 from agentsim.runtime.invocation import Invocation
-from agentsim.runtime.threads import Outcome
+from agentsim.runtime.portal import running_loop
+from agentsim.runtime.threads import Outcome, is_async
 
 _UNWINDING = 1.0
 """Seconds to wait for a program to end. Sync code cannot be cancelled: its next call ends it."""
@@ -64,6 +66,7 @@ class ProgramConversation(Stateful):
             self._begin(gate, (text,) if self._takes_text else ())
         try:
             value, error = await turn
+            await traffic_of(gate).at_the_end(None, error)
         except asyncio.CancelledError:
             await self._unwind()
             raise
@@ -79,6 +82,7 @@ class ProgramConversation(Stateful):
         follow_threads()
         self._has_run, host = True, host_of(gate)
         host.is_program, host.held = True, self._tools
+        host.has_sync_tools = not all(is_async(unswapped(t.function)) for t in self._tools.listed)
         self._let_go = [swap(tool.function, call_tool) for tool in self._tools.listed]
 
     def _begin(self, gate: Invocation, args: tuple[str, ...]) -> None:
@@ -127,12 +131,13 @@ class ProgramConversation(Stateful):
             raise StateError("input() inside a tool cannot be held. Mock that tool, or answer it.")
         if prompt:
             print(prompt)
-        return host_of(self._gate).portal.block(self._next_message())
+        return host_of(self._gate).portal.block(self._next_message(running_loop()))
 
-    async def _next_message(self) -> str:
+    async def _next_message(self, blocked_loop: object) -> str:
         if (text := self._unread) is not None:
             self._unread = None
             return text
+        await traffic_of(self._gate).at_the_end(None, blocked_loop=blocked_loop)
         self._reading = asyncio.get_running_loop().create_future()
         self._end(None, None)
         return await self._reading
@@ -163,7 +168,11 @@ class _FunctionRun:
     async def _await(self, work: Any) -> Any:
         self._task = asyncio.current_task()
         try:
-            return await work
+            value = await work
+            # Its loop is about to stop, and a stream that it has left open is read on that.
+            if (gate := Invocation.current()) and (traffic := traffic_of(gate)).open_replies:
+                await host_of(gate).portal.wait(traffic.at_the_end(None))
+            return value
         except Exception:
             # As under `asyncio.run`, its other tasks end with it. Their loop is about to stop.
             others = asyncio.all_tasks() - {self._task}

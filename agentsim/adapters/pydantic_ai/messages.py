@@ -20,10 +20,10 @@ from pydantic_ai import (
 )
 
 from agentsim.adapters.common.translation import Prompt, copied, output, said
-from agentsim.formats.wires.wire import is_edited
 from agentsim.log.messages import Entry
 from agentsim.log.replies import Reply, ToolCall, Usage
 from agentsim.log.values import capture
+from agentsim.providers.codec import is_edited
 
 _KEY = "pydantic_ai"
 # The run puts these fields on a response. They are not the provider's, so they are not logged.

@@ -10,10 +10,10 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from agentsim.agents.models import ServedModel
-from agentsim.agents.openai.assembler import ReplyAssembler
 from agentsim.agents.openai.credentials import OPENAI, drop_untrusted_headers, is_trusted
 from agentsim.agents.openai.json_calls import JsonCalls
 from agentsim.agents.openai.native_calls import NativeCalls
+from agentsim.agents.openai.replies import ReplyReader
 from agentsim.engine.outages import is_outage
 from agentsim.errors import KeyMissing, ModelError, UsageError, describe
 from agentsim.extras import import_extra
@@ -61,8 +61,8 @@ class OpenAIModel(ServedModel):
       original.
 
     A tool name that the API does not allow, such as `files.read`, is changed in the request and
-    changed back in the reply. Only text and tool calls are sent back to a server: not images, and
-    not reasoning or its signatures.
+    changed back in the reply. Images are not sent. A reply's reasoning and signatures go back to
+    the model and server that gave them, and to no other.
     """
 
     def __init__(
@@ -92,7 +92,7 @@ class OpenAIModel(ServedModel):
         if not (isinstance(max_retries, int) and max_retries >= 0):
             raise UsageError(f"max_retries must be a whole number, not {max_retries!r:.40}.")
         self.name, self._base_url, self._api_key_env = name, base_url, api_key_env
-        self._call_style = JsonCalls if tool_calls == "json" else NativeCalls
+        self._calls_in_json = tool_calls == "json"
         self._stream, self._timeout, self._max_retries = bool(stream), timeout, max_retries
         self.options = _checked_options(options)
         import_extra("openai", "openai")
@@ -103,20 +103,23 @@ class OpenAIModel(ServedModel):
             _check_url(base_url, "OPENAI_BASE_URL")
         key = self._key(base_url)
         import_extra("openai", "openai")  # This may be a copy, on another machine.
-        call_style = self._call_style(chat, self.options)
+        server = urlsplit(base_url).netloc if base_url else "OpenAI"
+        source = f"{self.name} at {server}"
+        call_style = (
+            JsonCalls(chat, self.options)
+            if self._calls_in_json
+            else NativeCalls(chat, self.options, source)
+        )
         body = self._body(call_style.fields())
-        assembler = ReplyAssembler(call_style.on_text)
+        reader = ReplyReader(source, call_style.on_text)
         try:
-            await self._ask(base_url, key, body, assembler)
-            return call_style.read(assembler.reply())
+            await self._ask(base_url, key, body, reader)
+            return call_style.read(reader.reply())
         except Exception as error:
             problem = _without_key(self._explain(error, base_url), key)
             is_provider_fault = is_outage(error)
         # Raised out here, so that the SDK's error, which may quote the key, is not chained to it.
-        server = urlsplit(base_url).netloc if base_url else "OpenAI"
-        raise ModelError(
-            f"{self.name} at {server}: {shorten(problem, 600)}", is_outage=is_provider_fault
-        )
+        raise ModelError(f"{source}: {shorten(problem, 600)}", is_outage=is_provider_fault)
 
     def __repr__(self) -> str:
         where = f" at {urlsplit(self._base_url).netloc}" if self._base_url else ""
@@ -150,7 +153,7 @@ class OpenAIModel(ServedModel):
         return encodable
 
     async def _ask(
-        self, base_url: str | None, key: str, body: dict[str, Any], assembler: ReplyAssembler
+        self, base_url: str | None, key: str, body: dict[str, Any], reader: ReplyReader
     ) -> None:
         import openai
 
@@ -182,9 +185,9 @@ class OpenAIModel(ServedModel):
                 response = chunks.response
                 if self._stream and "json" not in response.headers.get("content-type", ""):
                     async for chunk in chunks:
-                        assembler.add(chunk)
+                        reader.add(chunk)
                 else:
-                    assembler.add(json.loads(await response.aread()))
+                    reader.add(json.loads(await response.aread()))
 
     def _explain(self, error: Exception, base_url: str | None) -> str:
         import openai

@@ -6,8 +6,9 @@ import zlib
 from collections.abc import Mapping
 from typing import Any
 
+from agentsim.agents.openai.replies import with_reasoning
 from agentsim.log.chat import Chat, ToolSpec
-from agentsim.log.messages import Message
+from agentsim.log.messages import Message, Messages
 from agentsim.log.replies import Reply
 from agentsim.log.values import as_text, parse_arguments
 
@@ -15,15 +16,23 @@ TOOL_OPTIONS = ("tool_choice", "parallel_tool_calls")
 
 
 class NativeCalls:
-    def __init__(self, chat: Chat, options: Mapping[str, Any]) -> None:
-        self._chat, self._options = chat, options
+    def __init__(self, chat: Chat, options: Mapping[str, Any], source: str) -> None:
+        self._chat, self._options, self._source = chat, options, source
         self.on_text = chat.stream
 
     def fields(self) -> dict[str, Any]:
-        fields = {**self._options, "messages": [_message(m) for m in self._chat.messages]}
+        fields = {**self._options, "messages": self._messages()}
         if self._chat.tools:
             return fields | {"tools": [_tool(spec) for spec in self._chat.tools]}
         return {name: value for name, value in fields.items() if name not in TOOL_OPTIONS}
+
+    def _messages(self) -> list[Message]:
+        given = self._chat.messages
+        messages = list(map(_message, given))
+        entries = given.entries() if isinstance(given, Messages) else []
+        for index, entry in enumerate(entries, len(messages) - len(entries)):
+            messages[index] = with_reasoning(messages[index], entry, self._source)
+        return messages
 
     def read(self, reply: Reply) -> Reply:
         names = {_wire_name(spec.name): spec.name for spec in self._chat.tools}

@@ -1,7 +1,8 @@
 """Which logged call a new call is.
 
 A model call is known by its place, its agent and its request, so the order in which parallel calls
-arrive does not matter. Calls that look alike are told apart by their conversation keys. A reply's
+arrive does not matter. A program's roles count as one agent, as they are numbered in that order.
+Calls that look alike are told apart by their conversation keys. A reply's
 tool calls come with the reply. Nothing is guessed: with one candidate whose request differs, its
 reply is stale, and with several there is no match.
 """
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 
 from agentsim.engine.playback.index import NEVER, LogIndex, Node, Place, has_ended, items_of
 from agentsim.log.events import ConversationKey, Event
+from agentsim.log.names import without_role
 from agentsim.log.requests import Comparer, Request
 from agentsim.log.tree import ModelNode, ToolNode, describe_call, describe_reply, nodes_in
 from agentsim.log.values import canonical, shorten
@@ -53,7 +55,7 @@ class _Unmatched:
                 text = None if has_placeholder(arguments) else canonical(arguments)
                 self.tools.setdefault((item.request.tool, text), deque()).append(item)
             else:
-                agent, key = item.first.agent, _key_of(index, item)
+                agent, key = without_role(item.first.agent), _key_of(index, item)
                 self.models.setdefault(agent, {}).setdefault(key, deque()).append(item)
                 self.paths.add(key.path)
                 if (request := index.requests.get(item.step)) is not None:
@@ -68,7 +70,7 @@ class Matcher:
         self._places: dict[Place, _Unmatched] = {}
 
     def take_model(self, place: Place, request: Request) -> Match:
-        here, agent, key = self._in(place), request.agent, request.conversation
+        here, agent, key = self._in(place), without_role(request.agent), request.conversation
         queues = here.models.get(agent, {})
         own = queues.get(key._replace(path=here.followed.get((agent, key.path), key.path)))
         if own and self._is_same(request, own[0]):
@@ -135,19 +137,20 @@ class Matcher:
 
     def _take(self, place: Place, request: Request, node: ModelNode) -> Match:
         here, path = self._in(place), request.conversation.path
-        others = {each for agent, each in here.followed if agent == request.agent} - {path}
-        here.followed[request.agent, path] = _key_of(self._index, node).path
+        agent = without_role(request.agent)
+        others = {each for name, each in here.followed if name == agent} - {path}
+        here.followed[agent, path] = _key_of(self._index, node).path
         by_order = node.step not in self._index.requests and bool(others)
         return Match(self.take(place, node), by_order=by_order)
 
     def take(self, place: Place, node: ModelNode) -> ModelNode:
         here, key = self._in(place), _key_of(self._index, node)
-        queues = here.models[node.first.agent]
+        queues = here.models[agent := without_role(node.first.agent)]
         queues[key].remove(node)
         if not queues[key]:
             del queues[key]
         if (logged := self._index.requests.get(node.step)) is not None:
-            del here.by_size[node.first.agent, _size(logged)][node]
+            del here.by_size[agent, _size(logged)][node]
         return node
 
     def given_for(self, request: Request, node: ModelNode) -> Request | None:

@@ -13,7 +13,7 @@ from tests.adapters.unknown.renaming import rename
 
 GONE = {
     "openai": "_sleep_for_retry",
-    "anthropic": "_process_response",
+    "anthropic": "_sleep_for_retry",
     "google.genai": "_async_request",
 }
 rename({sdk: rf"\b{name}\b" for sdk, name in GONE.items()})
@@ -34,7 +34,8 @@ def test_its_requests_are_held_at_the_transport(wire, way, server, shop, monkeyp
             finish(fork)
         assert server.take() == bare[1:]
     gone = f".{GONE[STYLES[wire].sdk]} is gone"
-    (text,) = [record.getMessage() for record in said.buffer if gone in record.getMessage()]
+    warnings = (record.getMessage() for record in said.buffer)
+    (text,) = [text for text in warnings if gone in text and STYLES[wire].sdk in text]
     assert text.endswith("each retry is a model call of its own.")
 
 

@@ -74,6 +74,7 @@ class DraftMessage:
     model: str | None = None
     finish_reason: str | None = None
     prompt: DraftPrompt | None = None
+    bill: dict[str, Any] | None = None
 
     @property
     def text(self) -> str:
@@ -142,7 +143,7 @@ class Numbering:
             self.prompts[step] = reply.prompt
         text, reasoning = reply.speech_and_reasoning()
         about = {name: getattr(reply, name) for name in ("duration", *_ABOUT_A_REPLY)}
-        about["reasoning"] = reasoning
+        about |= {"reasoning": reasoning, "data": reply.bill and {"bills": [reply.bill]}}
         if text or not reply.calls:
             yield self._event(
                 reply,

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from agentsim.formats.input.nodes import Node
 from agentsim.formats.input.parsing import parse_embedded
 from agentsim.formats.readers.common.drafts import DraftMessage, DraftPrompt
-from agentsim.formats.wires.wire import spec
 from agentsim.log.chat import ToolSpec
 from agentsim.log.messages import Entry, Messages, Output, Said, Stretch, count_alike
 from agentsim.log.replies import Reply, ToolCall
 from agentsim.log.values import capture, parse_arguments
+from agentsim.providers.codec import spec
 
 # Settings are listed by name, so that no key or header is imported with them.
 SETTINGS = (

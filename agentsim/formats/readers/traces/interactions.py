@@ -1,32 +1,25 @@
 """A cassette's requests and responses, read by the code that reads a live program's."""
 
 import base64
-import json
-import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
-from agentsim.errors import FormatError, UsageError
+from agentsim.errors import FormatError
 from agentsim.formats.input.decoding import check_size, unpacked
 from agentsim.formats.input.nodes import Node
 from agentsim.formats.input.yaml_text import BINARY
 from agentsim.formats.readers.common.builder import RunBuilder
-from agentsim.formats.wires import wire_at
-from agentsim.formats.wires.anthropic import Anthropic
-from agentsim.formats.wires.converse import Converse
-from agentsim.formats.wires.wire import Data, WireReader, event_in
 from agentsim.log.chat import ToolSpec
 from agentsim.log.messages import Entry, as_message
-from agentsim.log.replies import Reply, as_reply
+from agentsim.log.replies import Reply
 from agentsim.log.values import as_text, parse_or_text, shorten
+from agentsim.providers import codec_at, codec_for
+from agentsim.providers.bills import bill_of
+from agentsim.providers.codec import MALFORMED, Codec, Data
+from agentsim.providers.reading import describe_error, read_body, read_data
 from agentsim.secrets import learn_request
-
-# Where Bedrock and Vertex AI serve Anthropic's API.
-_HOSTED = ("/invoke", "/invoke-with-response-stream", ":rawPredict", ":streamRawPredict")
-# The wires trust a provider's SDK. A file may hold anything.
-_MALFORMED = (LookupError, TypeError, AttributeError, ValueError, UsageError, struct.error)
 
 
 @dataclass
@@ -40,6 +33,7 @@ class HttpExchange:
     whole: Node
     reply: Reply | str
     """The reply, or text that says why there is none."""
+    bill: Data | None
 
 
 def exchanges_in(interactions: Node, run: RunBuilder) -> Iterator[HttpExchange]:
@@ -49,44 +43,55 @@ def exchanges_in(interactions: Node, run: RunBuilder) -> Iterator[HttpExchange]:
         try:
             _learn_credentials(item["request"])
             body = _data(bodies.of(item["request"]))
-            if (wire := _wire(url, body)) is not None:
-                yield _exchange(item, wire, url, body, bodies.of(item["response"]))
+            if (codec := _codec(url, body)) is not None:
+                yield _exchange(item, codec, url, body, bodies.of(item["response"]))
             elif item.holding(body).listing("messages", "contents") and "count" not in url.lower():
                 run.lose(f"calls of an unknown API, …{shorten(url[-40:])}", item)
             else:
                 run.skip("requests that are no model call")
         except FormatError:
             raise
-        except _MALFORMED:
+        except MALFORMED:
             packed = _header(item["response"], "content-encoding")
             why = f"compressed with {packed}" if packed in ("br", "zstd") else "malformed"
             run.lose(f"model calls whose bodies are {why}", item)
 
 
-def _wire(url: str, body: Any) -> WireReader | None:
-    if url.endswith(Converse.endings):
-        return Converse()
-    if url.endswith(_HOSTED) and isinstance(body, dict) and "anthropic_version" in body:
-        return Anthropic()
-    return wire_at(url) if body != "" else None  # A GET of the same address lists what is stored.
+def _codec(url: str, body: Any) -> Codec | None:
+    if not isinstance(body, dict):  # A GET of the same address lists what is stored.
+        return codec_at(url) if body != "" else None
+    return codec_for(url, body)
 
 
-def _exchange(item: Node, wire: WireReader, url: str, body: Data, answer: Any) -> HttpExchange:
-    sent, response = wire.sent(url, body), item["response"]
-    entries = list(wire.entries(sent.items))
-    tools = tuple(tool for tool in wire.tools(sent.tools) if isinstance(tool, ToolSpec))
-    model = sent.model or url.rpartition("/" if "/model/" in url else ":")[0].rpartition("/")[2]
+def _exchange(item: Node, codec: Codec, url: str, body: Data, answer: Any) -> HttpExchange:
+    sent, response = codec.sent(url, body), item["response"]
+    entries = list(codec.entries(sent.items))
+    tools = tuple(tool for tool in codec.tools(sent.tools) if isinstance(tool, ToolSpec))
     status = float(response.get("status", "code") or response.get("status_code") or 200)
-    whole = _whole(wire, answer, response) if status < 400 else None
-    reply: Reply | str = "The response broke off."
-    if whole is not None:
-        reply = as_reply(wire.read(whole))
-    elif status >= 400:
-        said = item.holding(_data(answer))
-        reply = f"HTTP {status:g}: {said.get('error', 'message') or as_text(said.value)}"
-    _check(model, entries, reply, tools)
+    raw = answer.encode(errors="replace") if isinstance(answer, str) else answer
+    reading = read_body(codec, raw) if isinstance(raw, bytes) else read_data(codec, raw)
+    whole: Data | None = None
+    outcome: Reply | str = "The response broke off."
+    if status >= 400:
+        outcome = f"HTTP {status:g}: {describe_error(_data(answer))}"
+    elif reading.error:
+        outcome = describe_error(reading.error)
+    elif reading.reply is not None and reading.is_complete:
+        whole, outcome = reading.whole, reading.reply
+    elif reading.reply is None and not isinstance(_data(answer), str):
+        raise ValueError("The response is no reply.")
+    _check(model := sent.model or "", entries, outcome, tools)
+    bill = whole and bill_of(codec, url, whole)
     return HttpExchange(
-        item, model, sent.instructions, entries, tools, sent.settings, item.holding(whole), reply
+        item,
+        model,
+        sent.instructions,
+        entries,
+        tools,
+        sent.settings,
+        item.holding(whole),
+        outcome,
+        bill,
     )
 
 
@@ -106,17 +111,6 @@ def _check(
         raise TypeError
 
 
-def _whole(wire: WireReader, answer: Any, response: Node) -> Data | None:
-    if "amazon.eventstream" in _header(response, "content-type"):
-        raw = answer.encode() if isinstance(answer, str) else answer
-        return wire.assembled(list(_amazon_events(raw)))
-    data = _data(answer)
-    if isinstance(data, str):
-        events = [event for line in data.split("\n") if (event := event_in(line)) is not None]
-        return wire.assembled(events)
-    return wire.assembled(data) if isinstance(data, list) else data  # Gemini may stream a list.
-
-
 def _data(body: Any) -> Any:
     body = body.decode() if isinstance(body, bytes) else body
     return parse_or_text(body) if isinstance(body, str) else body
@@ -134,21 +128,6 @@ def _header(side: Node, name: str) -> str:
     if isinstance(value, dict) and isinstance(value.get(BINARY), str):
         return base64.b64decode(value[BINARY]).decode(errors="replace")
     return as_text(value)
-
-
-def _amazon_events(stream: bytes) -> Iterator[Data]:
-    """Yield the events of an Amazon event stream.
-
-    A frame has its length, its headers' length, a checksum, headers, a body and a checksum.
-    """
-    start = 0
-    while start + 16 <= len(stream):
-        length, headers = struct.unpack_from(">II", stream, start)
-        if length < 16 + headers or start + length > len(stream):
-            return
-        event = json.loads(stream[start + 12 + headers : start + length - 4])
-        yield json.loads(base64.b64decode(event["bytes"])) if "bytes" in event else event
-        start += length
 
 
 class _Bodies:

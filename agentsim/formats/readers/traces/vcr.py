@@ -97,7 +97,7 @@ class _CassetteRuns:
             reply.prompt = DraftPrompt(
                 exchange.tools, exchange.model, settings, conversation.sent, exact=True
             )
-            reply.model = reply.model or exchange.model
+            reply.model, reply.bill = reply.model or exchange.model, exchange.bill
             _add_provider_calls(exchange.whole, reply, run)
             run.add(reply, place)
         self._ends[conversation.end][conversation] = None

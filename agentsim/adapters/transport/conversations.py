@@ -6,13 +6,10 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from agentsim.formats.wires.responses import items_in
-from agentsim.formats.wires.wire import Data, Sent, without
-from agentsim.log.copier import Copier
+from agentsim.adapters.transport.roles import Roles
+from agentsim.adapters.transport.server_history import ServerHistory
+from agentsim.providers.codec import Sent
 from agentsim.runtime.invocation import Invocation
-from agentsim.runtime.portal import running_loop
-
-_PREVIOUS = "previous_response_id"
 
 
 class SDKConversation:
@@ -28,17 +25,12 @@ class SDKConversation:
         self.is_asking = False
         self.items: Sequence[Any] = ()
         self.reply_id: object = None
-        self.copier = Copier()
-        self.declared: Any = None
-        self.specs: tuple[Any, ...] = ()
 
     def shared_items(self, sent: Sent) -> int:
         pairs = zip(self.items, sent.items, strict=False)
         return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
 
     def is_continued_by(self, sent: Sent) -> bool:
-        if self.reply_id is not None and sent.settings.get(_PREVIOUS) == self.reply_id:
-            return True
         if not 0 < (known := len(self.items)) < len(sent.items):
             return False
         return [sent.items[0], sent.items[known - 1]] == [self.items[0], self.items[-1]]
@@ -49,9 +41,11 @@ class Conversations:
 
     def __init__(self) -> None:
         self._all: list[SDKConversation] = []
-        self._unknown: dict[str, tuple[str | None, list[Any]]] = {}
+        self.roles, self.on_servers = Roles(), ServerHistory()
 
-    def find(self, gate: Invocation, sent: Sent, worker: object) -> SDKConversation:
+    def find(
+        self, gate: Invocation, sent: Sent, worker: object, names_a_reply: bool
+    ) -> SDKConversation:
         """Return the conversation that a request goes on with, or begins."""
         free, path = [each for each in self._all if not each.is_asking], gate.path
         continued = [each for each in free if each.is_continued_by(sent)]
@@ -65,8 +59,10 @@ class Conversations:
         elif not (continued or gate.announced(found.path) or len(sent.items) > len(found.items)):
             # A request that builds neither on the last one nor on its calls begins another run.
             found.scope = object() if found.shared_items(sent) < 2 else found.scope
+        if found in continued and not names_a_reply:  # The program keeps the history itself.
+            self.on_servers.forget(found.reply_id)
         gate.count_repeats_in(found.scope, found.path)
-        found.items, found.last_path, found.last_worker = list(sent.items), path, worker
+        found.items, found.last_path, found.last_worker = sent.items, path, worker
         return found
 
     def _begun(
@@ -81,28 +77,8 @@ class Conversations:
         begun.scope = object()
         return begun
 
-    # A server that keeps the conversation has no reply that was written or edited by hand.
-
-    def note_unknown(self, body: Data, whole: Data) -> None:
-        sent = self.for_the_server(body)
-        self._unknown[whole["id"]] = sent.get(_PREVIOUS), [*items_in(sent), *whole["output"]]
-
-    def for_the_server(self, body: Data) -> Data:
-        if body.get(_PREVIOUS) not in self._unknown:
-            return body
-        previous, items = self._unknown[body[_PREVIOUS]]
-        # An id would have the server look for the item among its own.
-        items = [item if item.get("type") == "reasoning" else without(item, "id") for item in items]
-        known = {_PREVIOUS: previous} if previous else {}
-        return without(body, _PREVIOUS) | known | {"input": [*items, *items_in(body)]}
-
 
 def _has_ended(worker: object) -> bool:
     if isinstance(worker, threading.Thread):
         return not worker.is_alive()
     return isinstance(worker, asyncio.Task) and worker.done()
-
-
-def current_worker() -> object:
-    """Return the running task, or else the running thread."""
-    return (running_loop() and asyncio.current_task()) or threading.current_thread()

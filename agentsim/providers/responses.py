@@ -3,36 +3,41 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from agentsim.formats.wires.wire import (
-    Data,
-    Sent,
-    Wire,
-    content_of,
-    is_edited,
-    opening_with,
-    spec,
-    without,
-)
 from agentsim.log.chat import ToolSpec
 from agentsim.log.messages import Entry, Output, Said
-from agentsim.log.replies import Reply, ToolCall, Usage
+from agentsim.log.replies import Reply, ToolCall
 from agentsim.log.values import as_text, capture
+from agentsim.providers.codec import (
+    Codec,
+    Data,
+    Sent,
+    cannot_change,
+    content_of,
+    is_edited,
+    only,
+    opening_with,
+    spec,
+    tokens_of,
+    usage_of,
+    without,
+)
 
 _ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
 _ENDS = ("response.completed", "response.incomplete")
+_PREVIOUS = "previous_response_id"
 
 
-class Responses(Wire):
-    name, endings = "responses", ("/responses",)
+class Responses(Codec):
+    name, endings, items_field = "responses", ("/responses",), "input"
+
+    def is_request(self, url: str, body: Data) -> bool:
+        is_stored = isinstance(body.get("prompt"), dict) or _PREVIOUS in body
+        return is_stored or ("model" in body and isinstance(body.get("input", ""), str | list))
 
     def sent(self, url: str, body: Data) -> Sent:
         settings = without(body, "model", "instructions", "input", "tools")
         instructions, tools = body.get("instructions") or "", body.get("tools") or ()
         return Sent(body.get("model"), instructions, items_in(body), tools, settings)
-
-    def with_instructions(self, body: Data, text: str) -> Data:
-        items = None if body.get("instructions") else opening_with(items_in(body), text)
-        return body | ({"input": items} if items else {"instructions": text})
 
     def entries(self, items: Sequence[Any]) -> Iterable[Entry]:
         texts: list[str] = []
@@ -42,18 +47,18 @@ class Responses(Wire):
             kind, role = item.get("type") or "", item.get("role")
             if kind in _ARGUMENTS:
                 calls.append(_call(item))
-                names[item["call_id"]] = item["name"]
+                names[item.get("call_id")] = item["name"]
             elif role == "assistant":
-                texts.append(as_text(content_of(item["content"])))
+                texts.append(as_text(content_of(item.get("content") or "")))
             elif role or kind.removesuffix("_output") in _ARGUMENTS:
                 if texts or calls:
                     yield Reply("".join(texts) or None, calls)
                     texts, calls = [], []
                 if role:
-                    yield Said(role, content_of(item["content"]))
+                    yield Said(role, content_of(item.get("content") or ""))
                 else:
-                    key = item["call_id"]
-                    yield Output(key, names.get(key, ""), content_of(item["output"]), False)
+                    key = item.get("call_id")
+                    yield Output(key, names.get(key, ""), content_of(item.get("output")), False)
         if texts or calls:
             yield Reply("".join(texts) or None, calls)
 
@@ -67,29 +72,24 @@ class Responses(Wire):
                 yield str(tool.get("server_label") or tool.get("type"))
 
     def read(self, whole: Data) -> Reply:
-        items, tokens = whole["output"], None
-        parts = [part for item in items if item["type"] == "message" for part in item["content"]]
+        items, tokens = whole["output"] or [], None
+        parts = [part for item in _of_kind(items, "message") for part in _parts_of(item)]
         thoughts = [
-            part["text"]
-            for item in items
-            if item["type"] == "reasoning"
-            for part in item.get("summary") or item.get("content") or ()
+            part.get("text") or ""
+            for item in _of_kind(items, "reasoning")
+            for part in item.get("summary") or _parts_of(item)
         ]
         if usage := whole.get("usage"):
             details = usage.get("input_tokens_details") or {}
-            tokens = Usage(
-                usage.get("input_tokens"),
-                usage.get("output_tokens"),
-                cache_read_tokens=details.get("cached_tokens") or None,
-                cache_write_tokens=details.get("cache_write_tokens") or None,
-            )
+            counts = usage.get("input_tokens"), usage.get("output_tokens")
+            tokens = usage_of(*counts, *map(details.get, ("cached_tokens", "cache_write_tokens")))
         ending = (whole.get("incomplete_details") or {}).get("reason") or whole.get("status")
         return Reply(
-            as_text(content_of(parts)) or None,
-            [_call(item) for item in items if item["type"] in _ARGUMENTS],
+            "".join(part.get("text") or part.get("refusal") or "" for part in parts) or None,
+            [_call(item) for item in _of_kind(items, *_ARGUMENTS)],
             tokens,
             model=whole.get("model"),
-            finish_reason="refusal" if any("refusal" in part for part in parts) else ending,
+            finish_reason="refusal" if any(part.get("refusal") for part in parts) else ending,
             reasoning="\n\n".join(thoughts) or None,
         )
 
@@ -101,10 +101,15 @@ class Responses(Wire):
                 {"type": "message", "id": f"msg_{key}", "role": "assistant", "content": [text]}
             )
         output += [
-            {"type": "function_call", "name": call.name, "arguments": "{}"} for call in reply.calls
+            {
+                "type": "function_call",
+                "call_id": call.id,
+                "name": call.name,
+                "arguments": as_text(call.arguments),
+            }
+            for call in reply.calls
         ]
-        usage = reply.usage or Usage()
-        sent, got = usage.input_tokens or 0, usage.output_tokens or 0
+        sent, got = tokens_of(reply)
         return {
             "id": f"resp_{key}",
             "object": "response",
@@ -124,18 +129,35 @@ class Responses(Wire):
             },
         }
 
-    def set_calls(self, whole: Data, calls: Sequence[ToolCall]) -> None:
-        made = [item for item in whole["output"] if item["type"] in _ARGUMENTS]
-        for item, call in zip(made, calls, strict=True):
-            item["call_id"], field = call.id, _ARGUMENTS[item["type"]]
-            if is_edited(item[field], call):
+    def set_arguments(self, whole: Data, calls: Sequence[ToolCall]) -> None:
+        for item, call in zip(_of_kind(whole["output"], *_ARGUMENTS), calls, strict=True):
+            if is_edited(item.get(field := _ARGUMENTS[item["type"]]), call):
                 item[field] = as_text(call.arguments)
 
-    def assembled(self, events: Sequence[Data]) -> Data | None:
-        if (end := next((e for e in reversed(events) if e.get("type") in _ENDS), None)) is None:
-            return None
-        done = [event["item"] for event in events if event["type"] == "response.output_item.done"]
-        return {**end["response"], "output": end["response"].get("output") or done}
+    def assembled(self, events: Sequence[Data]) -> Data:
+        last: Data = next((e["response"] for e in reversed(events) if "response" in e), {})
+        items = [event["item"] for event in _of_kind(events, "response.output_item.done")]
+        if not _of_kind(items, "message") and (
+            text := "".join(self.text_in(e) or "" for e in events)
+        ):
+            part = {"type": "output_text", "text": text, "annotations": []}
+            items.append({"type": "message", "role": "assistant", "content": [part]})
+        return {**last, "output": last.get("output") or items}
+
+    def ends_reply(self, event: Data) -> bool:
+        return event.get("type") in _ENDS
+
+    def has_call(self, event: Data) -> bool:
+        items = [event.get("item") or {}, *(event.get("response", {}).get("output") or ())]
+        return bool(_of_kind(items, *_ARGUMENTS))
+
+    def error_in(self, data: Data) -> Any:
+        whole = data.get("response") or data
+        failed = {"message": "The response failed."} if whole.get("status") == "failed" else None
+        return super().error_in(whole) or failed
+
+    def is_in_background(self, whole: Data) -> bool:
+        return whole.get("status") in ("queued", "in_progress")
 
     def events(self, whole: Data, body: Data) -> Iterator[Data]:
         begun: Data = whole | {"status": "in_progress", "output": [], "usage": None}
@@ -150,6 +172,33 @@ class Responses(Wire):
     def text_in(self, event: Data) -> str | None:
         return event.get("delta") if event.get("type") == "response.output_text.delta" else None
 
+    def with_instructions(self, body: Data, text: str) -> Data:
+        items = None if body.get("instructions") else opening_with(items_in(body), text)
+        return body | ({"input": items} if items else {"instructions": text})
+
+    def fit_for_instructions(self, url: str, body: Data, had_any: bool) -> tuple[Data, list[str]]:
+        if body.get("prompt") and not had_any:
+            why = "its own are in a stored prompt, which the request only names"
+            raise cannot_change("other instructions", why)
+        return body, []
+
+    def is_kept(self, body: Data) -> bool:
+        return body.get("store") is not False
+
+    def previous_id(self, body: Data) -> str | None:
+        return body.get(_PREVIOUS)
+
+    def items_of_reply(self, whole: Data, is_the_servers: bool) -> list[Any]:
+        # An id would have the server look for the item among its own.
+        return [
+            item if is_the_servers or item.get("type") == "reasoning" else without(item, "id")
+            for item in whole["output"] or ()
+        ]
+
+    def starting_from(self, first: Data, earlier: list[Any], body: Data) -> Data:
+        items = [*earlier, *items_in(body)]
+        return without(body, _PREVIOUS) | only(first, _PREVIOUS) | {"input": items}
+
 
 def items_in(body: Data) -> list[Any]:
     given = body.get("input") or ()
@@ -157,7 +206,16 @@ def items_in(body: Data) -> list[Any]:
 
 
 def _call(item: Data) -> ToolCall:
-    return ToolCall(item["name"], item[_ARGUMENTS[item["type"]]], item.get("call_id"))
+    return ToolCall(item["name"], item.get(_ARGUMENTS[item["type"]]), item.get("call_id"))
+
+
+def _of_kind(items: Sequence[Data], *kinds: str) -> list[Data]:
+    return [item for item in items if item.get("type") in kinds]
+
+
+def _parts_of(item: Data) -> list[Data]:
+    content = item.get("content") or []
+    return [{"type": "output_text", "text": content}] if isinstance(content, str) else content
 
 
 def _stream(item: Data) -> Iterator[tuple[str, Data]]:
@@ -165,11 +223,11 @@ def _stream(item: Data) -> Iterator[tuple[str, Data]]:
     if kind in _ARGUMENTS:
         field = _ARGUMENTS[kind]
         yield "output_item.added", {"item": item | {field: ""}}
-        yield f"{kind}_{field}.delta", of | {"delta": item[field]}
-        yield f"{kind}_{field}.done", of | {field: item[field], "name": item["name"]}
+        yield f"{kind}_{field}.delta", of | {"delta": item.get(field)}
+        yield f"{kind}_{field}.done", of | {field: item.get(field), "name": item["name"]}
     elif kind == "message":
         yield "output_item.added", {"item": item | {"content": [], "status": "in_progress"}}
-        for index, part in enumerate(item["content"]):
+        for index, part in enumerate(_parts_of(item)):
             field, place = "text" if "text" in part else "refusal", of | {"content_index": index}
             yield "content_part.added", place | {"part": part | {field: ""}}
             yield f"{part['type']}.delta", place | {"delta": part[field], "logprobs": []}

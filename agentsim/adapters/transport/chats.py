@@ -1,0 +1,76 @@
+"""A program's request as the `Chat` that the gate logs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from agentsim.adapters.common.hosts import Host
+from agentsim.adapters.common.runs import HOSTED
+from agentsim.adapters.common.translation import outputs_in
+from agentsim.log.chat import Chat, ToolSpec
+from agentsim.log.copier import Copier
+from agentsim.log.messages import Entry, Said
+from agentsim.log.replies import Reply
+from agentsim.log.values import as_text, capture
+from agentsim.mocks.catalog import CannotHoldBack, ToolEntry, UnlistedTool
+from agentsim.providers.codec import MALFORMED, Codec, Sent
+from agentsim.runtime.invocation import Invocation
+from agentsim.secrets import learn_fields
+
+_UNLISTED = "the program answers it itself. To hold it, list it: adapt(function, tools=[...])"
+
+
+class ChatReader:
+    """Reads the requests of one role in one conversation. An unknown item is kept as text."""
+
+    def __init__(self, codec: Codec, host: Host) -> None:
+        self._codec, self._host = codec, host
+        self._copier = Copier(items_may_change=False)
+        self._declared: Any = None
+        self._specs: tuple[ToolSpec, ...] = ()
+
+    def chat(self, gate: Invocation, sent: Sent, path: str) -> Chat:
+        """Read a request, and log the calls that it shows the program to have answered itself."""
+        if sent.tools != self._declared:
+            self._read_tools(gate, sent.tools)
+        messages = self._copier.update(as_text(sent.instructions), sent.items, None, self._entries)
+        if announced := gate.announced(path):
+            for call, output in outputs_in(messages.entries(), announced):
+                gate.report(call, output.data, is_error=output.is_error, not_held=True)
+        model = None if sent.model is None else as_text(sent.model)
+        return Chat(messages, self._specs, model=model, settings=sent.settings)
+
+    def _entries(self, items: Sequence[Any]) -> list[Entry]:
+        try:
+            return list(self._codec.entries(items))
+        except MALFORMED:
+            if len(items) == 1:
+                return [Said("user", as_text(capture(items[0])))]
+            return [entry for item in items for entry in self._entries([item])]
+
+    def _read_tools(self, gate: Invocation, declared: Any) -> None:
+        self._declared = declared
+        learn_fields(declared)  # A hosted tool has its server's credentials.
+        try:
+            tools = list(self._codec.tools(declared))
+        except MALFORMED:  # The server will say what is wrong with them.
+            tools = []
+        self._specs = tuple(tool for tool in tools if isinstance(tool, ToolSpec))
+        hosted = (name for name in tools if isinstance(name, str))
+        gate.add_tools(ToolEntry(gate.agent, name, unreachable=HOSTED) for name in hosted)
+        if self._host.is_program:
+            own = (tool for tool in self._specs if tool.name not in self._host.held)
+            gate.add_tools(
+                UnlistedTool(gate.agent, t.name, t.description, None, _UNLISTED) for t in own
+            )
+
+
+def refuse_unheld(gate: Invocation, host: Host, reply: Reply) -> None:
+    if gate.allow_real or not host.is_program:
+        return
+    for call in reply.calls:
+        if call.name not in host.held:
+            refusal = CannotHoldBack(
+                f"allow_real=False cannot hold back {call.name!r}, so the program was not "
+                f"given the reply that asks for it: {_UNLISTED}."
+            )
+            raise host.ending(refusal)

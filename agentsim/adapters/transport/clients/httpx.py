@@ -1,0 +1,180 @@
+"""`httpx` and `httpx2`. The hook is round whichever transport the client has chosen."""
+
+import functools
+from collections.abc import AsyncIterator, Iterator
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+from agentsim.adapters.common.patching import Patch
+from agentsim.adapters.transport import routing
+from agentsim.adapters.transport.messages import Request, Response
+from agentsim.adapters.transport.sdk_calls import one_call
+from agentsim.adapters.transport.signing import note_signer
+from agentsim.providers.stored import Head
+from agentsim.runtime.invocation import Invocation
+
+_HELD = "A request in a provider's format is held, whoever sends it."
+_SIGNED = "A request that a fork has changed is signed again."
+
+
+def patches(module: ModuleType) -> list[Patch]:
+    found = []
+    for client in (module.Client, module.AsyncClient):
+        find = routing.simulated_run
+        found += [
+            one_call(client, "send", client is module.AsyncClient, is_of_an_sdk=False),
+            Patch(
+                client,
+                "_transport_for_url",
+                partial(_transport, module),
+                find,
+                _HELD,
+                "(self, url)",
+            ),
+            Patch(
+                client,
+                "_build_request_auth",
+                partial(_auth, module),
+                find,
+                _SIGNED,
+                "(self, request)",
+            ),
+        ]
+    return found
+
+
+def _transport(http: Any, invocation: Invocation, original: Any, client: Any, url: Any) -> Any:
+    return _HeldTransport(http, invocation, original(client, url))
+
+
+def _auth(
+    http: Any,
+    invocation: Invocation,
+    original: Any,
+    client: Any,
+    request: Any,
+    *args: Any,
+    **options: Any,
+) -> Any:
+    auth = original(client, request, *args, **options)
+
+    def sign(plain: Request) -> Request:
+        return _plain(next(auth.auth_flow(_native(http, plain, request))))
+
+    if auth.requires_request_body and isinstance(request.stream, http.ByteStream):
+        note_signer(invocation, request.url, request.content, sign)
+    return auth
+
+
+class _HeldTransport:
+    def __init__(self, http: Any, invocation: Invocation, real: Any) -> None:
+        self._http, self._invocation, self._real = http, invocation, real
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
+
+    def handle_request(self, request: Any) -> Any:
+        if not self._is_watched(request):
+            return self._real.handle_request(request)
+        request.read()
+        plain = _plain(request)
+
+        def transmit(sent: Request) -> Response:
+            response = self._real.handle_request(
+                request if sent is plain else _native(self._http, sent, request)
+            )
+            return Response(
+                _head(response), iter(response.stream), response.stream.close, _socket(response)
+            )
+
+        return self._response(routing.send(self._invocation, plain, transmit))
+
+    async def handle_async_request(self, request: Any) -> Any:
+        is_watched = self._is_watched(request)
+        if routing.closes_connections(self._invocation, is_watched):
+            request.headers["Connection"] = "close"
+        if not is_watched:
+            return await self._real.handle_async_request(request)
+        await request.aread()
+        plain = _plain(request)
+
+        async def transmit(sent: Request) -> Response:
+            response = await self._real.handle_async_request(
+                request if sent is plain else _native(self._http, sent, request)
+            )
+            return Response(_head(response), aiter(response.stream), response.stream.aclose)
+
+        return self._response(await routing.asend(self._invocation, plain, transmit))
+
+    def _is_watched(self, request: Any) -> bool:
+        return routing.is_watched(
+            self._invocation, request.method, str(request.url), dict(_texts(request.headers))
+        )
+
+    def _response(self, response: Response) -> Any:
+        status, reason, headers, version = response.head
+        extensions = {"http_version": version.encode(), "reason_phrase": reason.encode()}
+        stream = _stream_class(self._http)(response)
+        return self._http.Response(
+            status, headers=_bytes(headers), stream=stream, extensions=extensions
+        )
+
+
+@functools.cache
+def _stream_class(http: Any) -> Any:
+    class Stream(http.SyncByteStream, http.AsyncByteStream):  # type: ignore[misc]
+        def __init__(self, response: Response) -> None:
+            self._response = response
+
+        def __iter__(self) -> Iterator[bytes]:
+            yield from self._response.pieces
+
+        async def __aiter__(self) -> AsyncIterator[bytes]:
+            async for piece in self._response.pieces:
+                yield piece
+
+        def close(self) -> None:
+            self._response.close()
+
+        async def aclose(self) -> None:
+            await self._response.aclose()
+
+    return Stream
+
+
+def _texts(headers: Any) -> list[tuple[str, str]]:
+    return [(name.decode("latin-1"), value.decode("latin-1")) for name, value in headers.raw]
+
+
+def _bytes(headers: list[tuple[str, str]]) -> list[tuple[bytes, bytes]]:
+    return [(name.encode("latin-1"), value.encode("latin-1")) for name, value in headers]
+
+
+def _plain(request: Any) -> Request:
+    return Request(request.method, str(request.url), _texts(request.headers), request.content)
+
+
+def _native(http: Any, plain: Request, like: Any) -> Any:
+    return http.Request(
+        plain.method,
+        plain.url,
+        headers=_bytes(plain.headers),
+        content=plain.body,
+        extensions=like.extensions,
+    )
+
+
+def _head(response: Any) -> Head:
+    return Head(
+        response.status_code,
+        response.reason_phrase,
+        _texts(response.headers),
+        response.http_version,
+    )
+
+
+def _socket(response: Any) -> Any:
+    """HTTP/2 has other requests on the same connection."""
+    stream = response.extensions.get("network_stream")
+    return stream.get_extra_info("socket") if stream and response.http_version != "HTTP/2" else None

@@ -1,0 +1,39 @@
+"""A queue between threads, on which sync and async code can both wait."""
+
+import asyncio
+import contextlib
+from queue import Empty, SimpleQueue
+from typing import Generic, TypeVar
+
+from agentsim.runtime.portal import POLL
+
+T = TypeVar("T")
+
+
+class Mailbox(Generic[T]):
+    """It has one reader at a time."""
+
+    def __init__(self) -> None:
+        self._items: SimpleQueue[T] = SimpleQueue()
+        self._waiter: tuple[asyncio.AbstractEventLoop, asyncio.Event] | None = None
+
+    def put(self, item: T) -> None:
+        self._items.put(item)
+        if (waiter := self._waiter) is not None:
+            with contextlib.suppress(RuntimeError):  # Its loop has closed.
+                waiter[0].call_soon_threadsafe(waiter[1].set)
+
+    def get(self) -> T:
+        while True:
+            with contextlib.suppress(Empty):
+                return self._items.get(timeout=POLL)
+
+    async def aget(self) -> T:
+        try:
+            while self._items.empty():
+                self._waiter = _, woken = asyncio.get_running_loop(), asyncio.Event()
+                if self._items.empty():
+                    await woken.wait()
+        finally:
+            self._waiter = None
+        return self._items.get_nowait()
