@@ -104,13 +104,12 @@ def simulated(main: Program, path: Path | None = None) -> None:
 
 
 def recorded(main: Program) -> None:
-    """The cassette is not written, as the simulated run is not saved."""
+    """Its time includes writing the cassette, as it is not recorded until then."""
     import vcr
 
     with tempfile.TemporaryDirectory() as folder, vcr.use_cassette(f"{folder}/a.yaml") as cassette:
         bare(main)
         assert len(cassette) > 1
-        cassette.dirty = False
 
 
 def compare(

@@ -15,6 +15,7 @@ LONGEST = (
     "tests/course/",
     "tests/released/",
     "tests/transcripts/test_fuzz.py",
+    "tests/transport/test_random_streams.py",
     "tests/experiments/",
     "tests/test_docs.py",
     "tests/toolsets/",

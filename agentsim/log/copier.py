@@ -19,6 +19,7 @@ class Copier:
     """
 
     def __init__(self, items_may_change: bool = True) -> None:
+        """Items that nobody changes need no copies, and are known again by being the same."""
         self._items_may_change = items_may_change
         self._messages = Messages("", Stretch())
         self._marks: list[Any] = []

@@ -1,5 +1,6 @@
 """What each model call was sent. Requests travel with the events, and take no place among them."""
 
+import functools
 import heapq
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -166,6 +167,7 @@ def tools_as_data(request: Request) -> list[list[Any]]:
     return [[tool.name, tool.description, tool.parameters] for tool in request.tools]
 
 
+@functools.lru_cache(1024)
 def is_secret(name: str) -> bool:
     return _SECRET.search(name) is not None
 

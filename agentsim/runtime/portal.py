@@ -141,7 +141,8 @@ class Job(Generic[T]):
     def _end(self, value: Any, error: BaseException | None) -> None:
         if not self.done:
             self._outcomes.append((value, error))
-            for callback in self._callbacks[:]:
+            callbacks, self._callbacks = self._callbacks, []  # They may hold much, and this job.
+            for callback in callbacks:
                 callback()
 
 

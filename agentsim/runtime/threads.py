@@ -15,8 +15,8 @@ Outcome = tuple[Any, BaseException | None]
 
 
 def is_async(function: Callable[..., Any]) -> bool:
-    if type(function) is FunctionType and function.__code__.co_flags & inspect.CO_COROUTINE:
-        return True
+    if type(function) is FunctionType and not vars(function):  # No decorator has marked it.
+        return bool(function.__code__.co_flags & inspect.CO_COROUTINE)
     while isinstance(function, functools.partial):
         function = function.func
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import functools
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -17,8 +18,7 @@ _IN_A_QUERY = ("key", "sig", "appid")
 def learn_request(url: object, headers: Mapping[str, Any], query: Mapping[str, Any] = {}) -> None:
     """Note the credentials in a URL's query and userinfo, and in headers."""
     for name, value in headers.items():
-        is_named = kind_of(name) or variable_holds_key(name)
-        if isinstance(value, str) and is_named and not _NO_CREDENTIAL.search(name):
+        if isinstance(value, str) and _holds_a_credential(name):
             _learn_header(name.lower(), value)
     with contextlib.suppress(ValueError):  # The client will say what is wrong with the URL.
         parts = urlsplit(str(url))
@@ -27,6 +27,11 @@ def learn_request(url: object, headers: Mapping[str, Any], query: Mapping[str, A
             kind = kind_of(name) or (name in _IN_A_QUERY and Kind.AMBIGUOUS)
             if kind and isinstance(value, str):
                 remember(secret_in(value, kind))
+
+
+@functools.lru_cache(1024)
+def _holds_a_credential(header: str) -> bool:
+    return bool(kind_of(header) or variable_holds_key(header)) and not _NO_CREDENTIAL.search(header)
 
 
 def _learn_header(name: str, value: str) -> None:

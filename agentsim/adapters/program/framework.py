@@ -1,7 +1,7 @@
 """A framework's agent stepped as a program, for a version that its adapter cannot hook.
 
 The framework is run through its public API alone, and nothing in it is patched. Its requests are
-held where its SDK sends them, and its tools by their functions. Each framework's part of this is
+held where its HTTP client sends them, and its tools by their functions. Each framework's part of this is
 in its `as_program.py`.
 """
 
@@ -21,11 +21,10 @@ from agentsim.runtime.adapter import Conversation, ProgramLike
 from agentsim.runtime.invocation import Invocation
 
 LOST = (
-    "Its agents are stepped as programs: their requests through the openai, anthropic and "
-    "google-genai SDKs or httpx, and their tools by their functions. Any other model is not held, "
-    "and is asked again in a fork. Toolsets, handoffs and approvals are not held, a sub-agent "
-    "loses its name, a fork does not restore what a tool wrote to the agent's state, a pause uses "
-    "up timeouts, and stream= has no effect."
+    "Its agents are stepped as programs: their requests over HTTP, and their tools by their "
+    "functions. Any other model is not held, and is asked again in a fork. Toolsets, handoffs and "
+    "approvals are not held, a sub-agent loses its name, a fork does not restore what a tool "
+    "wrote to the agent's state, a pause uses up timeouts, and stream= has no effect."
 )
 _NO_FUNCTION = "this version of its framework is stepped as a program, which holds only functions"
 _PACKAGES = ("agents.", "google.adk.", "langchain", "langgraph.", "livekit.", "pydantic_ai.")

@@ -71,6 +71,12 @@ class LiveCall:
     ) -> Reply:
         """`on_open` is called if the program is given something to go on with before the end."""
         self._call, self._holds_back_calls, self._on_open = call, holds_back_calls, on_open
+        try:
+            return await self._until_an_outcome(call, history)
+        finally:
+            del self._call, self._on_open  # Both lead back here.
+
+    async def _until_an_outcome(self, call: RunningCall, history: ServerHistory) -> Reply:
         attempt = self._first
         while True:
             relay = await self._send(attempt, self._outgoing(attempt, history), is_for_a_reply=True)

@@ -5,16 +5,17 @@ The reading does not wait for the program, so a call ends even if nobody reads i
 
 import asyncio
 import contextlib
-import contextvars
 import socket
 import threading
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from agentsim.adapters.transport.compression import decompressor
 from agentsim.adapters.transport.mailbox import Mailbox
 from agentsim.adapters.transport.messages import Response
 from agentsim.adapters.transport.sdk_calls import sending
+from agentsim.adapters.transport.senders import start_sending
 from agentsim.providers.codec import MALFORMED, Codec
 from agentsim.providers.framing import EventReader
 from agentsim.providers.stored import Head, KeptResponse
@@ -64,7 +65,7 @@ def whole_response(kept: KeptResponse) -> Response:
 
 
 class Relay:
-    """It is made on the gate's loop, and reads in a thread of its own or on the program's loop."""
+    """It is made on the gate's loop, and reads in another thread or on the program's loop."""
 
     def __init__(
         self,
@@ -114,10 +115,7 @@ class Relay:
     async def run(self, send: Callable[[], Any], loop: asyncio.AbstractEventLoop | None) -> None:
         """Send a request, with an async client on `loop`. Return when the copy can be logged."""
         if loop is None:
-            work = contextvars.copy_context().run
-            threading.Thread(
-                target=work, args=(self._read, send), name="agentsim-call", daemon=True
-            ).start()
+            start_sending(partial(self._read, send))
         else:
             job = Job(loop, self._aread(send))
             self._hang_up = job.cancel
