@@ -156,7 +156,11 @@ def _goes_on_alike(new: Request, old: Request) -> bool:
     if not new.settings.get("previous_response_id") or new.messages.size <= old.messages.size:
         return False
     latest = new.messages.entries(new.messages.size - old.messages.size)
-    return all(map(read_alike, latest, old.messages.entries()))
+    # With no history, a tool's output does not have that tool's name.
+    ours, theirs = (
+        [as_message(e) | {"name": ""} for e in each] for each in (latest, old.messages.entries())
+    )
+    return _agree(ours, theirs)
 
 
 def _agree(new: Any, old: Any) -> bool:

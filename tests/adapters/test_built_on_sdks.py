@@ -105,3 +105,18 @@ def test_smolagents_fails_closed_when_no_tool_is_listed():
         with sim, pytest.raises(MockError, match="tools="):
             sim.run("Where is A17?")
     assert ran == []
+
+
+def test_dspys_default_engine_is_held_in_an_async_program_too():
+    library = pytest.importorskip("dspy")
+    with StandIn([Says("Hello.")]) as server:
+
+        async def main(text):
+            model = library.LM("openai/a-model", api_base=server.url, api_key=KEY, cache=False)
+            return str(await model.acall(text))
+
+        with Simulator(main) as sim:
+            sim.run("Hi.")
+            with sim.fork() as fork:
+                assert ("Hello." in sim.result, fork.result) == (True, sim.result)
+        assert (len(sim.model_calls), len(server.take())) == (1, 1)

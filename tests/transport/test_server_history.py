@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from agentsim import Simulator, adapt, call
-from tests.transport.kit import HI, cannot_tell, claude, forked, message, response, text
+from agentsim import Simulator, adapt, call, load
+from tests.transport.kit import HI, cannot_tell, claude, forked, message, response, saved, text
 from tests.transport.server import KEY, whole
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -221,3 +221,28 @@ def test_one_that_nobody_looks_at_is_logged_as_queued(server):
         server, lambda words: api.create(model="m", input=words, background=True).id
     )
     assert list(recording.model_calls.finish_reason) == ["queued"]
+
+
+def test_a_request_that_was_logged_without_the_servers_history_is_the_same(server, monkeypatch):
+    pytest.importorskip("openai")
+    agent = adapt(Responses(server).main, tools=[look])
+    with monkeypatch.context() as patch, Simulator(agent) as sim:
+        patch.setattr("agentsim.providers.responses.Responses.is_kept", lambda *_: False)
+        sim.run("Hi.")
+    with Simulator.resume(load(saved(sim)), agent) as resumed:
+        sizes = [len(run.request(3).messages) for run in (sim, resumed)]
+        assert (sizes, resumed.result, resumed.stale_replies) == ([1, 4], "Old. 3", [])
+
+
+def test_an_interaction_in_the_background(server):
+    client = pytest.importorskip("google.genai").Client(
+        api_key=KEY, http_options={"base_url": server.url}
+    )
+    done = {"status": "completed", "steps": [{"type": "model_output", "content": [text("Done.")]}]}
+    server.answer = lambda seen: {"id": "i"} | ({"status": "in_progress"} if seen.body else done)
+
+    def main(words):
+        started = client.interactions.create(model="m", input=words, background=True)
+        return started.status, client.interactions.get(started.id).output_text
+
+    assert cannot_tell(server, main).events[-1].text == "Done."

@@ -1,7 +1,7 @@
 """A framework's agent stepped as a program, for a version that its adapter cannot hook.
 
 The framework is run through its public API alone, and nothing in it is patched. Its requests are
-held where its HTTP client sends them, and its tools by their functions. Each framework's part of this is
+held where they are sent, and its tools by their functions. Each framework's part of this is
 in its `as_program.py`.
 """
 
