@@ -59,7 +59,8 @@ def test_one_fork_and_a_resume_from_a_file(simulate, agent, tmp_path):
 
 
 def test_the_times_are_those_in_the_code():
-    modules = [importlib.import_module(f"agentsim.runtime.{n}") for n in ("waiting", "portal")]
-    in_code = vars(modules[0]) | vars(modules[1])
+    names = ("runtime.waiting", "runtime.portal", "adapters.transport.relay")
+    modules = [importlib.import_module(f"agentsim.{name}") for name in names]
+    in_code = {name: value for module in modules for name, value in vars(module).items()}
     told = re.findall(r"^\| `([A-Z_]+)` \| ([\d.]+) \|", PAGE, re.MULTILINE)
     assert [in_code[name] for name, _ in told] == [float(seconds) for _, seconds in told] != []
