@@ -13,6 +13,7 @@ from typing import Any
 from agentsim.adapters.common.patching import Patch, Unexpected, apply
 from agentsim.adapters.common.spawning import follow_tasks
 from agentsim.adapters.frameworks import FRAMEWORKS, Framework, adapter_class, met
+from agentsim.adapters.transport.sdk_calls import not_hooked
 from agentsim.errors import UsageError, logger
 from agentsim.runtime.invocation import Invocation
 
@@ -59,6 +60,7 @@ def _hook_library(patches: str, lost: str, module: ModuleType) -> None:
             getattr(hooks, function)(module), hooks.uses(module) if hasattr(hooks, "uses") else ()
         )
     except (Unexpected, AttributeError) as error:  # The user's own import must not fail.
+        not_hooked.add(module.__name__)
         text = "This version of %s is not as agentsim expects (%s). %s"
         logger.warning(text, module.__package__, error, lost)
 

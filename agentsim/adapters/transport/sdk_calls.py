@@ -53,6 +53,8 @@ class SDKCall:
             call.count_retry()
 
 
+not_hooked: set[str] = set()
+"""The modules whose versions are not as we expect."""
 _open: dict[object, SDKCall] = {}
 _sending: set[object] = set()
 
@@ -156,7 +158,16 @@ def stainless(module: ModuleType) -> list[Patch]:
 
 def genai(module: ModuleType) -> list[Patch]:
     client = module.BaseApiClient
-    return [one_call(client, "_request"), one_call(client, "_async_request", is_async=True)]
+    why = "With an aiohttp that cannot be hooked, its requests are held where httpx sends them."
+    return [
+        one_call(client, "_request"),
+        one_call(client, "_async_request", is_async=True),
+        Patch(client, "_use_aiohttp", lambda *_: False, _without_aiohttp, why, "(self)"),
+    ]
+
+
+def _without_aiohttp() -> Invocation | None:
+    return Invocation.current() if "aiohttp" in not_hooked else None
 
 
 def genai_interactions(module: ModuleType) -> list[Patch]:
