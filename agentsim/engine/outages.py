@@ -59,7 +59,7 @@ def reports_outage(body: object) -> bool:
         if isinstance(body.get(wrapper), Mapping):
             return reports_outage(body[wrapper])
     if (status := _first_status(*map(body.get, _STATUS_FIELDS))) is not None:
-        return status in _OUTAGE_STATUSES
+        return is_outage_status(status)
     return not _REQUEST_FAULTS.search(f"{body.get('type')} {body.get('code')}".lower())
 
 
@@ -71,7 +71,7 @@ def _tells_of_an_outage(error: BaseException) -> bool:
     if isinstance(response := holders[1], Mapping):  # as boto3 has it
         status = _first_status((response.get("ResponseMetadata") or {}).get("HTTPStatusCode"))
     if status is not None and status >= 400:
-        return status in _OUTAGE_STATUSES
+        return is_outage_status(status)
     if isinstance(body := getattr(error, "body", None), Mapping):
         return reports_outage(body)
     return any(_OUTAGE_CLASSES.search(kind.__name__) for kind in type(error).__mro__)

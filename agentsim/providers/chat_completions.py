@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from agentsim.log.chat import ToolSpec
-from agentsim.log.messages import Entry
+from agentsim.log.messages import Entry, as_message
 from agentsim.log.replies import Reply, ToolCall
 from agentsim.log.values import as_text, capture
 from agentsim.providers.chat_chunks import joined_chunks
@@ -87,16 +87,8 @@ class ChatCompletions(Codec):
         return super().error_in(data) or next((c.get("error") or c for c in failed), None)
 
     def made_up(self, reply: Reply, model: str, key: str) -> Data:
-        message: Data = {"role": "assistant", "content": reply.text}
+        message = as_message(reply)
         if reply.calls:
-            message["tool_calls"] = [
-                {
-                    "id": call.id,
-                    "type": "function",
-                    "function": {"name": call.name, "arguments": as_text(call.arguments)},
-                }
-                for call in reply.calls
-            ]
             message["tool_calls"][0] |= unsigned_call(model)
         ending, (sent, got) = "tool_calls" if reply.calls else "stop", tokens_of(reply)
         return {

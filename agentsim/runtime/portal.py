@@ -102,7 +102,7 @@ class Job(Generic[T]):
             alarm = loop.call_later(POLL, woken.set if self.done else keep_waking)
 
         alarm = loop.call_later(POLL, keep_waking)
-        self.when_done(functools.partial(_soon, loop, woken.set))
+        self.when_done(functools.partial(call_soon, loop, woken.set))
         try:
             await woken.wait()
         finally:
@@ -236,7 +236,7 @@ class Portal:
 
     def soon(self, function: Callable[..., object], *args: Any) -> None:
         """Do as `call`, with no wait. It comes before whatever this thread sends next."""
-        _soon(self.loop, function, *args) if self.is_away else function(*args)
+        call_soon(self.loop, function, *args) if self.is_away else function(*args)
 
     _why_not_block = (
         "An async tool, model or mock cannot wait like this, as it would block the loop that runs "
@@ -247,8 +247,9 @@ class Portal:
         return Job(self.loop, work)
 
 
-def _soon(loop: asyncio.AbstractEventLoop, function: Callable[..., object], *args: Any) -> None:
-    with contextlib.suppress(RuntimeError):  # The loop has closed.
+def call_soon(loop: asyncio.AbstractEventLoop, function: Callable[..., object], *args: Any) -> None:
+    """Have `loop` call `function`, from any thread, unless that loop has closed."""
+    with contextlib.suppress(RuntimeError):
         loop.call_soon_threadsafe(function, *args)
 
 
@@ -256,5 +257,5 @@ async def ended(future: concurrent.futures.Future[Any]) -> None:
     """Wait on any loop for `future` to end. To cancel the wait leaves the future alone."""
     if not future.done():
         loop, event = asyncio.get_running_loop(), asyncio.Event()
-        future.add_done_callback(lambda _: _soon(loop, event.set))
+        future.add_done_callback(lambda _: call_soon(loop, event.set))
         await event.wait()

@@ -191,9 +191,8 @@ class Exchange:
             self._traffic.open_replies.pop(self, None)
         refuse_unheld(gate, self._host, reply)
         conversation.reply_id = self._take_reply(reply, sent.model or "", known)
-        self._call = (
-            None  # It leads back here, and a request's body should not wait for a collection.
-        )
+        # The call leads back here, and a request's body should not wait for a collection.
+        self._call = None
 
     def _arrive(self, call: RunningCall) -> None:
         self._call = call

@@ -5,7 +5,7 @@ import contextlib
 from queue import Empty, SimpleQueue
 from typing import Generic, TypeVar
 
-from agentsim.runtime.portal import POLL
+from agentsim.runtime.portal import POLL, call_soon
 
 T = TypeVar("T")
 
@@ -20,8 +20,8 @@ class Mailbox(Generic[T]):
     def put(self, item: T) -> None:
         self._items.put(item)
         if (waiter := self._waiter) is not None:
-            with contextlib.suppress(RuntimeError):  # Its loop has closed.
-                waiter[0].call_soon_threadsafe(waiter[1].set)
+            loop, arrived = waiter
+            call_soon(loop, arrived.set)
 
     def get(self) -> T:
         while True:

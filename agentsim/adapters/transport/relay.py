@@ -19,7 +19,7 @@ from agentsim.adapters.transport.senders import start_sending
 from agentsim.providers.codec import MALFORMED, Codec
 from agentsim.providers.framing import EventReader
 from agentsim.providers.stored import Head, KeptResponse
-from agentsim.runtime.portal import Job
+from agentsim.runtime.portal import Job, call_soon
 
 LAST_WORDS = 0.5
 """Seconds that a stream is given to end after its reply has, when the program has moved on."""
@@ -182,7 +182,7 @@ class Relay:
         self._head, self._unpack = head, decompressor(head)
         if self._on_stream is not None and self.is_success:
             self.is_stream = True
-            self._soon(self._hand_over, Response(head, self._body, self._close))
+            call_soon(self._gate_loop, self._hand_over, Response(head, self._body, self._close))
 
     def _hand_over(self, response: Response) -> None:
         if self._on_stream is not None and not self._is_stopped:
@@ -229,11 +229,10 @@ class Relay:
 
     def _end_the_wait(self, seconds: float) -> None:
         end = self._is_over.set
-        self._soon(self._gate_loop.call_later, seconds, end) if seconds else self._soon(end)
-
-    def _soon(self, function: Callable[..., object], *args: Any) -> None:
-        with contextlib.suppress(RuntimeError):  # The loop has closed.
-            self._gate_loop.call_soon_threadsafe(function, *args)
+        if seconds:
+            call_soon(self._gate_loop, self._gate_loop.call_later, seconds, end)
+        else:
+            call_soon(self._gate_loop, end)
 
     def _close(self) -> None:
         if not (self._has_ended or self.is_closed):
