@@ -69,7 +69,9 @@ def _tells_of_an_outage(error: BaseException) -> bool:
     holders = error, getattr(error, "response", None)
     status = _first_status(*(getattr(h, name, None) for h in holders for name in _STATUS_FIELDS))
     if isinstance(response := holders[1], Mapping):  # as boto3 has it
-        status = _first_status((response.get("ResponseMetadata") or {}).get("HTTPStatusCode"))
+        status = _first_status(
+            status, (response.get("ResponseMetadata") or {}).get("HTTPStatusCode")
+        )
     if status is not None and status >= 400:
         return is_outage_status(status)
     if isinstance(body := getattr(error, "body", None), Mapping):

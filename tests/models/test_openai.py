@@ -151,6 +151,7 @@ def test_the_sdk_retries_429_and_500(server):
         ([stream(delta(content="It"), {"error": {"message": "overloaded"}})], "overloaded"),
         ([stream(delta("length"))], "finish_reason is 'length'"),
         ([stream(part("find", "", index=0), delta("length"))], "cut off the call of find"),
+        ([stream(part("find", " \n", index=0), delta("length"))], "cut off the call of find"),
         ([plain(200, "<html>")], "not JSON"),
         ([plain(200, [1])], "no chat completion"),
     ],

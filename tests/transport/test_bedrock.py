@@ -5,6 +5,7 @@ import json
 import pytest
 
 from agentsim import Simulator, UsageError, adapt, call, load, trials
+from agentsim.engine.outages import is_outage
 from tests.kit import outputs
 from tests.transport.kit import HI, cannot_tell, claude, forked, saved, text
 from tests.transport.server import AMAZON, AWS_KEY, AWS_SECRET, Raw, frame, whole
@@ -238,3 +239,9 @@ def test_a_clients_own_auth_signs_again(server, library):
         seen.headers["content-length"],
         "Much longer.",
     )
+
+
+def test_a_response_that_is_not_boto3s_leaves_the_errors_own_status():
+    error = RuntimeError("Busy.")
+    error.status_code, error.response = 503, {"message": "Busy."}
+    assert is_outage(error)

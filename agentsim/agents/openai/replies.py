@@ -44,7 +44,11 @@ class ReplyReader:
         if ending == "error" or (is_empty and ending in ("length", "content_filter")):
             problem = f"there is no reply (finish_reason is {ending!r})."
             raise ModelError(problem, is_outage=ending == "error")
-        if ending == "length" and reply.calls and not reply.calls[-1].arguments:
+        if (
+            ending == "length"
+            and reply.calls
+            and not as_text(reply.calls[-1].arguments or "").strip()
+        ):
             # No arguments would be read as {}, and the tool would run with its defaults.
             raise ModelError(f"the token limit cut off the call of {reply.calls[-1].name}.")
         kept = {name: value for name in ("id", "system_fingerprint") if (value := whole.get(name))}
