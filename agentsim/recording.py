@@ -15,7 +15,7 @@ from agentsim.log.events import Event
 from agentsim.log.requests import Log, asides_of, requests_of
 from agentsim.log.rewriting import learn_from, rewritten, secrets_in
 from agentsim.log.values import capture
-from agentsim.providers.stored import with_secrets_in_sight
+from agentsim.providers.in_sight import with_secrets_in_sight
 from agentsim.repeats.findings import findings
 from agentsim.repeats.rules import Finding
 from agentsim.secrets import hide, remember

@@ -37,7 +37,7 @@ from agentsim.log.events import Event
 from agentsim.log.requests import Log, Request, asides_of, requests_of
 from agentsim.log.rewriting import learn_from
 from agentsim.log.values import MAX_DEPTH, capture, is_deeper_than, parse_or_text
-from agentsim.providers.stored import with_secrets_in_sight
+from agentsim.providers.in_sight import with_secrets_in_sight
 from agentsim.secrets import hide
 
 FORMAT = "agentsim"

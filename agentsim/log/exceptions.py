@@ -29,12 +29,7 @@ def as_data(error: BaseException, depth: int = 0) -> dict[str, Any]:
         for place, value in held.items()
         if isinstance(value, Exception) and depth < _DEEPEST
     }
-    raw = {
-        place: value.decode(errors="surrogateescape")
-        for place, value in held.items()
-        if isinstance(value, bytes) and not is_secret(place)
-    }
-    more = {"fields": fields, "inner": inner, "bytes": raw}
+    more = {"fields": fields, "inner": inner}
     return data | {name: part for name, part in more.items() if part}
 
 
@@ -88,10 +83,6 @@ def _rebuilt(data: dict[str, Any] | None, kind: Any = None) -> Exception | None:
             return invalid
         held: dict[str, Any] = {
             place: _rebuilt(each) for place, each in data.get("inner", {}).items()
-        }
-        held |= {
-            place: text.encode(errors="surrogateescape")
-            for place, text in data.get("bytes", {}).items()
         }
         args = [held.pop(str(index), value) for index, value in enumerate(data["args"])]
         builtin = next(base for base in kind.__mro__ if base.__module__ == "builtins")

@@ -40,6 +40,7 @@ _BINDING_BETA = "thinking-binding-controls-2026-08-01"
 class Anthropic(Codec):
     name, items_field, continues_once = "anthropic", "messages", True
     endings = ("/v1/messages", *_ON_BEDROCK, *_ON_VERTEX)
+    previous_field = ("thread", "previous_message_id")
 
     def is_request(self, url: str, body: Data) -> bool:
         if not super().is_request(url, body) or "/models/count-tokens:" in path_of(url):
@@ -199,7 +200,7 @@ class Anthropic(Codec):
         return body | {"thinking": thinking | binding}, [_BINDING_BETA]
 
     def without_signed_thinking(self, body: Data) -> Data:
-        messages = [_without_blocks(message, _THINKING) for message in body["messages"]]
+        messages = map(_without_thinking, body["messages"])
         return body | {"messages": [message for message in messages if message["content"] != []]}
 
     def with_model(self, url: str, body: Data, name: str) -> tuple[str, Data]:
@@ -209,9 +210,6 @@ class Anthropic(Codec):
 
     def is_kept(self, body: Data) -> bool:
         return bool(body.get("thread"))
-
-    def previous_id(self, body: Data) -> str | None:
-        return (body.get("thread") or {}).get("previous_message_id")
 
     def items_of_reply(self, whole: Data, is_the_servers: bool) -> list[Any]:
         return [{"role": "assistant", "content": whole["content"]}] if whole["content"] else []
@@ -230,17 +228,18 @@ def _marker_in(url: str) -> str | None:
     return "/models/" if path.endswith(_ON_VERTEX) else None
 
 
-def _without_blocks(message: Data, kinds: tuple[str, ...]) -> Data:
+def _without_thinking(message: Data) -> Data:
     if not isinstance(blocks := message["content"], list):
         return message
-    return message | {"content": [block for block in blocks if block.get("type") not in kinds]}
+    return message | {"content": [block for block in blocks if block.get("type") not in _THINKING]}
 
 
-def _without_cache_marks(holder: Data) -> Data:
-    blocks = holder.get("content")
-    if not isinstance(blocks, list) or not any("cache_control" in block for block in blocks):
-        return holder
-    return holder | {"content": [without(block, "cache_control") for block in blocks]}
+def _without_cache_marks(message: Any) -> Any:
+    match message:
+        case {"content": list(blocks)}:
+            plain = [without(b, "cache_control") if isinstance(b, dict) else b for b in blocks]
+            return message | {"content": plain}
+    return message
 
 
 def _joined(blocks: list[Data], kind: str, between: str = "") -> str | None:

@@ -38,6 +38,8 @@ class Codec(ABC):
     """How the paths of its requests end."""
     items_field: str
     """The field of a request that holds the conversation."""
+    previous_field: tuple[str, ...] = ()
+    """The path to where a request names the kept reply that it goes on from."""
     continues_once = False
     """Whether the server lets only one request go on from a reply that it keeps."""
 
@@ -128,7 +130,10 @@ class Codec(ABC):
         return False
 
     def previous_id(self, body: Data) -> str | None:
-        return None
+        found: Any = body
+        for name in self.previous_field:
+            found = found.get(name) if isinstance(found, dict) else None
+        return found if isinstance(found, str) else None
 
     def items_of_reply(self, whole: Data, is_the_servers: bool) -> list[Any]:
         """Return a reply as the items that a later request would have for it."""
@@ -199,8 +204,14 @@ def content_of(content: Any) -> Any:
     """Return content as text, or its parts unchanged if any of them is not text."""
     if not isinstance(content, list):
         return as_text(capture(content))
-    texts = [next((p[name] for name in _TEXT_FIELDS if name in p), None) for p in content]
+    texts = list(map(_text_of_part, content))
     return capture(content) if None in texts else "".join(map(str, texts))
+
+
+def _text_of_part(part: Any) -> Any:
+    if not isinstance(part, dict):
+        return part if isinstance(part, str) else None
+    return next((part[name] for name in _TEXT_FIELDS if name in part), None)
 
 
 def add_texts(whole: Data, delta: Data) -> None:

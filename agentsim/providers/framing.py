@@ -19,7 +19,7 @@ CONTENT_TYPES: dict[Framing, str] = {
 }
 _LINE_END = re.compile(rb"\r\n|\n|\r")
 _NOT_DATA = ("event:", "id:", "retry:", ":")
-_PRELUDE, _CHECKSUM = 12, 4
+PRELUDE, _CHECKSUM = 12, 4
 _STRING = b"\x07"
 _FAILURE = re.compile(rb":(?:exception-type|error-code)\x07..(\w+)", re.DOTALL)
 
@@ -88,7 +88,7 @@ class Frame(NamedTuple):
 
     @property
     def size(self) -> int:
-        return _PRELUDE + len(self.headers) + len(self.payload) + _CHECKSUM
+        return PRELUDE + len(self.headers) + len(self.payload) + _CHECKSUM
 
     def __bytes__(self) -> bytes:
         lengths = struct.pack(">II", self.size, len(self.headers))
@@ -101,11 +101,11 @@ def _checked(data: bytes) -> bytes:
 
 def frames_in(stream: bytes | bytearray) -> Iterator[Frame]:
     start = 0
-    while start + _PRELUDE <= len(stream):
+    while start + PRELUDE <= len(stream):
         size, headers = struct.unpack_from(">II", stream, start)
-        if size < _PRELUDE + headers + _CHECKSUM or start + size > len(stream):
+        if size < PRELUDE + headers + _CHECKSUM or start + size > len(stream):
             return
-        inside = bytes(stream[start + _PRELUDE : start + size - _CHECKSUM])
+        inside = bytes(stream[start + PRELUDE : start + size - _CHECKSUM])
         yield Frame(inside[:headers], inside[headers:])
         start += size
 

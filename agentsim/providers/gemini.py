@@ -1,6 +1,7 @@
 """Gemini's generateContent."""
 
 import base64
+import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -168,8 +169,12 @@ class Gemini(Codec):
 
 def _spelling(data: Data, name: str) -> str:
     """Return the field's name as `data` has it. The API takes snake case too."""
-    snake = re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", name)
-    return snake if snake in data else name
+    return snake if (snake := _in_snake_case(name)) in data else name
+
+
+@functools.cache
+def _in_snake_case(name: str) -> str:
+    return re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", name)
 
 
 def _fields(parts: list[Data], name: str) -> list[Data]:

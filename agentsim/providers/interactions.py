@@ -32,6 +32,7 @@ _GIVEN = {"user_input": "user", "system_input": "system"}
 
 class Interactions(Codec):
     name, endings, items_field = "interactions", ("/interactions",), "input"
+    previous_field = (_PREVIOUS,)
 
     def is_request(self, url: str, body: Data) -> bool:
         return bool(body.keys() & {"model", "agent"} and body.keys() & {"input", _PREVIOUS})
@@ -168,9 +169,6 @@ class Interactions(Codec):
 
     def is_kept(self, body: Data) -> bool:
         return body.get("store") is not False
-
-    def previous_id(self, body: Data) -> str | None:
-        return body.get(_PREVIOUS)
 
     def items_of_reply(self, whole: Data, is_the_servers: bool) -> list[Any]:
         return _replied(whole)

@@ -29,6 +29,7 @@ _PREVIOUS = "previous_response_id"
 
 class Responses(Codec):
     name, endings, items_field = "responses", ("/responses",), "input"
+    previous_field = (_PREVIOUS,)
 
     def is_request(self, url: str, body: Data) -> bool:
         is_stored = isinstance(body.get("prompt"), dict) or _PREVIOUS in body
@@ -184,9 +185,6 @@ class Responses(Codec):
 
     def is_kept(self, body: Data) -> bool:
         return body.get("store") is not False
-
-    def previous_id(self, body: Data) -> str | None:
-        return body.get(_PREVIOUS)
 
     def items_of_reply(self, whole: Data, is_the_servers: bool) -> list[Any]:
         # An id would have the server look for the item among its own.

@@ -9,31 +9,27 @@ that was made in the background, those to each later look at it. Each has:
   payload, and, if that wraps an event in base64, the event and the rest of the payload.
 - `sizes`: those of the pieces in which it came, if there were several.
 - `error`: what the HTTP client raised after that, as in an event's `exception`, with its `text`.
+- `cut`: in place of that, for a client that finds a cut by itself: how many more bytes the server
+  had announced, and how many at the body's end are of an unfinished chunk.
 - `times`: how often in a row it came, if more than once.
 """
 
 import base64
 import itertools
-import json
 import re
-from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from agentsim.errors import FormatError, describe
 from agentsim.log import exceptions
 from agentsim.log.requests import is_secret
-from agentsim.log.values import parse_or_text
 from agentsim.providers.codec import MALFORMED, Data
 from agentsim.providers.framing import Frame, frames_in, is_amazons
-from agentsim.secrets import hide
 from agentsim.secrets.names import kind_of
 
 RESPONSES = "http_responses"
 _WRAPPED = re.compile(
     r'(\{\s*"bytes":\s*")((?:[\w+/]{4})*(?:[\w+/]{2}==|[\w+/]{3}=)?)(".*)', re.S | re.A
 )
-_DATA_LINE = re.compile(r"(?:^|(?<=[\r\n]))(data: ?)([^\r\n]*)")
 
 
 class Head(NamedTuple):
@@ -50,6 +46,18 @@ class Head(NamedTuple):
         """Return it with another value for a header that it has, or with None, without it."""
         pairs = ((key, value if key.lower() == name else old) for key, old in self.headers)
         return self._replace(headers=[(key, new) for key, new in pairs if new is not None])
+
+
+class ConnectionCut(ConnectionError):
+    """The server hung up, when it had announced `missing` more bytes."""
+
+    def __init__(self, missing: int, unfinished_chunk: bytes = b"") -> None:
+        super().__init__()
+        self.missing = missing
+        self.unfinished_chunk = unfinished_chunk
+
+    def __str__(self) -> str:
+        return "The connection was cut before the response had ended."
 
 
 class KeptResponse(NamedTuple):
@@ -88,29 +96,41 @@ def _stored(response: KeptResponse) -> Data:
     if (head := response.head) is not None:
         headers = [[k, v] for k, v in head.headers if not (is_secret(k) or kind_of(k))]
         stored = head._asdict() | {"headers": headers}
-    if is_amazons(body := response.body):
-        intact = list(frames_in(body))
-        sent = b"".join(map(bytes, intact))
-        if body.startswith(sent):  # A wrong checksum has to stay so.
-            stored["frames"], body = list(map(_stored_frame, intact)), body[len(sent) :]
+    body, error = response.body, response.error
+    if isinstance(error, ConnectionCut):  # A secret may go on into the unfinished chunk.
+        stored["cut"] = [error.missing, len(error.unfinished_chunk)]
+        body += error.unfinished_chunk
+    elif error is not None:
+        stored["error"] = exceptions.as_data(error) | {"text": str(error)}
+    if is_amazons(body):
+        stored["frames"], end = [], 0
+        for frame in frames_in(body):
+            if not body.startswith(bytes(frame), end):  # A wrong checksum has to stay so.
+                break
+            stored["frames"].append(_stored_frame(frame))
+            end += frame.size
+        body = body[end:]
     stored["body"] = _text(body)
     if len(response.pieces) > 1:
         stored["sizes"] = list(map(len, response.pieces))
-    if (error := response.error) is not None:
-        stored["error"] = exceptions.as_data(error) | {"text": str(error)}
     return stored
 
 
 def _restored(stored: Data) -> KeptResponse:
     head, error = None, stored.get("error")
+    error = error and exceptions.like(error, error["text"])
     if "status" in stored:
         headers = [(str(name), str(value)) for name, value in stored["headers"]]
         head = Head(int(stored["status"]), stored["reason"], headers, stored["version"])
     frames = (bytes(_restored_frame(*frame)) for frame in stored.get("frames", ()))
     body = b"".join([*frames, _bytes(stored["body"])])
+    if "cut" in stored:
+        missing, unfinished = map(int, stored["cut"])
+        end = max(0, len(body) - unfinished)
+        body, error = body[:end], ConnectionCut(missing, body[end:])
     cuts = [0, *itertools.accumulate(stored.get("sizes", ())[:-1]), len(body)]
     pieces = [piece for start, end in itertools.pairwise(cuts) if (piece := body[start:end])]
-    return KeptResponse(head, pieces, error and exceptions.like(error, error["text"]))
+    return KeptResponse(head, pieces, error)
 
 
 def _stored_frame(frame: Frame) -> list[str]:
@@ -130,69 +150,3 @@ def _text(data: bytes) -> str:
 
 def _bytes(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
-
-
-# Secrets
-
-
-def with_secrets_in_sight(data: Any) -> Any:
-    """Return `data`, with any response in it written such that `hide` finds all of its secrets.
-
-    A stream may spread a secret over its events, and JSON text may spell one with escapes.
-    """
-    if not (isinstance(data, dict) and isinstance(data.get(RESPONSES), list)):
-        return data
-    try:
-        responses = list(map(_in_sight, data[RESPONSES]))
-    except MALFORMED:  # It is somebody else's data.
-        return data
-    return data if responses == data[RESPONSES] else data | {RESPONSES: responses}
-
-
-def _in_sight(stored: Data) -> Data:
-    if frames := stored.get("frames"):
-        # The event is the payload, or what that wraps.
-        texts = _texts_in_sight([frame[len(frame) // 2] for frame in frames])
-        frames = [[*f[: len(f) // 2], t, *f[3:]] for f, t in zip(frames, texts, strict=True)]
-        return stored | {"frames": frames}
-    if not (lines := _DATA_LINE.findall(body := stored["body"])):
-        return stored | {"body": _texts_in_sight([body])[0]}
-    rewritten = iter(_texts_in_sight([text for _, text in lines]))
-    return stored | {"body": _DATA_LINE.sub(lambda line: line[1] + next(rewritten), body)}
-
-
-def _texts_in_sight(texts: list[str]) -> list[str]:
-    """Return JSON texts. Only one that has a part of a secret may be written anew."""
-    events = list(map(parse_or_text, texts))
-    fields: defaultdict[object, list[tuple[Data, str]]] = defaultdict(list)
-    for path, holder, name in _text_fields(events, ()):
-        fields[path].append((holder, name))
-    for places in fields.values():
-        pieces = [holder[name] for holder, name in places]
-        if len(set(pieces)) > 1 and hide(whole := "".join(pieces)) != "".join(hide(pieces)):
-            for holder, name in places:
-                holder[name], whole = whole, ""
-    return list(map(_text_in_sight, texts, events))
-
-
-def _text_fields(data: Any, path: tuple[object, ...]) -> Iterator[tuple[object, Data, str]]:
-    """Yield each field that holds text. Those with one path may be pieces of one text."""
-    if isinstance(data, list):
-        for item in data:
-            yield from _text_fields(item, path)
-    elif isinstance(data, dict):
-        index = str(data.get("index") or "")  # The pieces of parallel calls may take turns.
-        for name, value in data.items():
-            if isinstance(value, str):
-                yield (*path, index, name), data, name
-            else:
-                yield from _text_fields(value, (*path, index, name))
-
-
-def _text_in_sight(text: str, event: Any) -> str:
-    if isinstance(event, str):
-        return text
-    if (hidden := hide(event)) is event and event == parse_or_text(text):
-        return text
-    forms = (text, json.dumps(event))
-    return next((f for f in forms if parse_or_text(hide(f)) == hidden), json.dumps(hidden))

@@ -120,6 +120,8 @@ class Job(Generic[T]):
             self._task.add_done_callback(self._cancelled_early)
 
     async def _run(self) -> None:
+        if self._task is not None:  # An eager task starts before it is known here.
+            self._task.remove_done_callback(self._cancelled_early)
         try:
             with self._around():
                 value = await self._work

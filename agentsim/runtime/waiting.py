@@ -7,6 +7,7 @@ import itertools
 import threading
 import weakref
 from collections.abc import Callable, Coroutine, Iterator
+from functools import partial
 from typing import Any, TypeVar
 
 from agentsim.engine.call import Call, Plan
@@ -160,24 +161,23 @@ class GatePortal(Portal):
             job.abandon()
 
     def _job(self, work: Coroutine[Any, Any, T], blocks: bool) -> Job[T]:
-        gate, here, blocked = self._gate, position.current(), running_loop() if blocks else None
-
-        @contextlib.contextmanager
-        def in_its_place() -> Iterator[None]:
-            position.move_to(here)
-            gate.blocked_loops[blocked] += blocked is not None
-            try:
-                yield
-            finally:
-                gate.blocked_loops[blocked] -= blocked is not None
-
-        job = Job(self.loop, work, in_its_place)
+        blocked = running_loop() if blocks else None
+        job = Job(self.loop, work, partial(self._in_place, position.current(), blocked))
         job.when_done(lambda: self._jobs.discard(job))
         with _lock:  # A job is either there when the portal closes, or finds it closed.
             self._jobs.add(job)
             if self.closed:
                 job.abandon()
         return job
+
+    @contextlib.contextmanager
+    def _in_place(self, caller: position.Position | None, blocked_loop: object) -> Iterator[None]:
+        position.move_to(caller)
+        self._gate.blocked_loops[blocked_loop] += blocked_loop is not None
+        try:
+            yield
+        finally:
+            self._gate.blocked_loops[blocked_loop] -= blocked_loop is not None
 
 
 _portals: "weakref.WeakSet[GatePortal]" = weakref.WeakSet()

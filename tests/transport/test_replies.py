@@ -187,6 +187,11 @@ def test_two_calls_with_one_id_reach_the_program_as_they_are(server):
 SECRET = "zq81-made-up-7731-kd02"
 
 
+def with_base64_decoded(file):
+    runs = re.findall(rb"eyJ[\w+/]{20,}", file)
+    return file + b"".join(base64.b64decode(run[: len(run) // 4 * 4]) for run in runs)
+
+
 def claude_saying(*pieces):
     deltas = [
         {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": p}}
@@ -231,15 +236,48 @@ def test_a_secret_in_a_response_is_in_no_file_and_comes_back(
         with sim.fork() as fork:
             assert fork.result == sim.result == b"".join(raw.pieces)
     sim.to_html(tmp_path / "run.html")
-    written = saved(sim) + (tmp_path / "run.html").read_bytes()
-    encoded = b"".join(
-        base64.b64decode(run[: len(run) // 4 * 4])
-        for run in re.findall(rb"eyJ[\w+/]{20,}", written)
-    )
-    assert not any(part.encode() in written + encoded for part in (SECRET[:4], SECRET[-4:]))
+    written = with_base64_decoded(saved(sim) + (tmp_path / "run.html").read_bytes())
+    assert not any(part.encode() in written for part in (SECRET[:4], SECRET[-4:]))
     with Simulator.resume(load(saved(sim)), main) as resumed:
         codec = CHAT if "chat" in path else CODECS[2]
         assert read_body(codec, resumed.result).reply == read_body(codec, sim.result).reply
+
+
+SPLIT = [chunk(content=SECRET[:9]), chunk(content=SECRET[9:] + " is the key.")]
+FRAMES = [*map(wrapped, claude_saying(SECRET[:9], SECRET[9:] + " is the key."))][:-1]
+LISTED = [{"candidates": [{"content": {"parts": [{"text": t}]}}]} for t in (SECRET[:9], SECRET[9:])]
+
+
+@pytest.mark.parametrize(
+    ("path", "pieces", "kind"),
+    [
+        ("/chat/completions", SPLIT, SSE),
+        ("/chat/completions", [b"".join(SPLIT)], SSE),
+        ("/model/m/invoke-with-response-stream", FRAMES, AMAZON),
+        ("/models/m:streamGenerateContent", [json.dumps(LISTED).encode()], "application/json"),
+    ],
+    ids=["the last event", "one chunk", "a frame", "a list"],
+)
+def test_a_secret_that_ends_in_an_event_which_is_cut_is_in_no_file(
+    server, post, monkeypatch, path, pieces, kind
+):
+    monkeypatch.setenv("SHOP_KEY", SECRET)
+    size = sum(len(b"%x\r\n%s\r\n" % (len(piece), piece)) for piece in pieces)
+    server.answer = lambda _: Raw(pieces, kind, cut=size - 7)
+    body = {"model": "m", "messages": HI, "contents": [], "anthropic_version": "1", "stream": True}
+
+    def main(_):
+        try:
+            post(server.url + path, body, lambda _: None)
+        except Exception as error:
+            return type(error).__name__
+
+    with Simulator(main) as sim:
+        sim.run("Hi.")
+    assert sim.result is not None
+    assert SECRET[-4:].encode() not in with_base64_decoded(saved(sim))
+    with Simulator.resume(load(saved(sim)), main) as resumed:
+        assert (resumed.result, len(server.take())) == (sim.result, 1)
 
 
 def test_the_file_grows_in_step_with_the_run(server):

@@ -1,5 +1,6 @@
 """A program's request as the `Chat` that the gate logs."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from agentsim.log.replies import Reply
 from agentsim.log.values import as_text, capture
 from agentsim.mocks.catalog import CannotHoldBack, ToolEntry, UnlistedTool
 from agentsim.providers.codec import MALFORMED, Codec, Sent
+from agentsim.providers.requests import read_entries, read_tools
 from agentsim.runtime.invocation import Invocation
 from agentsim.secrets import learn_fields
 
@@ -32,16 +34,15 @@ class ChatReader:
         """Read a request, and log the calls that it shows the program to have answered itself."""
         if sent.tools != self._declared:
             self._read_tools(gate, sent.tools)
-        messages = self._copier.update(as_text(sent.instructions), sent.items, None, self._entries)
+        messages = self._copier.update(sent.instructions, sent.items, None, self._entries)
         if announced := gate.announced(path):
             for call, output in outputs_in(messages.entries(), announced):
                 gate.report(call, output.data, is_error=output.is_error, not_held=True)
-        model = None if sent.model is None else as_text(sent.model)
-        return Chat(messages, self._specs, model=model, settings=sent.settings)
+        return Chat(messages, self._specs, model=sent.model, settings=sent.settings)
 
     def _entries(self, items: Sequence[Any]) -> list[Entry]:
         try:
-            return list(self._codec.entries(items))
+            return read_entries(self._codec, items)
         except MALFORMED:
             if len(items) == 1:
                 return [Said("user", as_text(capture(items[0])))]
@@ -50,10 +51,10 @@ class ChatReader:
     def _read_tools(self, gate: Invocation, declared: Any) -> None:
         self._declared = declared
         learn_fields(declared)  # A hosted tool has its server's credentials.
-        try:
-            tools = list(self._codec.tools(declared))
-        except MALFORMED:  # The server will say what is wrong with them.
-            tools = []
+        tools: list[ToolSpec | str] = []
+        for each in declared if isinstance(declared, list) else ():
+            with contextlib.suppress(*MALFORMED):  # The server will say what is wrong with it.
+                tools += read_tools(self._codec, [each])
         self._specs = tuple(tool for tool in tools if isinstance(tool, ToolSpec))
         hosted = (name for name in tools if isinstance(name, str))
         gate.add_tools(ToolEntry(gate.agent, name, unreachable=HOSTED) for name in hosted)

@@ -5,8 +5,7 @@ import sys
 import zlib
 from collections.abc import Callable
 
-from agentsim.adapters.transport.messages import ConnectionCut
-from agentsim.providers.stored import Head, KeptResponse
+from agentsim.providers.stored import ConnectionCut, Head, KeptResponse
 
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 _GZIP, _GZIP_OR_ZLIB = 31, 47

@@ -15,7 +15,7 @@ from agentsim.adapters.transport.sdk_calls import SDKCall, current_worker
 from agentsim.adapters.transport.traffic import traffic_of
 from agentsim.engine.targets import ModelTarget, NoOutput, TurnAborted
 from agentsim.log.replies import Reply
-from agentsim.providers.codec import MALFORMED, Codec, Data
+from agentsim.providers.codec import MALFORMED, Codec, Data, Sent
 from agentsim.providers.reading import read_body
 from agentsim.providers.stored import KeptResponse, responses_in
 from agentsim.runtime.invocation import Invocation
@@ -31,11 +31,13 @@ class Exchange:
         invocation: Invocation,
         codec: Codec,
         body: Data,
+        sent: Sent,
         first: Attempt,
         sdk_call: SDKCall | None,
     ) -> None:
         self._host, self._traffic = host_of(invocation), traffic_of(invocation)
         self._codec, self._body, self._first, self._sdk_call = codec, body, first, sdk_call
+        self._sent = sent
         self._framing = codec.framing(first.request.url, body)
         self._live = LiveCall(codec, body, first, may_be_retried=sdk_call is not None)
         self._call: RunningCall | None = None
@@ -166,7 +168,7 @@ class Exchange:
         await self._traffic.before_a_call(self.worker, blocked_loop)
         gate, outer = invocation_here(), self.inside
         known = gate.keep((Conversations, gate.agent, outer and outer.step), Conversations)
-        sent = known.on_servers.as_the_model_reads(codec, self._first.request.url, body)
+        sent = known.on_servers.as_the_model_reads(codec, self._first.request.url, body, self._sent)
         role = known.roles.find(sent) if gate.is_program else None
         conversation = known.find(gate, sent, self.worker, bool(codec.previous_id(body)))
         reader = gate.keep((conversation, role, codec), partial(ChatReader, codec, self._host))

@@ -45,15 +45,3 @@ class Response(NamedTuple):
 Transmit = Callable[[Request], Response]
 """Really sends a request, through the client that the program gave it to."""
 AsyncTransmit = Callable[[Request], Awaitable[Response]]
-
-
-class ConnectionCut(ConnectionError):
-    """The server hung up, when it had announced `missing` more bytes."""
-
-    def __init__(self, missing: int, unfinished_chunk: bytes = b"") -> None:
-        super().__init__()
-        self.missing = missing
-        self.unfinished_chunk = unfinished_chunk
-
-    def __str__(self) -> str:
-        return "The connection was cut before the response had ended."

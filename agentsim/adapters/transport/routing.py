@@ -26,13 +26,16 @@ from agentsim.adapters.transport.sdk_calls import (
 )
 from agentsim.adapters.transport.signing import signer_of
 from agentsim.adapters.transport.traffic import traffic_of
-from agentsim.providers import codec_at, codec_for
+from agentsim.providers import codec_at
 from agentsim.providers.codec import MALFORMED, path_of
+from agentsim.providers.requests import read_request
 from agentsim.providers.stored import KeptResponse
 from agentsim.runtime.invocation import Invocation
 from agentsim.runtime.running import RunningCall
 from agentsim.secrets import learn_request
 
+REASON = "A request in a provider's format is held, whoever sends it."
+"""Why each client is patched."""
 _A_LOOK = re.compile(r"/(?:responses|interactions)/([^/]+)(/cancel)?$")
 
 
@@ -130,10 +133,12 @@ def _exchange_for(
         return None
     body = traffic_of(invocation).bodies.parse(request.body, codec.items_field)
     try:
-        is_understood = codec_for(request.url, body) and codec.sent(request.url, body)
+        if not (isinstance(body, dict) and codec.is_request(request.url, body)):
+            return None
+        sent = read_request(codec, request.url, body)
     except MALFORMED:  # The server will refuse it.
         return None
-    return Exchange(invocation, codec, body, attempt, sdk_call) if is_understood else None
+    return Exchange(invocation, codec, body, sent, attempt, sdk_call)
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ do. That is so after a reply that we wrote, and when the instructions among it h
 from typing import Any, NamedTuple
 
 from agentsim.providers.codec import Codec, Data, Sent, opens_with_instructions
+from agentsim.providers.requests import read_request
 
 
 class KeptTurn(NamedTuple):
@@ -38,12 +39,11 @@ class ServerHistory:
     def forget(self, key: object) -> None:
         self._turns.pop(key, None)
 
-    def as_the_model_reads(self, codec: Codec, url: str, body: Data) -> Sent:
-        sent = codec.sent(url, body)
+    def as_the_model_reads(self, codec: Codec, url: str, body: Data, sent: Sent) -> Sent:
         if not (turns := self._before(codec, body)):
             return sent
         earlier = [item for turn in turns for item in turn.items]
-        whole = codec.sent(url, codec.starting_from(turns[0].body, [], body))
+        whole = read_request(codec, url, codec.starting_from(turns[0].body, [], body))
         return whole._replace(items=[*earlier, *sent.items], settings=sent.settings)
 
     def for_the_server(

@@ -17,7 +17,7 @@ from agentsim.providers.codec import cannot_change
 from agentsim.runtime.invocation import Invocation
 
 Sign = Callable[[Request], Request]
-_NOTED = "A request that a fork has changed is signed again."
+REASON = "A request that a fork has changed is signed again."
 _RECENT = 256
 
 
@@ -64,7 +64,7 @@ def _add_auth(invocation: Invocation, original: Any, auth: Any, unsigned: Any) -
 def botocore(module: ModuleType) -> list[Patch]:
     return [
         Patch(
-            module.SigV4Auth, "add_auth", _add_auth, Invocation.current, _NOTED, "(self, request)"
+            module.SigV4Auth, "add_auth", _add_auth, Invocation.current, REASON, "(self, request)"
         )
     ]
 
@@ -92,7 +92,7 @@ def requests(module: ModuleType) -> list[Patch]:
             "prepare_auth",
             _prepare_auth,
             Invocation.current,
-            _NOTED,
+            REASON,
             "(self, auth)",
         )
     ]

@@ -16,7 +16,6 @@ from agentsim.adapters.transport.messages import Request, Response
 from agentsim.providers.stored import Head
 from agentsim.runtime.invocation import Invocation
 
-_HELD = "A request in a provider's format is held, whoever sends it."
 _REQUEST = "async (self, method, str_or_url, *, middlewares, timeout, auto_decompress)"
 _BUFFER = 2**16
 
@@ -24,7 +23,15 @@ _BUFFER = 2**16
 def patches(module: ModuleType) -> list[Patch]:
     hook = partial(_request, module)
     return [
-        Patch(module.ClientSession, "_request", hook, routing.simulated_run, _HELD, _REQUEST, True)
+        Patch(
+            module.ClientSession,
+            "_request",
+            hook,
+            routing.simulated_run,
+            routing.REASON,
+            _REQUEST,
+            True,
+        )
     ]
 
 
@@ -69,8 +76,8 @@ async def _request(
         session.auto_decompress if unpacks is None else unpacks,
     )
     # The total time starts when the request is really sent, and the copy needs the server's bytes.
-    limits = {name: getattr(timeout, name) for name in ("connect", "sock_read", "sock_connect")}
-    options |= {"timeout": aiohttp.ClientTimeout(**limits), "auto_decompress": False}
+    limits = {name: getattr(timeout, name) for name in inspect.signature(type(timeout)).parameters}
+    options |= {"timeout": type(timeout)(**limits | {"total": None}), "auto_decompress": False}
     options["middlewares"] = (*(session._middlewares or () if theirs is None else theirs), hold)
     return await original(session, method, str_or_url, **options)
 

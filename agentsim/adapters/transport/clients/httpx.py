@@ -7,15 +7,11 @@ from types import ModuleType
 from typing import Any
 
 from agentsim.adapters.common.patching import Patch
-from agentsim.adapters.transport import routing
+from agentsim.adapters.transport import routing, signing
 from agentsim.adapters.transport.messages import Request, Response
 from agentsim.adapters.transport.sdk_calls import one_call
-from agentsim.adapters.transport.signing import note_signer
 from agentsim.providers.stored import Head
 from agentsim.runtime.invocation import Invocation
-
-_HELD = "A request in a provider's format is held, whoever sends it."
-_SIGNED = "A request that a fork has changed is signed again."
 
 
 def patches(module: ModuleType) -> list[Patch]:
@@ -29,7 +25,7 @@ def patches(module: ModuleType) -> list[Patch]:
                 "_transport_for_url",
                 partial(_transport, module),
                 find,
-                _HELD,
+                routing.REASON,
                 "(self, url)",
             ),
             Patch(
@@ -37,7 +33,7 @@ def patches(module: ModuleType) -> list[Patch]:
                 "_build_request_auth",
                 partial(_auth, module),
                 find,
-                _SIGNED,
+                signing.REASON,
                 "(self, request)",
             ),
         ]
@@ -63,7 +59,7 @@ def _auth(
         return _plain(next(auth.auth_flow(_native(http, plain, request))))
 
     if auth.requires_request_body and isinstance(request.stream, http.ByteStream):
-        note_signer(invocation, request.url, request.content, sign)
+        signing.note_signer(invocation, request.url, request.content, sign)
     return auth
 
 

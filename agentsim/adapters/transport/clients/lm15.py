@@ -11,8 +11,6 @@ from agentsim.adapters.transport.messages import Request, Response
 from agentsim.providers.stored import Head
 from agentsim.runtime.invocation import Invocation
 
-_HELD = "A request in a provider's format is held, whoever sends it."
-
 
 def patches(module: ModuleType) -> list[Patch]:
     find = routing.simulated_run
@@ -22,7 +20,7 @@ def patches(module: ModuleType) -> list[Patch]:
             "stream",
             partial(_stream, module),
             find,
-            _HELD,
+            routing.REASON,
             "(self, request)",
         ),
         Patch(
@@ -30,7 +28,7 @@ def patches(module: ModuleType) -> list[Patch]:
             "_do_stream",
             partial(_astream, module),
             find,
-            _HELD,
+            routing.REASON,
             "async (self, request)",
         ),
     ]

@@ -13,11 +13,10 @@ from typing import Any
 
 from agentsim.adapters.common.patching import Patch
 from agentsim.adapters.transport import routing
-from agentsim.adapters.transport.messages import ConnectionCut, Request, Response
-from agentsim.providers.stored import Head
+from agentsim.adapters.transport.messages import Request, Response
+from agentsim.providers.stored import ConnectionCut, Head
 from agentsim.runtime.invocation import Invocation
 
-_HELD = "A request in a provider's format is held, whoever sends it."
 _OUTCOME = "agentsim_outcome"
 _WAS_SENT = "agentsim_was_sent"
 """It marks an exception as one that `getresponse` raises, and not `request`."""
@@ -26,8 +25,15 @@ _WAS_SENT = "agentsim_was_sent"
 def patches(module: ModuleType) -> list[Patch]:
     connection, find = module.HTTPConnection, routing.simulated_run
     return [
-        Patch(connection, "request", _request, find, _HELD, "(self, method, url, body, headers)"),
-        Patch(connection, "getresponse", _getresponse, find, _HELD, "(self)"),
+        Patch(
+            connection,
+            "request",
+            _request,
+            find,
+            routing.REASON,
+            "(self, method, url, body, headers)",
+        ),
+        Patch(connection, "getresponse", _getresponse, find, routing.REASON, "(self)"),
     ]
 
 

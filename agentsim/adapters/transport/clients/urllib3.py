@@ -13,14 +13,17 @@ from agentsim.adapters.transport.messages import Request, Response
 from agentsim.providers.stored import Head
 from agentsim.runtime.invocation import Invocation
 
-_HELD = "A request in a provider's format is held, whoever sends it."
 _UNREAD = {"preload_content": False, "decode_content": False, "release_conn": False}
 _OF_A_RESPONSE = ("preload_content", "decode_content", "enforce_content_length")
 
 
 def patches(module: ModuleType) -> list[Patch]:
     hook, shape = partial(_urlopen, module), "(self, method, url, body, headers)"
-    return [Patch(module.HTTPConnectionPool, "urlopen", hook, routing.simulated_run, _HELD, shape)]
+    return [
+        Patch(
+            module.HTTPConnectionPool, "urlopen", hook, routing.simulated_run, routing.REASON, shape
+        )
+    ]
 
 
 def _urlopen(

@@ -12,13 +12,14 @@ from agentsim.formats.input.nodes import Node
 from agentsim.formats.input.yaml_text import BINARY
 from agentsim.formats.readers.common.builder import RunBuilder
 from agentsim.log.chat import ToolSpec
-from agentsim.log.messages import Entry, as_message
+from agentsim.log.messages import Entry
 from agentsim.log.replies import Reply
 from agentsim.log.values import as_text, parse_or_text, shorten
 from agentsim.providers import codec_at, codec_for
 from agentsim.providers.bills import bill_of
 from agentsim.providers.codec import MALFORMED, Codec, Data
 from agentsim.providers.reading import describe_error, read_body, read_data
+from agentsim.providers.requests import check_entry, read_entries, read_request, read_tools
 from agentsim.secrets import learn_request
 
 
@@ -64,9 +65,9 @@ def _codec(url: str, body: Any) -> Codec | None:
 
 
 def _exchange(item: Node, codec: Codec, url: str, body: Data, answer: Any) -> HttpExchange:
-    sent, response = codec.sent(url, body), item["response"]
-    entries = list(codec.entries(sent.items))
-    tools = tuple(tool for tool in codec.tools(sent.tools) if isinstance(tool, ToolSpec))
+    sent, response = read_request(codec, url, body), item["response"]
+    entries = read_entries(codec, sent.items)
+    tools = tuple(tool for tool in read_tools(codec, sent.tools) if isinstance(tool, ToolSpec))
     status = float(response.get("status", "code") or response.get("status_code") or 200)
     raw = answer.encode(errors="replace") if isinstance(answer, str) else answer
     reading = read_body(codec, raw) if isinstance(raw, bytes) else read_data(codec, raw)
@@ -78,13 +79,13 @@ def _exchange(item: Node, codec: Codec, url: str, body: Data, answer: Any) -> Ht
         outcome = describe_error(reading.error)
     elif reading.reply is not None and reading.is_complete:
         whole, outcome = reading.whole, reading.reply
+        check_entry(outcome)
     elif reading.reply is None and not isinstance(_data(answer), str):
         raise ValueError("The response is no reply.")
-    _check(model := sent.model or "", entries, outcome, tools)
     bill = whole and bill_of(codec, url, whole)
     return HttpExchange(
         item,
-        model,
+        sent.model or "",
         sent.instructions,
         entries,
         tools,
@@ -93,22 +94,6 @@ def _exchange(item: Node, codec: Codec, url: str, body: Data, answer: Any) -> Ht
         outcome,
         bill,
     )
-
-
-def _check(
-    model: Any, entries: list[Entry], reply: Reply | str, tools: tuple[ToolSpec, ...]
-) -> None:
-    """Raise TypeError unless names and ids are text and schemas are objects, as readers assume."""
-    messages = [as_message(entry) for entry in (*entries, reply) if not isinstance(entry, str)]
-    calls = [call for message in messages for call in message.get("tool_calls") or ()]
-    names = [model, *(text for tool in tools for text in (tool.name, tool.description))]
-    names += [m.get(key) or "" for m in messages for key in ("role", "name", "tool_call_id")]
-    names += [call.get("id") or "" for call in calls]
-    names += [(call.get("function") or call["custom"])["name"] for call in calls]
-    if not all(isinstance(name, str) for name in names):
-        raise TypeError
-    if not all(isinstance(tool.parameters, dict) for tool in tools):
-        raise TypeError
 
 
 def _data(body: Any) -> Any:
