@@ -183,14 +183,14 @@ class Anthropic(Codec):
         return None
 
     def with_instructions(self, body: Data, text: str) -> Data:
+        if self.previous_id(body):
+            why = "they are in a thread on Anthropic's server whose start this run has not seen"
+            raise cannot_change("other instructions", why)
         if not text:
             return without(body, "system")
         return body | {"system": with_text(body.get("system") or "", text)}
 
     def fit_for_instructions(self, url: str, body: Data, had_any: bool) -> tuple[Data, list[str]]:
-        if self.previous_id(body):
-            why = "they are in a thread on Anthropic's server whose start this run has not seen"
-            raise cannot_change("other instructions", why)
         thinking = body.get("thinking") or {}
         can_ask = thinking.get("type") == "adaptive" and not _marker_in(url)
         if not can_ask or self.without_signed_thinking(body) == body:

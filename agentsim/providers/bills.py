@@ -20,11 +20,14 @@ _UNKNOWN = (LookupError, ValueError, TypeError, AttributeError)
 
 
 def bill_of(codec: Codec, url: str, whole: Data) -> Data | None:
-    """Return the part of a reply that its price is read from, and where it came from."""
+    """Return the part of a reply that its price is read from, and where it came from.
+
+    `url` is empty if that is not known.
+    """
     if not (usage := only(whole, "usage", "usageMetadata")) or codec.name not in _FLAVORS:
         return None
     parts = urlsplit(url)
-    server = f"{parts.scheme}://{parts.hostname}{parts.path}"
+    server = url and f"{parts.scheme}://{parts.hostname}{parts.path}"
     model = whole.get("model") or whole.get("modelVersion")
     return {"api": codec.name, "url": server, "model": model, **usage}
 

@@ -338,7 +338,46 @@ def test_the_cost_is_what_genai_prices_reads_from_the_reply(server, path, whole,
     )
 
 
-def test_so_is_that_of_a_frameworks_agent_and_of_our_own(server):
+SEARCHED = {"input_tokens": 50, "output_tokens": 3, "server_tool_use": {"web_search_requests": 3}}
+CACHED = {"input_tokens": 900, "output_tokens": 9, "input_tokens_details": {"cached_tokens": 800}}
+THOUGHT = {"type": "reasoning", "summary": [{"type": "summary_text", "text": "Hm."}]}
+ASKED = {"type": "function_call", "call_id": "a", "name": "weather", "arguments": OSLO}
+USED = {"type": "tool_use", "id": "a", "name": "weather", "input": {"city": "Oslo"}}
+
+
+@pytest.mark.parametrize(
+    ("path", "whole"),
+    [
+        ("/chat/completions", chat("Hi.", ("weather", {}), model="grok-4", usage=REASONED)),
+        ("/chat/completions", chat("Hi.", model="openai/gpt-5.1", usage=REASONED)),
+        ("/responses", response(THOUGHT, message("Hi."), ASKED) | {"usage": CACHED}),
+        ("/v1/messages", claude(text("Hi."), USED) | {"usage": LONG_CACHE}),
+        (
+            "/v1/messages",
+            claude({"type": "thinking", "thinking": "Hm."}, USED) | {"usage": SEARCHED},
+        ),
+    ],
+)
+def test_a_response_in_a_log_reads_and_costs_as_a_live_one(server, path, whole):
+    server.answer = lambda _: whole
+    live = cannot_tell(server, posting(server, path))
+    logged = load({"request": {"model": "m", "messages": HI}, "response": whole})
+    facts = ["model", "finish_reason", "reasoning", "input_tokens", "output_tokens", "cost"]
+    assert logged.model_calls[facts].to_dict() == live.model_calls[facts].to_dict()
+    assert live.model_calls.cost[0] > 0
+    said = [[(e.text, e.tool, e.arguments) for e in run.events[1:]] for run in (logged, live)]
+    assert said[0] == said[1]
+
+
+def test_a_log_that_counts_tokens_in_its_own_way_is_priced_by_those_counts():
+    by_litellm = {"prompt_tokens": 9000, "completion_tokens": 1, "cache_read_input_tokens": 8000}
+    by_claude = {"input_tokens": 1000, "output_tokens": 1, "cache_read_input_tokens": 8000}
+    logged = load(chat("Hi.", model="claude-sonnet-4-5", usage=by_litellm))
+    expected = list_price(claude() | {"usage": by_claude}, "anthropic", "default")
+    assert logged.model_calls.cost[0] == expected
+
+
+def test_a_frameworks_agent_and_our_own_are_priced_from_the_reply_too(server):
     chat_openai = pytest.importorskip("langchain_openai").ChatOpenAI
     from langchain.agents import create_agent
 

@@ -67,6 +67,10 @@ def _apply_changes(
             tools = [{"type": "function", "function": dataclasses.asdict(t)} for t in chat.tools]
             options |= getattr(other.bind_tools(tools), "kwargs", {}) if tools else {}
         model = other
+    if text is not None and getattr(model, "use_previous_response_id", False):
+        # It would leave out the system message, and the server has the old one.
+        whole_history = {"use_previous_response_id": False, "use_responses_api": True}
+        model = model.model_copy(update=whole_history)
     return model, messages, options
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from agentsim.formats.input.nodes import Node
 from agentsim.formats.readers.chat import openai_chat
+from agentsim.formats.readers.common.billing import add_bill
 from agentsim.formats.readers.common.builder import RunBuilder
 from agentsim.formats.readers.common.content import (
     add_error,
@@ -20,6 +21,7 @@ from agentsim.formats.readers.common.drafts import DraftCall, DraftMessage, Draf
 from agentsim.formats.readers.common.prompts import prompt_in
 from agentsim.formats.readers.common.siblings import SiblingFiles
 from agentsim.log.values import as_text
+from agentsim.providers.anthropic import Anthropic
 
 NAME = "anthropic_messages"
 _OWN_BLOCKS = ("tool_use", "tool_result", "thinking")
@@ -82,6 +84,7 @@ def parse_message(node: Node, run: RunBuilder) -> DraftMessage | None:
     message, content = DraftMessage(role, time=run.time(node["timestamp"])), node["content"]
     read_usage(node["usage"], message, run)
     read_about(node, message)
+    add_bill(Anthropic(), node, message)
     if not isinstance(content.value, list):
         message.texts = texts_of(content, run)
     for block in content.listing():

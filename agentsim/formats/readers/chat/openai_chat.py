@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from agentsim.formats.input.nodes import Node
 from agentsim.formats.input.parsing import parse_embedded
 from agentsim.formats.readers.chat import vercel
+from agentsim.formats.readers.common.billing import add_bill
 from agentsim.formats.readers.common.builder import RunBuilder
 from agentsim.formats.readers.common.content import (
     add_error,
@@ -20,6 +21,7 @@ from agentsim.formats.readers.common.drafts import DraftCall, DraftMessage, Draf
 from agentsim.formats.readers.common.leftovers import lose_calls_in
 from agentsim.formats.readers.common.prompts import prompt_in
 from agentsim.formats.readers.common.siblings import SiblingFiles
+from agentsim.providers.chat_completions import ChatCompletions
 
 NAME = "openai_chat"
 _REQUESTS = ("request", "responses_create_params")
@@ -84,6 +86,7 @@ def parse_response(response: Node, run: RunBuilder) -> DraftMessage | None:
     read_usage(response["usage"], reply, run)
     read_about(response, reply)
     read_about(choices[0], reply)
+    add_bill(ChatCompletions(), response, reply)
     run.skip("further choices", len(choices) - 1)
     return reply
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from agentsim.formats.input.nodes import Node
 from agentsim.formats.readers.chat import openai_chat
+from agentsim.formats.readers.common.billing import add_bill
 from agentsim.formats.readers.common.builder import RunBuilder
 from agentsim.formats.readers.common.content import (
     add_error,
@@ -20,6 +21,7 @@ from agentsim.formats.readers.common.content import (
 from agentsim.formats.readers.common.drafts import DraftCall, DraftMessage, DraftResult
 from agentsim.formats.readers.common.prompts import prompt_in
 from agentsim.formats.readers.common.siblings import SiblingFiles
+from agentsim.providers.responses import Responses
 
 NAME = "openai_responses"
 _LISTS = ("input", "items", "data", *openai_chat.LISTS)
@@ -102,6 +104,7 @@ def _add_exchange(node: Node, run: RunBuilder) -> None:
 
 def read_response(response: Node, reply: DraftMessage, run: RunBuilder) -> None:
     read_usage(response["usage"], reply, run)
+    add_bill(Responses(), response, reply)
     reply.model = response.tag("model") or None
     reply.finish_reason = (
         response["incomplete_details"].tag("reason") or response.tag("status") or None

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 
 from agentsim.formats.input.nodes import Node
 from agentsim.formats.readers.chat import openai_chat, openai_responses
+from agentsim.formats.readers.common.billing import add_bill
 from agentsim.formats.readers.common.builder import RunBuilder
 from agentsim.formats.readers.common.content import read_about, read_usage
 from agentsim.formats.readers.common.drafts import DraftCall, DraftMessage, DraftResult
 from agentsim.formats.readers.common.siblings import SiblingFiles
 from agentsim.formats.readers.traces import payloads
 from agentsim.log.failures import is_bad_exit
+from agentsim.providers.chat_completions import ChatCompletions
 
 NAME = "mini_swe_agent"
 # How a command opens and closes, in the order of the versions: the newest first.
@@ -78,6 +80,7 @@ def _parse(item: Node, run: RunBuilder) -> DraftMessage | None:
     response = item.holding(item["extra"]["response"].fields())
     if message is not None and response:
         read_usage(response["usage"], message, run)
+        add_bill(ChatCompletions(), response, message)
         for about in (response, *response["choices"].listing()):
             read_about(about, message)
     return message

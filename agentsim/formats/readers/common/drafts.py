@@ -91,6 +91,8 @@ class DraftMessage:
         """Add a further piece of the same reply."""
         self.texts += piece.texts
         self.calls += piece.calls
+        if piece.input_tokens is not None:  # A bill goes with its counts.
+            self.bill = piece.bill
         for name in _ABOUT_A_REPLY:
             if (value := getattr(piece, name)) is not None:
                 setattr(self, name, value)

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 
 from agentsim.formats.input.nodes import Node
+from agentsim.formats.readers.common.billing import add_bill
 from agentsim.formats.readers.common.builder import RunBuilder
 from agentsim.formats.readers.common.content import attachment, read_about, thoughts_in
 from agentsim.formats.readers.common.drafts import DraftCall, DraftMessage, DraftResult
 from agentsim.formats.readers.common.siblings import SiblingFiles
+from agentsim.providers.gemini import Gemini
 
 NAME = "adk_session"
 
@@ -66,6 +68,7 @@ def read_usage(response: Node, reply: DraftMessage, run: RunBuilder) -> None:
         reply.output_tokens = run.tokens(
             usage.either("candidates_token_count"), usage.either("thoughts_token_count")
         )
+        add_bill(Gemini(), response, reply)
 
 
 def parse_content(content: Node, run: RunBuilder) -> DraftMessage:
