@@ -2,12 +2,16 @@
 
 The stand-in server has a process of its own, so its time is not counted. Runs take turns, and the
 least of each kind counts. The exit status is 1 if a target is missed.
+
+The median ratio of runs that follow each other is shown too. Where each core's speed varies, the
+least favours the bare loop: it needs one core to be quick, and a simulated loop needs two.
 """
 
 import contextlib
 import itertools
 import json
 import multiprocessing
+import statistics
 import sys
 import tempfile
 import threading
@@ -114,10 +118,12 @@ def recorded(main: Program) -> None:
 
 def compare(
     main: Program, rounds: int, repeats: int, *ways: Callable[[Program], None]
-) -> list[float]:
-    """Return the seconds of CPU per round in each of these ways."""
+) -> tuple[list[float], list[float]]:
+    """Return each way's seconds of CPU per round, and the others' median ratios to the first."""
     times = [[cpu(lambda way=way: way(main)) for way in ways] for _ in range(repeats)]
-    return [min(kind) / rounds for kind in zip(*times, strict=True)]
+    least = [min(kind) / rounds for kind in zip(*times, strict=True)]
+    ratios = [[each / first for each in others] for first, *others in times]
+    return least, list(map(statistics.median, zip(*ratios, strict=True)))
 
 
 def bytes_per_round(rounds: int) -> float:
@@ -144,20 +150,26 @@ def cost_of_a_hook() -> float:
 
 def main() -> None:
     hooks, missed = HOOKS_ON_A_REQUEST * cost_of_a_hook(), []
-    print(f"{'CPU ms per round':<16} {'bare':>6} {'simulated':>10} {'added':>7} {'outside':>8}")
+    print("CPU ms per round   bare  simulated   added  outside  median")
     with stand_in(ROUNDS) as url:
         for wire in STYLES:
             ways = (bare, simulated, recorded) if wire == "chat" else (bare, simulated)
-            alone, ours, *theirs = compare(on_an_sdk(wire, url), ROUNDS, REPEATS, *ways)
+            (alone, ours, *theirs), medians = compare(on_an_sdk(wire, url), ROUNDS, REPEATS, *ways)
             added, outside = ours / alone - 1, hooks / alone
-            print(f"{wire:<16} {alone * 1e3:6.2f} {ours * 1e3:10.2f} {added:7.1%} {outside:8.3%}")
+            print(
+                f"{wire:<16} {alone * 1e3:6.2f} {ours * 1e3:10.2f} {added:7.1%} {outside:8.3%}",
+                end="",
+            )
+            print(f"{medians[0]:7.2f}x")
             missed += [wire] * (added > HELD or outside > OUTSIDE)
             for under_vcr in theirs:
                 share = (ours - alone) / (under_vcr - alone)
                 print(f"  under VCR.py {under_vcr * 1e3:.2f}; we add {share:.2f} of what it adds")
+                print(f"  its median is {medians[1]:.2f}x")
                 missed += ["VCR.py"] * (share > OF_VCR)
-    alone, ours = compare(on_httpx(LONG_ROUNDS), LONG_ROUNDS, REPEATS, bare, simulated)
+    (alone, ours), (median,) = compare(on_httpx(LONG_ROUNDS), LONG_ROUNDS, REPEATS, bare, simulated)
     print(f"httpx, {LONG_ROUNDS} rounds {alone * 1e3:.2f} {ours * 1e3:10.2f} {ours / alone:6.2f}x")
+    print(f"  the median is {median:.2f}x")
     missed += ["httpx"] * (ours / alone > LONG)
     sizes = ", ".join(f"{bytes_per_round(n):.0f} at {n}" for n in (LONG_ROUNDS // 10, LONG_ROUNDS))
     print(f"Bytes of the file per round: {sizes} rounds")

@@ -6,7 +6,8 @@ that was made in the background, those to each later look at it. Each has:
 - `status`, `reason`, `version` and `headers`, unless the request failed before there were any.
 - `body`: the text, with no compression. A byte that is no UTF-8 is a lone surrogate.
 - `frames`: in place of most of the body, those of an Amazon event stream. Each is its headers, its
-  payload, and, if that wraps an event in base64, the event and the rest of the payload.
+  payload, and, if that wraps an event in base64, the event and the rest of the payload. In a file,
+  a frame that is cut or damaged is blanked.
 - `sizes`: those of the pieces in which it came, if there were several.
 - `error`: what the HTTP client raised after that, as in an event's `exception`, with its `text`.
 - `cut`: in place of that, for a client that finds a cut by itself: how many more bytes the server

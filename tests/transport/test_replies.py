@@ -369,6 +369,14 @@ def test_a_response_in_a_log_reads_and_costs_as_a_live_one(server, path, whole):
     assert said[0] == said[1]
 
 
+def test_geminis_counts_in_an_adk_session_are_priced_too():
+    usage = {"promptTokenCount": 100, "candidatesTokenCount": 9, "toolUsePromptTokenCount": 9000}
+    whole = {"modelVersion": "gemini-2.5-flash", "usageMetadata": usage}
+    event = {"id": "e", "invocationId": "i", "author": "a", "content": {"parts": [{"text": "Hi."}]}}
+    logged = load({"id": "s", "appName": "a", "userId": "u", "events": [event | whole]})
+    assert logged.model_calls.cost[0] == list_price(whole, "google", "default")
+
+
 def test_a_log_that_counts_tokens_in_its_own_way_is_priced_by_those_counts():
     by_litellm = {"prompt_tokens": 9000, "completion_tokens": 1, "cache_read_input_tokens": 8000}
     by_claude = {"input_tokens": 1000, "output_tokens": 1, "cache_read_input_tokens": 8000}
