@@ -210,7 +210,7 @@ def content_of(content: Any) -> Any:
 
 def _text_of_part(part: Any) -> Any:
     if not isinstance(part, dict):
-        return part if isinstance(part, str) else None
+        return None
     return next((part[name] for name in _TEXT_FIELDS if name in part), None)
 
 

@@ -59,7 +59,7 @@ EXCHANGES = {
         {
             "system": [{"text": "Be brief."}],
             "messages": [BLOCKS],
-            "toolConfig": {"tools": [{"toolSpec": TOOL}]},
+            "toolConfig": {"tools": [{"toolSpec": TOOL | {"inputSchema": {"json": {}}}}]},
         },
         {"output": {"message": BLOCKS | {"role": "assistant"}}, "stopReason": "end_turn"},
     ),

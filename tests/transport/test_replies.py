@@ -28,7 +28,7 @@ from tests.transport.kit import (
 )
 from tests.transport.server import AMAZON, KEY, SSE, Raw, sse, wrapped
 
-CHAT, RESPONSES, _, GEMINI, CONVERSE, _ = CODECS
+CHAT, RESPONSES, _, GEMINI, CONVERSE, INTERACTIONS = CODECS
 OSLO, ROME = '{"city": "Oslo"}', '{"city": "Rome"}'
 
 
@@ -91,6 +91,12 @@ def test_responses_items_with_no_content_or_call_id():
     whole = response({"type": "message"}, message("Hi."), {"type": "function_call", "name": "look"})
     reply = read_body(RESPONSES, json.dumps(whole).encode()).reply
     assert (reply.text, [call.name for call in reply.calls]) == ("Hi.", ["look"])
+
+
+def test_a_result_that_is_a_list_of_texts_stays_a_list():
+    step = {"type": "function_result", "call_id": "a", "result": ["some text", "more"]}
+    (output,) = INTERACTIONS.entries([step])
+    assert output.data == ["some text", "more"]
 
 
 def test_geminis_streamed_arguments():
