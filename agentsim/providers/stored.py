@@ -33,6 +33,11 @@ _WRAPPED = re.compile(
 )
 
 
+def header_in(headers: list[tuple[str, str]], name: str) -> str:
+    """Return the value of the header whose name in lower case is `name`, or ""."""
+    return next((value for key, value in headers if key.lower() == name), "")
+
+
 class Head(NamedTuple):
     status: int
     reason: str
@@ -40,8 +45,7 @@ class Head(NamedTuple):
     version: str = "HTTP/1.1"
 
     def header(self, name: str) -> str:
-        """Return the value of the header whose name in lower case is `name`, or ""."""
-        return next((value for key, value in self.headers if key.lower() == name), "")
+        return header_in(self.headers, name)
 
     def with_header(self, name: str, value: str | None) -> "Head":
         """Return it with another value for a header that it has, or with None, without it."""

@@ -63,8 +63,7 @@ class Job(Generic[T]):
         self._loop.call_soon_threadsafe(self._start)
 
     def cancel(self) -> None:
-        with contextlib.suppress(RuntimeError):  # The loop has closed.
-            self._loop.call_soon_threadsafe(self._cancel)
+        call_soon(self._loop, self._cancel)
 
     def abandon(self) -> None:
         """Cancel the work, and let its waiters go at once, even if the loop stands still."""
@@ -185,6 +184,13 @@ class Portal:
         """Whether the current code runs elsewhere than on the loop."""
         return running_loop() is not self.loop
 
+    def job(self, work: Coroutine[Any, Any, T], blocks: bool) -> Job[T]:
+        """Return `work` as a job to start. `blocks` says that sync code will wait for it."""
+        if blocks and not self.is_away:
+            work.close()
+            raise StateError(self._why_not_block)
+        return self._job(work, blocks)
+
     def submit(self, work: Coroutine[Any, Any, T]) -> Job[T]:
         """Start `work` and return at once."""
         job = Job(self.loop, work)
@@ -212,10 +218,7 @@ class Portal:
         """Do as `block`. The work is given a way to have the waiting thread run a function."""
         inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
         work = make_work(functools.partial(run_by, inbox.put))
-        if not self.is_away:
-            work.close()
-            raise StateError(self._why_not_block)
-        job = self._job(work, blocks=True)
+        job = self.job(work, blocks=True)
         try:
             job.when_done(functools.partial(inbox.put, lambda: None))
             job.start()  # The work may be well under way, and interrupted, before this returns.

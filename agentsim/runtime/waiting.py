@@ -14,7 +14,6 @@ from agentsim.engine.call import Call, Plan
 from agentsim.engine.gate import Gate
 from agentsim.engine.releaser import Releaser
 from agentsim.engine.settings import Settings
-from agentsim.errors import StateError
 from agentsim.runtime import position
 from agentsim.runtime.portal import Job, Portal, running_loop
 from agentsim.runtime.resources import Resources
@@ -146,13 +145,6 @@ class GatePortal(Portal):
 
     def wait(self, work: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
         return super().wait(work) if self.is_away else work
-
-    def job(self, work: Coroutine[Any, Any, T], blocks: bool) -> Job[T]:
-        """Return `work` as a job to start. `blocks` says that sync code will wait for it."""
-        if blocks and not self.is_away:
-            work.close()
-            raise StateError(self._why_not_block)
-        return self._job(work, blocks)
 
     def close(self) -> None:
         with _lock:

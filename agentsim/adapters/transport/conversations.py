@@ -6,7 +6,7 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from agentsim.adapters.transport.roles import Roles
+from agentsim.adapters.transport.roles import Roles, carries_on
 from agentsim.adapters.transport.server_history import ServerHistory
 from agentsim.providers.codec import Sent
 from agentsim.runtime.invocation import Invocation
@@ -31,9 +31,8 @@ class SDKConversation:
         return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
 
     def is_continued_by(self, sent: Sent) -> bool:
-        if not 0 < (known := len(self.items)) < len(sent.items):
-            return False
-        return [sent.items[0], sent.items[known - 1]] == [self.items[0], self.items[-1]]
+        known = self.items
+        return bool(known) and carries_on(sent.items, len(known), known[0], known[-1])
 
 
 class Conversations:

@@ -5,7 +5,7 @@ import socket
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
-from agentsim.providers.stored import Head
+from agentsim.providers.stored import Head, header_in
 
 
 class Request(NamedTuple):
@@ -15,8 +15,7 @@ class Request(NamedTuple):
     body: bytes
 
     def header(self, name: str) -> str:
-        """Return the value of the header whose name in lower case is `name`, or ""."""
-        return next((value for key, value in self.headers if key.lower() == name), "")
+        return header_in(self.headers, name)
 
     def with_header(self, name: str, value: str | None) -> "Request":
         """Return it with that header set, or with None, without it."""

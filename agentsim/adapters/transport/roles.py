@@ -11,6 +11,11 @@ from agentsim.providers.codec import Sent, content_of, opens_with_instructions
 _REMEMBERED = 256
 
 
+def carries_on(items: Sequence[Any], size: int, first: Any, last: Any) -> bool:
+    """Return whether `items` add to a conversation of that size, with that first and last item."""
+    return size < len(items) and (items[0], items[size - 1]) == (first, last)
+
+
 class Roles:
     """A request keeps the role of one with the same instructions, or of one that it carries on."""
 
@@ -41,8 +46,7 @@ class Roles:
         """Return whether `items` carry on one of the role's conversations, and take its place."""
         conversations = self._latest[role]
         for index in reversed(range(len(conversations) if len(items) > 1 else 0)):
-            size, first, last = conversations[index]
-            if size < len(items) and (items[0], items[size - 1]) == (first, last):
+            if carries_on(items, *conversations[index]):
                 del conversations[index]
                 return True
         return False

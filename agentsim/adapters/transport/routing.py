@@ -26,7 +26,7 @@ from agentsim.adapters.transport.sdk_calls import (
 )
 from agentsim.adapters.transport.signing import signer_of
 from agentsim.adapters.transport.traffic import traffic_of
-from agentsim.providers import codec_at
+from agentsim.providers import codec_at, codec_for
 from agentsim.providers.codec import MALFORMED, path_of
 from agentsim.providers.requests import read_request
 from agentsim.providers.stored import KeptResponse
@@ -133,7 +133,7 @@ def _exchange_for(
         return None
     body = traffic_of(invocation).bodies.parse(request.body, codec.items_field)
     try:
-        if not (isinstance(body, dict) and codec.is_request(request.url, body)):
+        if codec_for(request.url, body) is None:
             return None
         sent = read_request(codec, request.url, body)
     except MALFORMED:  # The server will refuse it.
