@@ -56,6 +56,14 @@ class Refusal(StateError):
     """A call cannot be answered from the log as it was, so the run does not go on."""
 
 
+class EffectRefused(Refusal):
+    """To go through a run's past, its code would have reached outside the process once more."""
+
+
+class RealEffectRefused(StateError):
+    """A real tool would have reached outside, in an experiment that was not told that it may."""
+
+
 class MockError(UsageError):
     """A mock could never apply."""
 
@@ -70,6 +78,10 @@ class FormatError(AgentSimError, ValueError):
 
 class DivergenceError(AgentSimError):
     """A run has left the recording that it was following."""
+
+
+class NotTheProgram(DivergenceError):
+    """A fork, given the same answers, does not do what the program did."""
 
 
 class ExpectationError(AgentSimError, AssertionError):

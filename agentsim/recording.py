@@ -27,7 +27,7 @@ from agentsim.views.overview import overview
 from agentsim.views.progress import with_progress
 from agentsim.views.requests import request_at
 from agentsim.views.styled import NO_MATHS, styled
-from agentsim.views.timeline import column, timeline, updates
+from agentsim.views.timeline import column, effects, timeline, updates
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -84,6 +84,15 @@ class Readable:
     def updates(self) -> "pd.DataFrame":
         """One row for each update that a graph's node has made to its state."""
         return updates(asides_of(self.events))
+
+    @property
+    def effects(self) -> "pd.DataFrame":
+        """What reached outside the process: its `step`, `kind`, `target`, and `where` in your code.
+
+        `kind` is `http`, `connection`, `process` or `file`. `step` is that of the tool call, or for
+        the code between calls, of the next call. A fork's table includes its past's.
+        """
+        return effects(asides_of(self.events))
 
     @property
     def stale_replies(self) -> list[int]:

@@ -9,6 +9,7 @@ NAMES = [
     "engine",
     "adapters",
     "sdks",
+    "forks",
     "trials",
     "causes",
     "loop_rules",

@@ -12,6 +12,8 @@ from hypothesis import settings
 
 from tests import scheduling
 
+pytest.register_assert_rewrite("tests.forks.kit", "tests.transport.kit")
+
 ROOT = Path(__file__).parent.parent
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

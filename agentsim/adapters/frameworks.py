@@ -89,7 +89,8 @@ met: set[str] = set()
 def adapt(agent: object, **options: Any) -> Adapter:
     """`agent` with what its framework needs to run it, ready for `Simulator`.
 
-    - A function: `tools`, its own functions that a model may call
+    - A function: `tools`, its own functions that a model may call, and `rerun`, those of them
+      (or with True, all) that only change its own state, and so run again in a fork
     - Pydantic AI: `deps`, `model`, `model_settings`, `toolsets`, `usage_limits`, `stream`
     - OpenAI Agents: `context`, `hooks`, `max_turns`, `run_config`, `stream`
     - Google ADK: `state`, `user_id`, `run_config`, `artifact_service`, `memory_service`
@@ -121,8 +122,9 @@ def adapt(agent: object, **options: Any) -> Adapter:
     if (framework := _framework_of(agent)) is None:
         if not callable(agent) or isinstance(agent, type):
             raise UsageError(_unsupported(agent))
-        _check_options("a function", options, ["tools"])
-        adapter: Adapter = ProgramAdapter(agent, _adapter_inside, options.get("tools", ()))
+        _check_options("a function", options, ["tools", "rerun"])
+        tools, rerun = options.get("tools", ()), options.get("rerun", False)
+        adapter: Adapter = ProgramAdapter(agent, _adapter_inside, tools, rerun)
     else:
         _check_options(framework.title, options, framework.options.split())
         adapter = adapter_class(framework)(agent, **options)

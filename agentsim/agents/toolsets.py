@@ -10,6 +10,7 @@ from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from typing import Any, Self, TypeVar
 
 from agentsim.agents.tools import ToolBody
+from agentsim.effects.stack import unwatched
 from agentsim.errors import ToolsetError, describe
 from agentsim.runtime.loop import NestedPortal, loop_thread, portal_to
 from agentsim.runtime.portal import Portal, ended
@@ -159,7 +160,8 @@ class Lease:
         self._unheld: Signal = concurrent.futures.Future()
         self._closing: Signal = concurrent.futures.Future()
         _alive.add(self)
-        self.life = portal.submit(self._open_and_close(after))
+        with unwatched():  # It outlasts the run that opens it, and is no effect of that run's.
+            self.life = portal.submit(self._open_and_close(after))
         self.life.future.add_done_callback(lambda _: _alive.discard(self))
 
     @property
@@ -180,7 +182,7 @@ class Lease:
             raise ToolsetError(f"Cannot open {label(self._toolset)}: {describe(error)}") from error
 
     async def get_tools(self) -> list[Any]:
-        with self._in_use():
+        with self._in_use(), unwatched():
             tools = await self._on_own_loop(invoke(self._toolset.get_tools))
         if not isinstance(tools, Iterable) or isinstance(tools, str):
             raise ToolsetError(

@@ -5,8 +5,8 @@ import itertools
 from agentsim.engine import writer
 from agentsim.engine.call import Actor, FunctionCall, ModelCall
 from agentsim.engine.gate import Gate
-from agentsim.engine.playback.index import Place
-from agentsim.engine.playback.match import describe_request, describe_rivals
+from agentsim.engine.playback.index import Node, Place
+from agentsim.engine.playback.match import describe_node, describe_request, describe_rivals
 from agentsim.engine.targets import ModelTarget, NoOutput, Role, TurnAborted
 from agentsim.errors import DivergenceError
 from agentsim.log.chat import Chat
@@ -16,7 +16,7 @@ from agentsim.log.messages import Messages
 from agentsim.log.names import with_role
 from agentsim.log.replies import ToolCall
 from agentsim.log.requests import Request
-from agentsim.log.tree import ModelNode, ToolNode, describe_reply
+from agentsim.log.tree import ModelNode, ToolNode, describe_call, describe_reply
 from agentsim.log.values import canonical, parse_arguments
 from agentsim.mocks.catalog import ToolEntry
 
@@ -137,6 +137,17 @@ def leave_recording(gate: Gate, place: Place, got: str, *, at_a_call: bool = Tru
     _leave(gate, "what the agent does", expected, got, at_a_call)
 
 
+def _leave_at_a_tool(gate: Gate, place: Place, got: str) -> None:
+    """Only a call that comes after all of the recording is no divergence."""
+    playback = gate.playback
+    left: list[Node] = [*playback.matcher.tools_left(place)]
+    left += filter(None, [playback.matcher.next_model(place)])
+    if left or playback.more_turns:
+        expected = min(left, key=lambda node: node.step, default=None)
+        described = describe_node(expected) if expected else "the end of the turn"
+        _leave(gate, "what the agent does", described, got)
+
+
 def _leave(gate: Gate, what: str, expected: str, got: str, at_a_call: bool = True) -> None:
     """Stop the run, because the agent has done something else. Nothing may go live unnoticed."""
     step = gate.book.last_step + at_a_call
@@ -161,6 +172,8 @@ def tool_call(
     actor.unanswered_failures.clear()
     if actor.place is not None and gate.playback.is_matching:
         node = gate.playback.matcher.take_tool(actor.place, asked.name, arguments, path)
+        if node is None and gate.playback.following:
+            _leave_at_a_tool(gate, actor.place, describe_call(asked.name, arguments))
     step = writer.number(gate, node)
     call = FunctionCall(
         actor=actor,

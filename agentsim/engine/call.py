@@ -26,6 +26,7 @@ from agentsim.log.failures import is_failure
 from agentsim.log.replies import ToolCall
 from agentsim.log.requests import Request
 from agentsim.log.values import capture
+from agentsim.mocks.scopes import Caller
 
 State = Literal["announced", "pending", "running", "done"]
 
@@ -53,6 +54,8 @@ class Plan:
     runs_body: bool = False
     runs_again: bool = False
     """Whether the body has run before, with whatever effects it has."""
+    caller: Caller | None = None
+    """Whose mocks were in force. They also hold for the tools that the body calls."""
     released_by: object = None
     counted_mocks: tuple[object, ...] = ()
     """The ready-made mocks that have counted this call as a use."""

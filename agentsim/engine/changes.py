@@ -75,6 +75,8 @@ class Changes:
     def __init__(self, changes: Sequence[Change] = ()) -> None:
         self.all = list(changes)
         self.unused = {change.agent for change in changes if change.agent and not change.is_known}
+        self.applied: set[int] = set()
+        """The places in `all` of those that have reached a request."""
 
     def apply(self, request: Request, own_text: str | None) -> Override | None:
         """Change `request`. `own_text` is the agent's part of it, if its framework adds more."""
@@ -88,7 +90,9 @@ class Changes:
             if change.takes_name_from(request):
                 change = self.all[index] = dataclasses.replace(change, agent=request.agent)
             if change.agent == request.agent:
-                text, found = _rewritten(change.instructions, text), True
+                old, text, found = text, _rewritten(change.instructions, text), True
+                if text != old or not callable(change.instructions) or change.model is not None:
+                    self.applied.add(index)
                 is_a_part &= not isinstance(change.instructions, WholeInstructions)
                 model = model if change.model is None else change.model
         if not found:

@@ -9,7 +9,8 @@ from agentsim.engine.changes import Changes
 from agentsim.engine.failures import ModelFailures
 from agentsim.engine.logbook import Logbook
 from agentsim.engine.playback.cursor import Playback
-from agentsim.engine.playback.index import Node
+from agentsim.engine.playback.effects import PastEffects
+from agentsim.engine.playback.index import Node, has_ended
 from agentsim.engine.request_cache import RequestCache
 from agentsim.engine.settings import Settings
 from agentsim.log.events import Event
@@ -35,6 +36,7 @@ class Gate:
     def __init__(self, settings: Settings, seed: object = None, is_sandboxed: bool = False) -> None:
         self.settings, self.seed, self.is_sandboxed = settings, seed, is_sandboxed
         self.book, self.playback, self.changes = Logbook(), Playback(), Changes()
+        self.past = PastEffects()
         self.watcher = Watcher(settings.repeats, self._requires)
         self.request_cache = RequestCache()
         self.closed = False
@@ -52,6 +54,8 @@ class Gate:
         self.failures = ModelFailures()
         self.fault: BaseException | None = None
         """The command in progress raises this, because a framework might swallow it."""
+        self.refusal: Exception | None = None
+        """Why the code was stopped at an effect. It is then no longer the program that it was."""
         self.warnings: dict[str, str] = {}
         """The command in progress gives these. They are keyed by their subject."""
         self.draws: Counter[str] = Counter()
@@ -68,6 +72,19 @@ class Gate:
         if by_schema is None and by_signature is None:
             return self.playback.replay is None
         return name in (by_schema or ()) or name in (by_signature or ())
+
+    @property
+    def is_repeating(self) -> bool:
+        """Whether the agent's code is doing what it has done before, in a playback's log.
+
+        A run that is closed with nothing new in it stays so: to unwind it runs `finally` blocks.
+        """
+        playback, cut = self.playback, self.playback.cut
+        if self.past.has_gone_live:
+            return False
+        if cut is not None:
+            return not (cut.ends_live and playback.is_beyond_the_last_call)
+        return playback.following or self.closed or self.past.is_final
 
     # Calls
 
@@ -91,6 +108,9 @@ class Gate:
         self._pending.discard(call)
         if isinstance(call, ModelCall):
             call.failure = None
+        if not (self.past.has_gone_live or self.playback.cut or plan.source == "replay"):
+            recorded = self.playback.following and self.playback.recorded(call.logged)
+            self.past.has_gone_live = not (recorded and has_ended(recorded))
         self.changed()
 
     def retire(self, call: Call) -> None:

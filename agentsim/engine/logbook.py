@@ -113,17 +113,17 @@ class Logbook(WrittenLog):
             self._add(entries)
 
     def _add(self, entries: Sequence[Entry]) -> None:
-        before, has_mark = len(self.events), False
+        before, is_needed = len(self.events), False
         for entry in entries:
             if isinstance(entry, Event):
                 self.events.append(entry)
             elif isinstance(entry, Aside):
                 self._add_aside(entry)
-                has_mark |= entry.kind == "mark"
+                is_needed |= entry.kind not in ("print", "update")  # by a fork
             else:
                 entry.row = len(self.events)
                 self.requests[entry.step] = entry
-        if self.on_write is not None and (has_mark or len(self.events) > before):
+        if self.on_write is not None and (is_needed or len(self.events) > before):
             self.on_write()
 
     def _add_aside(self, aside: Aside) -> None:
@@ -132,6 +132,8 @@ class Logbook(WrittenLog):
         last = self.asides[-1] if self.asides else None
         # `print` writes its line in pieces. The last is replaced, as a snapshot may have it.
         is_short = last and last.kind == "print" and len(last.value) < _LONGEST_PRINT
+        if aside.kind == "effect" and aside.value["kind"] == "file" and aside == last:
+            return  # One statement, or one loop, may write very often.
         if last and is_short and replace(last, value=aside.value) == aside:
             self.asides[-1] = replace(last, value=last.value + aside.value)
         else:

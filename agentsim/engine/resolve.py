@@ -49,8 +49,10 @@ def resolve(gate: Gate, call: Call, caller: Caller) -> Plan | Hold:
     kind = "approval" if isinstance(call, FunctionCall) and call.needs_approval else call.kind
     for responder in RESPONDERS[kind]:
         if (response := responder(gate, call, caller)) is not None:
-            if isinstance(response, Plan) and (response.node or gate.playback.replay):
-                _prepare_logged_answer(gate, call, response)
+            if isinstance(response, Plan):
+                response.caller = caller
+                if response.node or gate.playback.replay:
+                    _prepare_logged_answer(gate, call, response)
             return response
     raise AssertionError("The last responder always responds.")
 
@@ -170,7 +172,7 @@ def _the_past_output(gate: Gate, call: FunctionCall, caller: Caller) -> Response
     if runs_again:
         check_rerun(gate, caller, node, target.owner)
     # The call goes on beyond the past. In a replay, the recording still has its output.
-    recorded = None if playback.real_tools else playback.recorded(node)
+    recorded = None if playback.runs_for_real(call.tool) else playback.recorded(node)
     return Plan("real", caller.context, node=recorded, runs_body=True, runs_again=runs_again)
 
 
@@ -218,18 +220,19 @@ def _the_recorded_output(gate: Gate, call: FunctionCall, caller: Caller) -> Resp
         return _NO_OUTPUT if replay.real_tools else None
     is_free = gate.is_sandboxed and gate.settings.allow_real and _ran(node)
     enters = (call.target.delegates or is_free) and bool(node.inside)
+    runs_for_real = playback.runs_for_real(call.tool) or (replay.real_tools and enters)
     if (output := node.output) is None:
         # An agent resumes a call that the recording ends with. Any other has no output, as then.
         if not enters and (playback.more_turns or not replay.has_agent):
             return Plan("replay", context, node=node)
         if replay.real_tools:
-            return None if node.inside else _NO_OUTPUT
+            return None if node.inside and runs_for_real else _NO_OUTPUT
         if isinstance(real := _the_real_tool(gate, call, caller), Plan) and real.runs_body:
             real.runs_again = bool(node.inside) and not enters
         return real
     if replay.has_agent and node.inside and output.is_error and not _by_the_guard(output):
         return Plan("replay", context, node=node)  # Cut off, as by a timeout: it would go on live.
-    if replay.real_tools and (origin(output) == "real" or node.inside):
+    if runs_for_real and (origin(output) == "real" or node.inside):
         return None
     runs_body = enters or _runs_for_its_effects(gate, call, caller, node)
     return Plan("replay", context, node=node, runs_body=runs_body)
@@ -260,6 +263,14 @@ def _runs_for_its_effects(gate: Gate, call: FunctionCall, caller: Caller, node: 
     target = call.target
     if gate.is_sandboxed and target.run is not None and not target.delegates:
         return _ran(node) and gate.settings.allow_real and not node.inside
+    if target.changes_the_program and _ran(node):
+        if not gate.settings.allow_real:
+            raise RerunRefused(
+                f"To bring the program to that point, {call.tool!r} (step {call.step}) would have "
+                "to run again, but allow_real is off. It was not run.",
+                call.step,
+            )
+        return True
     if not (target.rerun and node.output and origin(node.output) == "real"):
         return False
     if target.delegates:

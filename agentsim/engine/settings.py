@@ -6,6 +6,8 @@ from typing import Protocol
 
 from agentsim.engine.targets import Decision, PendingCall
 from agentsim.engine.users import SimulatedUser
+from agentsim.errors import UsageError
+from agentsim.log.asides import EFFECT_KINDS
 from agentsim.log.replies import Reply
 from agentsim.log.requests import Request
 from agentsim.mocks.catalog import Catalog
@@ -41,6 +43,10 @@ class Experiment(Protocol):
     def refuses_real_tools(self) -> bool:
         """Whether to need a real tool is an error, because the user has not said `allow_real`."""
 
+    @property
+    def refuses_real_effects(self) -> bool:
+        """Whether real tools may run only until one reaches outside the process."""
+
     def decide(self, call: PendingCall) -> Decision | None:
         """Return the answer to a call that needs approval, or None if there is none."""
 
@@ -59,4 +65,22 @@ class Settings:
     repeats: RepeatPolicy | None
     allow_real: bool
     user: SimulatedUser | None = None
+    allow_effects: frozenset[str] = frozenset()
+    """The kinds of effect that may happen again in a playback."""
     experiment: Experiment | None = None
+
+    @property
+    def allows_all_effects(self) -> bool:
+        return self.allow_effects == EFFECT_KINDS
+
+
+def effects_in(given: object) -> frozenset[str]:
+    """Return the kinds that `allow_effects=` names."""
+    if isinstance(given, bool):
+        return EFFECT_KINDS if given else frozenset()
+    kinds = [given] if isinstance(given, str) else given
+    if isinstance(kinds, list | tuple | set | frozenset) and set(map(str, kinds)) <= EFFECT_KINDS:
+        return frozenset(kinds)
+    raise UsageError(
+        f"allow_effects is True, or a list of any of {sorted(EFFECT_KINDS)}, not {given!r:.60}."
+    )

@@ -21,6 +21,7 @@ class Target:
     - `owner` is its agent's object, for `mock_tools`.
     - `delegates`: the body only runs a sub-agent or hands off, so it needs no `allow_real`.
     - `rerun`: the body runs again in a replay or a fork's prefix, for its effects.
+    - `changes_the_program`: it does so even while the tool is mocked, or else the fork is refused.
     - `context_name`: the argument in which the body takes a ToolContext.
     - `function`: the user's own function that the body calls. A saved result is rebuilt by its
       return type. If it is sync, an interrupt cannot end it, so its result is kept for the call.
@@ -36,6 +37,7 @@ class Target:
     rerun: bool = False
     context_name: str | None = None
     function: Callable[..., Any] | None = None
+    changes_the_program: bool = False
 
 
 class ModelTarget(NamedTuple):

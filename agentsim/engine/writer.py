@@ -11,7 +11,6 @@ from agentsim.engine.playback.index import Node
 from agentsim.engine.targets import Decision, ToolResult
 from agentsim.errors import ModelError, ToolError, format_traceback
 from agentsim.log import exceptions
-from agentsim.log.asides import Aside
 from agentsim.log.events import USER, ConversationKey, Event, Kind, Source, event_of, origin
 from agentsim.log.replies import Reply, ToolCall
 from agentsim.log.requests import Request, renumbered
@@ -381,7 +380,7 @@ def _as_replayed(gate: Gate, output: Event) -> dict[str, Any]:
 
 def _copy_inside(gate: Gate, call: FunctionCall, node: ToolNode) -> None:
     playback, book = gate.playback, gate.book
-    steps = {node.step: call.step}
+    steps, has_run = {node.step: call.step}, call.plan is not None and call.plan.runs_body
     if not call.had_sub_agent:
         for inner in sorted(nodes_in(node.inside), key=lambda inner: inner.step):
             steps[inner.step] = number(gate, inner)
@@ -396,5 +395,5 @@ def _copy_inside(gate: Gate, call: FunctionCall, node: ToolNode) -> None:
         for aside in playback.index.asides.get(logged_step, ()):
             if aside.kind == "mark":
                 book.mark(step, aside.value)
-            elif not call.had_sub_agent:
-                book.write([Aside(aside.kind, aside.value, aside.agent, step, inside=True)])
+            elif not (call.had_sub_agent or (step == call.step and has_run)):
+                book.write([replace(aside, step=step)])

@@ -6,7 +6,7 @@ import contextvars
 import dataclasses
 import math
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from agentsim.adapters.frameworks import is_agent
 from agentsim.adapters.own import OwnAdapter
 from agentsim.adapters.program.console import listen_to_output
 from agentsim.engine.targets import Decision, PendingCall
-from agentsim.errors import UsageError, describe
+from agentsim.errors import NotTheProgram, UsageError, describe
 from agentsim.experiments.earlier import EarlierReplies
 from agentsim.experiments.endings import (
     NEEDS_REAL,
@@ -62,6 +62,9 @@ class RunResult:
     """The model calls that were really made."""
     shared_the_meter: bool = True
     seed: str | None = None
+    is_in_a_sandbox: bool = False
+    missed_its_change: bool = False
+    """Whether its plan's instructions or model never reached a request."""
     deferred: "RunResult | None" = None
     """The run's own result, which cannot count while one that started before it is unfinished."""
 
@@ -89,7 +92,9 @@ class Case:
         is_fresh = isinstance(self._agent, Sandbox) or setup.makes_agent
         self._allow_real = is_fresh if setup.allow_real is NOT_GIVEN else setup.allow_real
         self.refuses_real_tools = setup.allow_real is NOT_GIVEN and not is_fresh
+        self.refuses_real_effects = setup.allow_real is NOT_GIVEN and setup.makes_agent
         self.varies_mocks = not setup.is_sweep
+        self.on_first_request: Callable[[], object] | None = None
         self._sim: Simulator | None = None
         self._earlier: EarlierReplies | None = None
         self._spent = 0
@@ -150,6 +155,8 @@ class Case:
         return None if self._earlier is None else self._earlier.take(request)
 
     def spend_model_call(self) -> bool:
+        if self.on_first_request is not None:
+            self.on_first_request()
         if self._early_end is None and self._meter is not None and self._meter.spend():
             self._spent += 1
             return True
@@ -162,8 +169,9 @@ class Case:
         agent = self._agent() if setup.makes_agent else self._agent
         options: Any = {"allow_real": self._allow_real, "user": plan.user, "seed": plan.seed}
         options["repeats"] = DEFAULT_POLICY if setup.repeats is NOT_GIVEN else setup.repeats
+        options["allow_effects"] = setup.allow_effects
         if setup.past is not None or changes:
-            to = Destination(**changes)
+            to, options["is_edited"] = Destination(**changes), bool(plan.changes.get("agent"))
             return resumed(Simulator, setup.past, agent, to, prepare=self._prepare, **options)
         self._prepare(core_of(sim := Simulator(agent, **options)))
         return sim
@@ -178,7 +186,7 @@ class Case:
     def _run(self) -> RunResult:
         try:
             self._sim = sim = self.simulator()
-        except BadExperiment:
+        except (BadExperiment, NotTheProgram):
             raise
         except Exception as error:
             return RunResult.without_a_run(ending_of_error(error))
@@ -196,7 +204,13 @@ class Case:
         self._sim = None
         tools = [ToolEntry(t.agent, t.name, unreachable=t.unreachable) for t in sim.tools]
         answer = capture(sim.result) if self._setup.is_sweep else None
-        return RunResult(ending.outcome, ending.reason, finished(sim), success, tools, answer)
+        result = RunResult(ending.outcome, ending.reason, finished(sim), success, tools, answer)
+        gate = core_of(sim).session.gate
+        inherited = len(self._setup.past.changes) if self._setup.past else 0
+        own = set(range(inherited, len(gate.changes.all)))
+        result.is_in_a_sandbox = gate.is_sandboxed
+        result.missed_its_change = bool(own) and own.isdisjoint(gate.changes.applied)
+        return result
 
     def _play(self, sim: Simulator) -> Ending:
         if self._plan.earlier is not None:
@@ -232,6 +246,8 @@ class Case:
                         if sim.status not in ("idle", "aborted"):
                             break
                         was_aborted |= sim.status == "aborted"
+        except NotTheProgram:
+            raise
         except Exception as error:
             if timed_out or error is not turns.crash:
                 return self._early_end or (timed_out[0] if timed_out else ending_of_error(error))
@@ -258,7 +274,7 @@ class Case:
             raise
 
     def _stop_at_real_tool(self, ending: Ending) -> None:
-        if ending.needs_real and self.refuses_real_tools:
+        if ending.needs_real and (self.refuses_real_tools or self.refuses_real_effects):
             raise BadExperiment(
                 f"{ending.reason} So that no real tool runs again and again, the experiment was "
                 "stopped. Mock the tool, or give a Sandbox, which makes a new world for each run, "
@@ -271,6 +287,6 @@ def _refuse_agent_factory(sim: Simulator) -> None:
     made = sim.result[0] if isinstance(sim.result, tuple) and sim.result else sim.result
     if is_agent(made) and not any(event.model_step and event.reply_source for event in sim.events):
         raise BadExperiment(
-            "The function only returns an agent, so nothing was tried. Give that agent, or a "
-            "Sandbox of a function that returns (agent, world)."
+            "The function only returns an agent, so nothing was tried. Give that agent, or "
+            "a Sandbox of the function."
         )

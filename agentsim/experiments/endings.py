@@ -6,7 +6,14 @@ from agentsim.engine.call import FunctionCall, ModelCall
 from agentsim.engine.gate import Gate
 from agentsim.engine.outages import causes_of, is_network_outage, is_outage
 from agentsim.engine.resolve import Hold, RerunRefused, resolve
-from agentsim.errors import DivergenceError, StateError, UsageError, describe, explain
+from agentsim.errors import (
+    DivergenceError,
+    RealEffectRefused,
+    StateError,
+    UsageError,
+    describe,
+    explain,
+)
 from agentsim.log.events import USER
 from agentsim.mocks.catalog import CannotHoldBack
 from agentsim.mocks.scopes import Caller
@@ -21,7 +28,7 @@ NOT_COUNTED: tuple[str, ...] = get_args(NotCounted)
 CUT_SHORT = ("over_budget", "stopped")
 """With these outcomes, the experiment itself ended the run."""
 
-NEEDS_REAL = (CannotHoldBack, RerunRefused)
+NEEDS_REAL = (CannotHoldBack, RealEffectRefused, RerunRefused)
 _SIMULATOR_ERRORS = (UsageError, StateError, DivergenceError)
 
 

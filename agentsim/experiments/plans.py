@@ -43,6 +43,7 @@ class Setup:
     success: Success | None = None
     past: Snapshot | None = None
     decisions: Decisions = field(default_factory=Decisions)
+    allow_effects: frozenset[str] = frozenset()
     is_sweep: bool = False
     makes_agent: bool = False
     how_to_allow_real: str = "say allow_real=True"
@@ -99,6 +100,7 @@ def with_start(setup: Setup, other_agent: object = None) -> tuple[Setup, RunPlan
 
     past = core.portal.block(take_snapshot())
     changes: dict[str, Any] = {"decisions": core.decisions.with_those_in(past.events)}
+    changes["allow_effects"] = core.settings.allow_effects
     if setup.repeats is NOT_GIVEN and start.repeats is not DEFAULT_POLICY:
         changes["repeats"] = start.repeats
     if setup.allow_real is NOT_GIVEN and not start.allow_real:

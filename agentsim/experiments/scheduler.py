@@ -11,15 +11,16 @@ import signal
 import tempfile
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from agentsim.errors import UsageError, describe
+from agentsim.errors import DivergenceError, NotTheProgram, UsageError, describe
 from agentsim.experiments.cases import Case, RunResult
 from agentsim.experiments.endings import CUT_SHORT, STOPPED, Ending, RunOutcome
+from agentsim.experiments.independence import Independence
 from agentsim.experiments.judging import BadExperiment
 from agentsim.experiments.meters import FileMeter, Meter
 from agentsim.experiments.plans import RunPlan, Setup
@@ -28,6 +29,7 @@ from agentsim.runtime.portal import CANCEL_GRACE, POLL
 K = TypeVar("K")
 
 THREADS = 8
+_HEAD_START = 2.0  # seconds, at most
 _MOST_SUBMITTED = 256  # The size of a user's executor is not known.
 _WORKER_GONE = ("BrokenExecutor", "KilledWorker", "CancelledError")
 _DEFERRED = "It has ended, but a run that started before it has not, so to count it would skew."
@@ -38,6 +40,9 @@ class _Started(Generic[K]):
     key: K
     case: Case | None = None
     result: RunResult | None = None
+    plan: RunPlan | None = None
+    ended_before: int = 0
+    """How many runs had ended when it started."""
 
 
 class Scheduler(Generic[K]):
@@ -68,6 +73,7 @@ class Scheduler(Generic[K]):
         self._longest = self._ended = 0
         self._is_stopped = False
         self._cut_short: RunOutcome | None = None
+        self._independence, self._reached = Independence(), dict[str, bool]()
         self._in_order = deque[_Started[K]]()
         self._running: dict[Future[RunResult], _Started[K]] = {}
 
@@ -137,8 +143,11 @@ class Scheduler(Generic[K]):
                 key, plan = waiting.popleft()
                 assert isinstance(plan, RunPlan)
                 started = _Started(key, case := Case(self._setup, plan, self._meter, allowance))
+                started.plan, started.ended_before = plan, self._independence.ended
+                is_first = not (self._ended or self._running)
                 self._in_order.append(started)
-                self._running[future := _submit(executor, case)] = started
+                submit = _submit_first if is_first else _submit
+                self._running[future := submit(executor, case)] = started
                 future.add_done_callback(ended.put)
             elif self._running:
                 with contextlib.suppress(queue.Empty):
@@ -170,6 +179,8 @@ class Scheduler(Generic[K]):
     def _take(self, future: Future[RunResult]) -> None:
         started = self._running.pop(future)
         started.result = result = _result_of(future)
+        assert started.plan is not None
+        self._check(started.plan, result, started.ended_before)
         if result.outcome == "stopped":
             self._is_stopped = True
         elif result.outcome == "over_budget" and self._is_stopped:  # A stop empties the meter.
@@ -179,6 +190,25 @@ class Scheduler(Generic[K]):
             self._at_once = self._at_once if math.isinf(self._budget) else 1
         self._longest, self._ended = max(self._longest, result.spent), self._ended + 1
         self._on_progress()
+
+    def _check(self, plan: RunPlan, result: RunResult, ended_before: int) -> None:
+        changes = plan.changes
+        task = tuple(plan.messages), plan.labels.get("task_id"), changes.get("message")
+        if not result.is_in_a_sandbox:
+            key = task, id(changes.get("agent"))
+            self._independence.check(key, result.recording, ended_before)
+        if result.success is not None and (variant := plan.labels.get("variant")):
+            self._reached[variant] = self._reached.get(variant) or not result.missed_its_change
+
+    def check_variants(self, unknown: Container[str] = ()) -> None:
+        """Refuse a variant whose change reached no request in any run that counts."""
+        for variant in (name for name, has_reached in self._reached.items() if not has_reached):
+            if variant not in unknown:
+                raise DivergenceError(
+                    f"The variant {variant!r} has no rate, as its change never reached a request: "
+                    "the agent that it is for asked no model, or a function left the instructions "
+                    "as they were. Start from an earlier step, or give a dict by the agent's name."
+                )
 
     def _deliver(self) -> None:
         while self._in_order and (result := self._in_order[0].result) is not None:
@@ -211,6 +241,17 @@ class Scheduler(Generic[K]):
         self._deliver()
 
 
+def _submit_first(executor: Executor, case: Case) -> Future[RunResult]:
+    """Let it make its first request alone, so that any state that runs share shows in the next."""
+    if not isinstance(executor, ThreadPoolExecutor):
+        return _submit(executor, case)
+    has_asked = threading.Event()
+    case.on_first_request = has_asked.set
+    (future := _submit(executor, case)).add_done_callback(lambda _: has_asked.set())
+    has_asked.wait(_HEAD_START)
+    return future
+
+
 def _submit(executor: Executor, case: Case) -> Future[RunResult]:
     try:
         return executor.submit(case)
@@ -224,7 +265,7 @@ def _result_of(future: Future[RunResult]) -> RunResult:
     """Return the case's result. It catches the run's errors, so any other is the executor's."""
     try:
         return future.result()
-    except BadExperiment:
+    except (BadExperiment, NotTheProgram):
         raise
     except KeyboardInterrupt:
         return RunResult.without_a_run(STOPPED)

@@ -111,7 +111,7 @@ def _with_past(setup: Setup, agent: object) -> tuple[Setup, RunPlan]:
         raise UsageError("A recording cannot be run again by itself. Give agent=, or its Sandbox.")
     setup, base = with_start(dataclasses.replace(setup, agent=agent))
     decisions = Decisions().with_those_in(run.events)
-    setup = dataclasses.replace(setup, past=snapshot_of(run), decisions=decisions)
+    setup = dataclasses.replace(setup, past=snapshot_of(run, agent), decisions=decisions)
     return setup, dataclasses.replace(base, labels=labels_of(run))
 
 
@@ -187,6 +187,8 @@ class Search:
 
     def _plan(self, place: int, plan: RunPlan) -> RunPlan:
         changes: dict[str, Any] = {"at": self._forks_at[place], "later_messages": plan.user is None}
+        # Each other fork runs the code after the last call anew, so one at the end may too.
+        changes["ends_live"] = place == len(self._steps)
         given = {"model": self._model} if self._model is not None else {}
         number = next(self._numbers)
         seed = None if self._seed is None else repr((self._seed, number))
@@ -293,6 +295,7 @@ class Search:
         scheduler.run(
             ((name, n), self._plan(place, fixes[name])) for n in numbers for name in fixes
         )
+        scheduler.check_variants(unknown=[self._base.labels.get("variant", DEFAULT)])
 
     def cause(self, run: Recording, spent: int) -> Cause:
         named, posterior = self._named(), self._posterior

@@ -44,10 +44,13 @@ class TrialRunner:
                 self.tally = self.tally.plus(earlier.success, earlier.outcome)
             else:
                 work.append((key, _work_for(key, plans[key[:2]], seed, earlier)))
+        from_before = {key[0] for key, result in self.results.items() if result.success is not None}
         try:
-            return None if self.scheduler.run(work) else OVER_BUDGET
+            early_end = None if self.scheduler.run(work) else OVER_BUDGET
         except KeyboardInterrupt:
-            return STOPPED
+            early_end = STOPPED
+        self.scheduler.check_variants(unknown=from_before)
+        return early_end
 
     def _take(self, key: TrialKey, result: RunResult) -> None:
         if result.outcome == "lost" and key in self.results:

@@ -13,10 +13,9 @@ that several can be written at once. Runs are read in the order of their last li
 
 A secret is written as a placeholder: see `agentsim.secrets`.
 
-A line whose `kind` is `print` or `update` stands among the events, but is none of them. It has an
-`agent`, a `value` (the text, or what a graph's `node` wrote to the state), and the `step` of the
-next call, or with `inside`, of the tool call that printed it. A `mark` is such a line too: its
-`value` is a fact about the call at `step`, as `log/asides.py` lists them.
+A line whose `kind` is one of those in `log/asides.py` stands among the events, but is none of them.
+It has an `agent`, a `value`, and the `step` of the next call, or with `inside`, of the tool call
+that it comes from. A `mark` has the step of the call that it marks.
 
 Requests are described in `request_lines`.
 """
@@ -32,7 +31,7 @@ from typing import Any, NamedTuple, get_args
 from agentsim.errors import FormatError, TranscriptWarning
 from agentsim.formats import migrations, request_lines
 from agentsim.formats.request_lines import RequestReader, RequestWriter
-from agentsim.log.asides import Aside, Mark, with_secrets_whole
+from agentsim.log.asides import Aside, AsideKind, Mark, with_secrets_whole
 from agentsim.log.events import Event
 from agentsim.log.requests import Log, Request, asides_of, requests_of
 from agentsim.log.rewriting import learn_from
@@ -46,7 +45,7 @@ MAX_AGENT_DEPTH = 100
 LONGEST_HEADER = 20_000_000
 
 _DEFAULTS = {field.name: field.default for field in dataclasses.fields(Event)}
-_ASIDE_FIELDS = ("kind", "step", "agent", "inside", "node", "value")
+_ASIDE_FIELDS = ("kind", "step", "agent", "inside", "node", "incidental", "value")
 _MARK_FIELDS = ("kind", "step", "value")
 _HEADER_START = f'{{"format": "{FORMAT}"'
 _OWN_WORDS = {"format", "journal", "kind"}
@@ -110,8 +109,8 @@ class Writer:
                     if (value := getattr(event, name)) is not default
                 }
             )
-        if any(aside.kind == "mark" for aside in self._asides[self._asides_written :]):
-            yield from self._aside_lines()  # After a failure, a journal gets no further event.
+        if any(a.kind not in ("print", "update") for a in self._asides[self._asides_written :]):
+            yield from self._aside_lines()  # At its end, a journal gets no further event.
 
     def unanswered(self) -> Iterator[bytes]:
         yield from self._aside_lines()
@@ -124,7 +123,8 @@ class Writer:
             due.append(asides[at])
         for aside in with_secrets_whole(due):
             fields = _MARK_FIELDS if aside.kind == "mark" else _ASIDE_FIELDS
-            yield _line({name: getattr(aside, name) for name in fields})
+            named = (name for name in fields if name != "incidental" or aside.incidental)
+            yield _line({name: getattr(aside, name) for name in named})
 
     def _request_line(self, step: int) -> bytes:
         self._written.add(step)
@@ -242,16 +242,36 @@ class _Part:
             request = self.requests.read(_captured(record, levels=4))
             if request.parent is not None and request.parent not in self._depths:
                 raise FormatError(f"its parent, step {request.parent}, is no earlier tool call")
-        elif isinstance(record, dict) and record.get("kind") in ("print", "update", "mark"):
+        elif isinstance(record, dict) and record.get("kind") in get_args(AsideKind):
             aside = _validated(Aside, {"agent": ""} | record, _ASIDE_FIELDS)
-            if aside.kind == "print" and not isinstance(aside.value, str):
-                raise FormatError("field 'value' of a print must be text")
-            if aside.kind == "mark" and aside.value not in get_args(Mark):
-                raise FormatError(f"unknown mark {aside.value!r:.60}")
+            _check_value(aside)
             self.asides.append(dataclasses.replace(aside, row=len(self.events)))
         else:
             self.events.append(event := _read_event(record, self._depths))
             self.requests.saw(event)
+
+
+_NO_ID = {"id": "", "digests": []}
+_EFFECT = {"kind": str, "target": str, "where": str, "path": str, "id": str, "digests": list}
+
+
+def _check_value(aside: Aside) -> None:
+    kind, value = aside.kind, aside.value
+    if kind in ("print", "result") and not isinstance(value, str):
+        raise FormatError(f"field 'value' of a {kind} must be text")
+    if kind == "mark" and value not in get_args(Mark):
+        raise FormatError(f"unknown mark {value!r:.60}")
+    if kind in ("effect", "response", "program") and not isinstance(value, dict):
+        raise FormatError(f"field 'value' of this {kind} must be an object")
+    if kind == "response" and not isinstance(value.get("id"), str):
+        raise FormatError("a response needs an 'id'")
+    if kind == "effect":
+        whole = value if "id" in value else _NO_ID | value
+        for name, expected in _EFFECT.items():
+            if not isinstance(whole.get(name), expected):
+                raise FormatError(f"an effect's {name!r} is missing, or of the wrong type")
+        if not all(isinstance(digest, str) for digest in whole["digests"]):
+            raise FormatError("an effect's 'digests' must be texts")
 
 
 def _is_cut(record: dict[str, Any]) -> bool:

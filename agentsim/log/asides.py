@@ -1,4 +1,4 @@
-"""What a log holds besides its events and requests: printed text, updates and marks."""
+"""What a log holds besides its events and requests: printed text, effects, marks and more."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -6,6 +6,22 @@ from itertools import groupby
 from typing import Any, Literal, final
 
 from agentsim.secrets import hide
+
+EFFECT_KINDS = frozenset(["http", "connection", "process", "file"])
+AsideKind = Literal["print", "update", "mark", "effect", "response", "program", "result"]
+"""What an aside's `value` is.
+
+- `print`: Text that was printed.
+- `update`: What a graph's node wrote to its state.
+- `mark`: A `Mark`.
+- `effect`: What reached outside: its `kind`, its `target`, `where` in the user's code, and the
+  `path` of the thread or task. HTTP outside a tool also has an `id`, the `digests` by which the
+  request is known again, and the response's head, or the failure, in `http_responses`.
+- `response`: The response to the request with that `id`, as far as it was read, and its `ending`:
+  `whole`, `closed` or `too large`.
+- `program`: A digest of each function of a program, by name. They tell whether it has been edited.
+- `result`: What a program's turn returned, as the text that the control compares.
+"""
 
 Mark = Literal[
     "passed_over", "dropped", "own_code", "model_failed", "unhandled", "hidden", "untyped"
@@ -25,17 +41,30 @@ Mark = Literal[
 @final
 @dataclass(slots=True)
 class Aside:
-    """Text that was printed, the update that a graph's node made to its state, or a `Mark`."""
-
-    kind: Literal["print", "update", "mark"]
+    kind: AsideKind
     value: Any
     agent: str
     step: int
     """The step of the next call, or of the call that it is `inside` or marks."""
     inside: bool = False
     node: str | None = None
+    """The graph's node that made an update, or the path of the thread or task that printed."""
+    incidental: bool = False
+    """Whether it was printed by logging, tracing or an import, which a fork need not repeat."""
+    cookies: tuple[tuple[str, str], ...] = ()
+    """The headers by which a response set them. They are never saved."""
     row: int = 0
     """How many events had been logged by then."""
+
+
+def evidence_in(asides: Sequence[Aside]) -> int:
+    """Return a measure, which only grows, of what a program has printed and returned."""
+    return sum(len(a.value) + 1 if a.kind == "result" else len(a.value) for a in compared(asides))
+
+
+def compared(asides: Sequence[Aside]) -> Iterator[Aside]:
+    """Yield those that a program has to give again. A tool's own text comes from the log."""
+    return (a for a in asides if a.kind in ("print", "result") and not (a.inside or a.incidental))
 
 
 def with_secrets_whole(asides: Sequence[Aside]) -> Iterator[Aside]:

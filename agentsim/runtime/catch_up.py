@@ -5,6 +5,7 @@ from dataclasses import replace
 from agentsim.engine.changes import Changes
 from agentsim.engine.playback.cursor import Playback, Replay
 from agentsim.engine.playback.cut import Cut
+from agentsim.engine.playback.effects import PastEffects
 from agentsim.engine.playback.index import Place
 from agentsim.engine.playback.match import describe_node
 from agentsim.engine.playback.splice import spliced
@@ -22,9 +23,17 @@ from agentsim.runtime.waiting import PATIENCE, AsyncGate
 
 
 async def catch_up(
-    gate: AsyncGate, turns: Turns, cut: Cut, replay: Replay | None, caller: Caller
+    gate: AsyncGate,
+    turns: Turns,
+    cut: Cut,
+    replay: Replay | None,
+    caller: Caller,
+    is_final: bool = False,
 ) -> None:
+    """With `is_final`, the run is never to go on, so that its code cannot reach outside later."""
     _check_reruns(gate, cut, caller)
+    gate.past = PastEffects(cut, replay, gate.is_sandboxed)
+    gate.past.is_final = is_final
     playback = gate.playback = Playback(cut) if replay is None else spliced(cut, replay)
     assert playback.cut is not None
     book, cut = gate.book, playback.cut
@@ -41,6 +50,9 @@ async def catch_up(
             await _play(gate, turns, cut, turn, releaser)
         _bring_back_errors(gate, cut)
         _mark_reruns(gate)
+    except BaseException:
+        gate.past.is_final = True  # Its code must not go on as if the past were over.
+        raise
     finally:
         playback.cut, book.holds_back = None, False
         gate.drivers.remove(releaser)
@@ -72,8 +84,8 @@ async def _play(gate: AsyncGate, turns: Turns, cut: Cut, turn: Turn, releaser: R
     playback = gate.playback
     while True:
         await gate.drive(releaser)
-        if gate.fault is not None:
-            raise gate.fault
+        if fault := gate.refusal or gate.fault:
+            raise fault
         awaited = [n for n in nodes_in(turn.items) if n.step in cut.asked and gate.may_yet_come(n)]
         if not awaited or not turns.in_progress or releaser.halted:
             break

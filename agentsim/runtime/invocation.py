@@ -6,8 +6,9 @@ import itertools
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from time import time
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
+from agentsim.effects import stack
 from agentsim.engine import arrivals, writer
 from agentsim.engine.call import Actor, Call, FunctionCall
 from agentsim.engine.targets import Decision, ModelTarget, Target, ToolResult
@@ -217,15 +218,20 @@ class Invocation:
     def printed(self, text: str) -> bool:
         """Log what the current code prints, from any thread. Return whether to show it too."""
         gate, call = self._gate, self.current_call() or self._actor.parent
+        here, is_incidental = position.current(), stack.is_incidental()
+        path = here.path or None if here else None
 
         def log() -> None:
             if text and not gate.closed:
                 step = call.step if call else gate.book.last_step + 1
-                gate.book.write([Aside("print", text, self.agent, step, call is not None)])
+                inside = call is not None
+                gate.book.write(
+                    [Aside("print", text, self.agent, step, inside, path, is_incidental)]
+                )
                 gate.settings.listeners.notify()
 
         self.keep(GatePortal, self.portal).soon(log)
-        return not (self.is_in_experiment or gate.closed or gate.playback.cut)
+        return not (self.is_in_experiment or gate.closed or gate.playback.cut or gate.past.is_final)
 
     # Other invocations
 
@@ -353,6 +359,11 @@ class Invocation:
         here = position.current()
         return here.path if here is not None and self._actor.is_program else self._actor.path
 
+    def log_for_control(self, kind: Literal["program", "result"], value: Any) -> None:
+        """Log what the program's code is, or what its turn has returned."""
+        book = self._gate.book
+        book.write([Aside(kind, value, self.agent, book.last_step + 1)])
+
     def before_each_release(self, hook: Callable[[], None]) -> None:
         """Have `hook` called whenever the program is about to go on, for the rest of the run."""
         self._gate.release_hooks.append(hook)
@@ -360,6 +371,10 @@ class Invocation:
     def count_repeats_in(self, scope: object, path: str | None = None) -> None:
         """Have the repeat rules count a conversation's calls only with those of that `scope`."""
         self._actor.repeat_scopes[self._actor.path if path is None else path] = scope
+
+
+def gate_and_actor(invocation: Invocation) -> tuple[AsyncGate, Actor]:
+    return invocation._gate, invocation._actor  # noqa: SLF001
 
 
 def new_invocation(
@@ -374,7 +389,7 @@ def new_invocation(
 @contextmanager
 def at_work(invocation: Invocation, has_company: bool = False) -> Iterator[Invocation]:
     """The gate counts the invocation for the block. With company, others may start or end too."""
-    gate, actor = invocation._gate, invocation._actor  # noqa: SLF001
+    gate, actor = gate_and_actor(invocation)
     gate.actors.add(actor)
     if has_company:
         gate.expect_more()

@@ -28,8 +28,10 @@ class Position:
     """Who started this thread or task, from the start of the turn or the call."""
     started: dict[str, int] = field(default_factory=dict)
     starter: "Position | None" = None
+    started_at: str = ""
+    """The user's line that started it, for work that has no line of the user's own."""
 
-    def start(self, name: str) -> "Position":
+    def start(self, name: str, line: str = "") -> "Position":
         """Return the position of a new thread or task that runs the function `name`.
 
         Each function is counted apart, so that a thread which a library starts only on its first
@@ -37,7 +39,9 @@ class Position:
         """
         self.started[name] = self.started.get(name, 0) + 1
         path = f"{self.path}/{name}#{self.started[name]}".lstrip("/")
-        return Position(self.owner, path, starter=_position.get())
+        return Position(
+            self.owner, path, starter=_position.get(), started_at=line or self.started_at
+        )
 
 
 class _OfThread(threading.local):
@@ -47,12 +51,19 @@ class _OfThread(threading.local):
 _position: contextvars.ContextVar[Position | None]
 _position = contextvars.ContextVar("agentsim_position", default=None)
 _thread = _OfThread()
+only_watched: contextvars.ContextVar[Position | None]
+only_watched = contextvars.ContextVar("agentsim_only_watched", default=None)
+"""The position of a thread that is not a program's. It makes no calls, but it may have effects."""
 
 
 def current() -> Position | None:
     # Work for a pool often enters a copy of its starter's context, which would hide its own place.
     found, own = _position.get(), _thread.position
     return own if own is not None and own.starter is found else found
+
+
+def watched() -> Position | None:
+    return current() or only_watched.get()
 
 
 move_to = _position.set
@@ -83,6 +94,8 @@ def context_at(position: Position | None) -> contextvars.Context:
     """
     context = contextvars.copy_context()
     context.run(move_to, position)
+    if position is None:
+        context.run(only_watched.set, None)
     return context
 
 

@@ -12,6 +12,7 @@ from agentsim.engine.call import Call, FunctionCall, ModelCall, Plan
 from agentsim.engine.changes import UNCHANGED, Override, system_text
 from agentsim.engine.targets import CallKind
 from agentsim.errors import explain
+from agentsim.log.tree import ToolNode
 from agentsim.log.values import canonical
 from agentsim.runtime import position
 from agentsim.runtime.portal import Job, Portal
@@ -58,6 +59,30 @@ class RunningCall:
     @property
     def tool(self) -> str | None:
         return self._call.tool if isinstance(self._call, FunctionCall) else None
+
+    @property
+    def body(self) -> Literal["model", "mock", "delegating", "repeated", "live"]:
+        """What runs for the call. A `repeated` tool has run for it before, in a playback's log."""
+        call, plan = self._call, self._last_plan
+        if not isinstance(call, FunctionCall) or plan is None:
+            return "model"
+        if plan.source == "mock":
+            return "mock"
+        if call.target.delegates:
+            return "delegating"
+        return "repeated" if plan.source == "replay" or plan.runs_again else "live"
+
+    def mocks_inner(self, tool: str, owner: object) -> bool:
+        """Return whether a call of `tool` that this one's body makes is for a mock to answer."""
+        gate, call, plan = self._gate, self._call, self._last_plan
+        if plan is None or plan.caller is None or self.body in ("model", "mock"):
+            return False
+        inside = call.logged.inside if isinstance(call.logged, ToolNode) else ()
+        asked = (node.request for node in inside if isinstance(node, ToolNode))
+        if any(request.tool == tool and request.model_step is None for request in asked):
+            return True
+        is_past = gate.playback.cut is not None
+        return not is_past and bool(plan.caller.find(gate.settings.mocks, call.agent, owner, tool))
 
     @property
     def is_open(self) -> bool:

@@ -8,12 +8,14 @@ from typing import Any, Literal, NamedTuple
 
 from agentsim.engine.call import Call, FunctionCall, ModelCall, Plan, label
 from agentsim.engine.playback.cursor import Playback, Replay
-from agentsim.engine.playback.cut import Cut, Snapshot
+from agentsim.engine.playback.cut import Checked, Cut, Snapshot
+from agentsim.engine.playback.effects import PastEffects
 from agentsim.engine.releaser import Releaser
 from agentsim.engine.resolve import resolve
 from agentsim.engine.settings import Settings
 from agentsim.engine.targets import Decision, PendingCall
 from agentsim.errors import DivergenceError, StateError
+from agentsim.log.asides import evidence_in
 from agentsim.log.events import USER, Event
 from agentsim.log.names import name_of
 from agentsim.log.replies import as_reply
@@ -55,6 +57,7 @@ class Session:
         self._waiting: dict[asyncio.Timeout, object] = {}
         """Each command in progress, with what marks the calls that it has released."""
         self._replaced = False
+        self.checked = Checked()
 
     @property
     def status(self) -> Status:
@@ -73,7 +76,7 @@ class Session:
 
     @property
     def error(self) -> BaseException | None:
-        return self.turns.crash or next(iter(self._failures.values()), None)
+        return self.gate.refusal or self.turns.crash or next(iter(self._failures.values()), None)
 
     @property
     def errors(self) -> dict[int, BaseException]:
@@ -266,6 +269,7 @@ class Session:
     async def _in_progress(self) -> AsyncIterator[object]:
         """A Stop cancels the block, and the code after it goes on."""
         self.refuse_if_closed()
+        self._raise_fault()
         self.hold_up, limit, token = None, asyncio.timeout(None), object()
         try:
             async with limit:
@@ -295,10 +299,19 @@ class Session:
             await catch_up(self.gate, self.turns, cut, replay, caller)
         elif replay is not None:
             self.gate.playback = Playback(replay=replay)
+            self.gate.past = PastEffects(None, replay, self.gate.is_sandboxed)
             self.turns.upcoming.extend(replay.recording.turns)
         if replay is None:
             self.turns.upcoming.extend(later)
-        await self.execute(Start(), caller)
+        self.checked = Checked(evidence_in(self.gate.book.asides))
+        try:
+            await self.execute(Start(), caller)
+        except DivergenceError as divergence:
+            if cut is not None:
+                raise
+            self.gate.fault = (
+                divergence  # The replay is there to look at, and its next step says so.
+            )
 
     def snapshot(self) -> Snapshot:
         gate, book, playback = self.gate, self.gate.book, self.gate.playback
@@ -312,6 +325,7 @@ class Session:
             changes=tuple(gate.changes.all),
             divergences=tuple(playback.divergences),
             recorded=frozenset(playback.came_up - playback.unrecorded),
+            checked=self.checked,
         )
 
     async def close(self, replaced: bool = False) -> None:
@@ -360,7 +374,7 @@ class Session:
             )
 
     def _raise_fault(self) -> None:
-        fault, self.gate.fault = self.gate.fault, None
+        fault, self.gate.fault = self.gate.refusal or self.gate.fault, None
         if fault is not None:
             raise fault
 

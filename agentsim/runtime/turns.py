@@ -75,6 +75,9 @@ class Turns:
             upcoming = self.upcoming.popleft()
             turn = upcoming if gate.playback.replay else None
         gate.playback.begin(turn)
+        cut = gate.playback.cut
+        if turn is None or (cut and cut.edited and cut.edited is turn.message):
+            gate.past.has_gone_live = True
         if message is not None and not is_logged:
             writer.log_message(gate, message, turn)
         self.has_said_goodbye = users.says_goodbye(message)
@@ -153,13 +156,15 @@ class Turns:
             self._end(asyncio.current_task(), root)
             if gate.playback.cut is None:
                 self._warn_of_unused_changes()
-                if not (self._abandoning or self.crash or gate.failures.to_retry):
+                if not (self._abandoning or self.crash or gate.refusal or gate.failures.to_retry):
                     self.begin_upcoming(caller)
 
     def _ended_by(self, error: BaseException, root: Actor) -> None:
         gate = self._gate
         playback, call = gate.playback, gate.failures.call_behind(error)
         was_logged = call is None or (call.plan is not None and call.plan.node is not None)
+        if gate.refusal is not None:
+            return
         if root.aborted or isinstance(error, TurnAborted | NoOutput):
             self.result = None
         elif gate.failures.include(error) and was_logged and playback.more_turns:

@@ -56,7 +56,8 @@ class AsyncGate(Gate):
         self._settling: asyncio.TimerHandle | None = None
 
     def changed(self) -> None:
-        if self._pending or not self.actors or self.closed:  # Otherwise an agent is at work.
+        # Otherwise an agent is at work.
+        if self._pending or not self.actors or self.closed or self.refusal:
             self._waiters += self._waiters_for_a_pause
             self._waiters_for_a_pause.clear()
         while self._waiters:
@@ -103,11 +104,16 @@ class AsyncGate(Gate):
         """Return when the turn is over, or all that is pending has to stay so."""
 
         def has_to_decide() -> object:
-            return releaser.next_in_order() or self.quiet or self.closed
+            return releaser.next_in_order() or self.quiet or self.closed or is_refused()
+
+        def is_refused() -> bool:  # A framework may wait for ever for the code that was stopped.
+            return self.refusal is not None and self.playback.cut is not None
 
         is_patient = True
         while True:
             await _wait_among(self._waiters_for_a_pause, has_to_decide)
+            if is_refused():
+                return
             if not releaser.has_queued:
                 if self.quiet or self.closed:
                     return

@@ -23,6 +23,8 @@ class Fork:
     destination: Destination
     fits: bool = False
     """Whether the run was another agent's, whose name may differ."""
+    is_edited: bool = False
+    """Whether the user has given other code, which need not do what the run did."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any, Self
 from agentsim.agents.tools import Tool
 from agentsim.engine.logbook import Objects
 from agentsim.engine.playback.divergence import Divergence
+from agentsim.engine.settings import effects_in
 from agentsim.engine.targets import PendingCall
 from agentsim.errors import AgentSimError, StateError, explain, logger, users_frames
 from agentsim.log.chat import Chat
@@ -169,6 +170,16 @@ class Controls(Readable):
         settings.listeners.notify()
 
     @property
+    def allow_effects(self) -> list[str]:
+        """The kinds of effect that may happen again in a fork. Set it to a list, or to True."""
+        return sorted(self._core.settings.allow_effects)
+
+    @allow_effects.setter
+    def allow_effects(self, allowed: bool | Sequence[str]) -> None:
+        self._core.settings.allow_effects = effects_in(allowed)
+        self._core.session.checked.evidence = 0  # The control may now get further.
+
+    @property
     def repeats(self) -> RepeatPolicy | None:
         """The repeat policy. A new one holds from the next call that is asked for."""
         return self._core.settings.repeats
@@ -292,7 +303,8 @@ class Controls(Readable):
         self._arrive()
         core = self._core.twin(agent, seed, keeps_replay=not destination.changes)
         fork = self._around(core)
-        self._send(Fork(self._core.session, destination, agent is not None), to=core)
+        is_edited = agent is not None
+        self._send(Fork(self._core.session, destination, is_edited, is_edited), to=core)
         return fork
 
     def rewind(

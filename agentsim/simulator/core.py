@@ -13,9 +13,9 @@ from typing import Any
 
 from agentsim.adapters.watching import watch_imports
 from agentsim.engine.playback.cursor import Replay
-from agentsim.engine.playback.cut import Cut, before_the_last
+from agentsim.engine.playback.cut import Cut, Snapshot, before_the_last
 from agentsim.engine.resolve import RerunRefused
-from agentsim.engine.settings import Listeners, Settings
+from agentsim.engine.settings import Listeners, Settings, effects_in
 from agentsim.engine.users import SimulatedUser
 from agentsim.errors import AgentSimError, StateError, UsageError, logger
 from agentsim.formats.journal import Journal
@@ -43,6 +43,7 @@ from agentsim.simulator.commands import (
     Rewind,
     RewindSoon,
 )
+from agentsim.simulator.control_run import check_replays_alike, compare_with_parent
 from agentsim.simulator.decisions import Decisions
 from agentsim.simulator.pending_rewind import Goal, PendingRewind
 from agentsim.simulator.redefined import Redefined
@@ -70,6 +71,7 @@ class Core:
         agent: object = None,
         user: SimulatedUser | None = None,
         seed: object = None,
+        allow_effects: object = False,
     ) -> None:
         watch_imports()
         if not isinstance(user, SimulatedUser | None):
@@ -86,6 +88,7 @@ class Core:
         self.settings = Settings(
             catalog, MockTable(catalog, listeners.notify), listeners, repeats, allow_real, user
         )
+        self.settings.allow_effects = effects_in(allow_effects)
         self.cells = CellScopes(lambda: MockTable(catalog, listeners.notify))
         self._resources = Resources()
         self.session = Session(subject, self.settings, self._resources, _or_fresh(seed))
@@ -133,6 +136,7 @@ class Core:
             self.agent if agent is None else agent,
             settings.user,
             seed,
+            settings.allow_effects,
         )
         if twin.adapter is self.adapter:
             twin.settings.catalog.add(settings.catalog.entries)
@@ -173,6 +177,7 @@ class Core:
                 if self.session.gate.failures.to_retry and self._retries(command):
                     await self.rewind_to_retry(caller)
                 await self.session.execute(command, caller)
+                compare_with_parent(self.session)
         gate = self.session.gate
         warnings, gate.warnings = list(gate.warnings.values()), {}
         return warnings
@@ -186,7 +191,12 @@ class Core:
             )
             snapshot = fitted(snapshot, self.adapter) if command.fits else snapshot
             self.decisions = self.decisions.with_those_in(snapshot.events)
-            await self.session.start(caller, *destination.route(snapshot), self.replay)
+            cut, later = destination.route(snapshot)
+            unchecked = (
+                None if command.is_edited else await self._check(snapshot, caller, cut.ends_live)
+            )
+            await self.session.start(caller, cut, later, self.replay)
+            self.session.checked.parent = unchecked
         except BaseException:
             await self._close()
             raise
@@ -211,15 +221,22 @@ class Core:
         async with self._moving:
             try:
                 self._refuse_if_closed()
+                parent = await self._check(goal.cut.source, goal.caller)
                 seed = None if goal.is_back else _or_fresh(None)
                 await self._replace_session(goal.cut, goal.later, goal.caller, seed=seed)
-                self.pending_rewind.reached = goal
+                self.pending_rewind.reached, self.session.checked.parent = goal, parent
             except RerunRefused as refusal:
                 if not goal.is_back:
                     raise
                 await self._travel(Rewind(Destination(refusal.step)), goal.caller)  # over all of it
             finally:
                 self.settings.listeners.notify()
+
+    async def _check(
+        self, snapshot: Snapshot, caller: Caller, ends_live: bool = False
+    ) -> Snapshot | None:
+        subject = self.session.subject
+        return await check_replays_alike(snapshot, subject, self.settings, caller, ends_live)
 
     def _refuse_if_closed(self) -> None:
         if self.session.gate.closed:
@@ -248,6 +265,7 @@ class Core:
         snapshot = destination.source or self.session.snapshot()
         subject = None if agent is None else await in_thread(partial(subject_of, agent))
         cut, later = destination.route(fitted(snapshot, subject.adapter) if subject else snapshot)
+        parent = await self._check(snapshot, caller) if agent is None else None
         is_new = destination.edits or destination.changes or agent is not None
         before = self.replay
         self.replay = None if destination.changes or subject else before
@@ -258,6 +276,7 @@ class Core:
             self.replay = before
             raise
         self.agent = self.agent if agent is None else agent
+        self.session.checked.parent = parent
 
     def refuse_changes_to_a_recording(self, agent: object) -> None:
         if self.agent is None and agent is None:
@@ -283,10 +302,11 @@ class Core:
         """The run stays as it reads, with the breakpoints that it has passed and its sync tools."""
         old = self.session.gate
         stopped_at = {step for step, call in old.calls.items() if call.stopped_at}
-        cut, later = present.route(self.session.snapshot())
+        cut, later = present.route(snapshot := self.session.snapshot())
+        parent = await self._check(snapshot, caller)
         cut = replace(cut, keeps_sources=True)
         await self._replace_session(cut, later, caller, True, leaves_branch=present.edits)
-        new = self.session.gate
+        new, self.session.checked.parent = self.session.gate, parent
         if not new.is_sandboxed:  # Their effects are in a world that goes on.
             new.unfinished = {
                 s: body for s, body in old.unfinished.items() if s != present.edited_step

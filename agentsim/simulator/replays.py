@@ -1,5 +1,8 @@
 """Who asks for the calls in a replay: the user's agent, or the recording itself."""
 
+from collections.abc import Iterable
+from typing import Any
+
 from agentsim.adapters.own import OwnAdapter
 from agentsim.adapters.recorded import RecordedAdapter
 from agentsim.agents.agent import Agent, Model
@@ -7,6 +10,7 @@ from agentsim.engine.playback.cursor import Replay
 from agentsim.engine.playback.index import LogIndex
 from agentsim.engine.playback.secrets import check_turns, revealed_log
 from agentsim.errors import UsageError
+from agentsim.log.names import name_of, suggest
 from agentsim.log.rewriting import rewritten
 from agentsim.recording import Readable, events_of
 from agentsim.runtime.session import Subject
@@ -17,11 +21,15 @@ from agentsim.views.requests import instructions_of
 
 
 def plan_replay(
-    recording: Readable, agent: object = None, model: Model | None = None, real_tools: bool = False
+    recording: Readable, agent: object = None, model: Model | None = None, real_tools: Any = False
 ) -> tuple[Subject, Replay]:
     events = events_of(recording)
     if model is not None and not callable(model):
         raise UsageError(f"A model is a callable from chat to a reply, not {model!r:.80}.")
+    if isinstance(real_tools, str) or not isinstance(real_tools, bool | Iterable):
+        raise UsageError(f"real_tools is True or a list of tools, not {real_tools!r:.60}.")
+    only = None if isinstance(real_tools, bool) else frozenset(map(name_of, real_tools))
+    real_tools = real_tools is not False
     if agent is None:
         if real_tools:
             raise UsageError("real_tools=True needs agent=, whose tools are to run.")
@@ -36,4 +44,8 @@ def plan_replay(
     index = LogIndex(fitted_log(events, was, subject.adapter, " Leave out agent=."))
     check_turns(index.turns, index.marked("hidden"))
     results = objects_of(recording).results
-    return subject, Replay(index, live=True, has_agent=True, real_tools=real_tools, results=results)
+    known = {node.request.tool or "" for node in index.tools.values()}
+    known |= {entry.name for entry in subject.adapter.tools()} if only else set()
+    for name in sorted((only or set()) - known):
+        raise UsageError(f"real_tools names {name!r}, which is no tool. {suggest(name, known)}")
+    return subject, Replay(index, True, True, real_tools, only, results)

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 from agentsim.adapters.program.adapter import ProgramAdapter
 from agentsim.adapters.recorded import main_agent
 from agentsim.engine.logbook import Objects
-from agentsim.engine.playback.cut import Snapshot
+from agentsim.engine.playback.cut import Checked, Snapshot
 from agentsim.engine.playback.index import LogIndex
 from agentsim.engine.playback.secrets import revealed_log
 from agentsim.errors import UsageError
@@ -14,14 +15,22 @@ from agentsim.log.asides import Aside
 from agentsim.log.events import USER, Event
 from agentsim.log.requests import Entry, Log, Request, asides_of, entries_of, log_of, requests_of
 from agentsim.log.tree import Tree, Turn
-from agentsim.recording import Readable, events_of
+from agentsim.recording import Readable, Recording, events_of
 from agentsim.runtime.adapter import Adapter, starts_itself
 
+_checked = WeakKeyDictionary[Recording, tuple[object, Checked]]()
+"""The agent on which each recording was last resumed, so that the control runs only once."""
 
-def snapshot_of(run: Readable) -> Snapshot:
+
+def snapshot_of(run: Readable, agent: object = None) -> Snapshot:
     log = log_of(entries_of(events_of(run)))
     last = max([LogIndex(log).last_step, *(event.model_step or 0 for event in log)])
-    return Snapshot(log, last + 1, run.metadata.get("agent"), objects_of(run))
+    checked = Checked()
+    if isinstance(run, Recording) and agent is not None:
+        if _checked.get(run, (None,))[0] is not agent:
+            _checked[run] = agent, checked
+        checked = _checked[run][1]
+    return Snapshot(log, last + 1, run.metadata.get("agent"), objects_of(run), checked=checked)
 
 
 def objects_of(run: Readable) -> Objects:

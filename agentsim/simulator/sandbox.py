@@ -4,24 +4,27 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from agentsim.adapters.frameworks import adapt
+from agentsim.adapters.frameworks import adapt, is_agent
 from agentsim.errors import UsageError
 from agentsim.runtime.session import Subject
 
 
 @dataclass(frozen=True)
 class Sandbox:
-    """Stands wherever an agent does. `make()` returns `(agent, world)`.
+    """Stands wherever an agent does. `make()` returns `(agent, world)`, or the agent alone.
 
     It is called anew for each run, fork, rewind and trial. In a fork, the past's real tool calls
     run again on the new world, so that it is as it was at that step. `run.world` is that object.
+    It is your word that the world is fresh, so no effect is refused, and HTTP is sent again.
     """
 
-    make: Callable[[], tuple[Any, Any]]
+    make: Callable[[], Any]
 
     def __post_init__(self) -> None:
         if not callable(self.make):
-            raise UsageError(f"Sandbox takes a function that makes both, not {self.make!r:.60}.")
+            raise UsageError(
+                f"Sandbox takes a function that makes the agent, not {self.make!r:.60}."
+            )
 
 
 def subject_of(agent: object) -> Subject:
@@ -29,6 +32,9 @@ def subject_of(agent: object) -> Subject:
     if not isinstance(agent, Sandbox):
         return Subject(adapt(agent))
     made = agent.make()
-    if not isinstance(made, tuple) or len(made) != 2:
-        raise UsageError(f"A Sandbox's function must return (agent, world), not {made!r:.80}.")
-    return Subject(adapt(made[0]), made[1], is_sandboxed=True)
+    own, world = made if isinstance(made, tuple) and len(made) == 2 else (made, None)
+    if own is made and not callable(own) and not is_agent(own):
+        raise UsageError(
+            f"A Sandbox's function must return (agent, world), or the agent, not {made!r:.80}."
+        )
+    return Subject(adapt(own), world, is_sandboxed=True)

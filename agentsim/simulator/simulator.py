@@ -1,7 +1,7 @@
 """The simulator."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Self, TypeVar
 
 from agentsim import display
@@ -36,6 +36,9 @@ class Simulator(Controls):
     With `journal`, each event is appended to that file as it happens. `user` plays the user's
     part. One `seed` gives one run, for models that draw from `chat.random`.
 
+    While a fork goes through its past, the agent's code cannot reach outside the process, except
+    for the kinds in `allow_effects`: "http", "connection", "process" and "file", or with True, all.
+
     A journal keeps every run: each branch that a rewind leaves, and those of other simulators,
     which may write to it at the same time. If the disk is full, the step raises, the log stays
     whole in memory, and the next step writes what is missing.
@@ -57,6 +60,7 @@ class Simulator(Controls):
         journal: Path | None = None,
         user: SimulatedUser | None = None,
         seed: int | str | None = None,
+        allow_effects: bool | Sequence[str] = False,
     ) -> None:
         if isinstance(agent, Readable):
             raise UsageError("To step through a recording, use Simulator.replay(recording).")
@@ -66,7 +70,9 @@ class Simulator(Controls):
         if isinstance(agent, Agent) and agent.instructions:
             metadata["instructions"] = agent.instructions
         loop = portal_for_runner(runner)
-        core = Core(subject, loop, repeats, allow_real, metadata, None, agent, user, seed)
+        core = Core(
+            subject, loop, repeats, allow_real, metadata, None, agent, user, seed, allow_effects
+        )
         self._adopt(core, journal)
         if user is not None:
             self._send(Begin(), Caller())
@@ -79,23 +85,31 @@ class Simulator(Controls):
         *,
         agent: object = None,
         model: Model | None = None,
-        real_tools: bool = False,
+        real_tools: bool | Sequence[object] = False,
         repeats: RepeatPolicy | None = DEFAULT_POLICY,
         allow_real: bool = True,
         runner: RunnerName = "thread",
         journal: Path | None = None,
+        allow_effects: bool | Sequence[str] = False,
     ) -> Self:
         """Step through a recording, which gives the user's messages and answers each call.
 
         Once a mock or an answer changes a result, or the recording ends, `agent` or `model` carries
-        on live. With `real_tools`, the agent's tools run against the recorded model, and
-        `divergences` lists the results that have drifted.
+        on live. With `real_tools`, the agent's tools, or those in that list, run against the
+        recorded model, and `divergences` lists the results that have drifted.
         """
         check_policy(repeats)
         subject, options = plan_replay(recording, agent, model, real_tools)
         metadata = capture(recording.metadata)
         core = Core(
-            subject, portal_for_runner(runner), repeats, allow_real, metadata, options, agent
+            subject,
+            portal_for_runner(runner),
+            repeats,
+            allow_real,
+            metadata,
+            options,
+            agent,
+            allow_effects=allow_effects,
         )
         sim = cls.__new__(cls)
         sim._adopt(core, journal)  # noqa: SLF001
@@ -121,14 +135,15 @@ class Simulator(Controls):
         journal: Path | None = None,
         user: SimulatedUser | None = None,
         seed: int | str | None = None,
+        allow_effects: bool | Sequence[str] = False,
     ) -> Self:
         """A fork of a recording, ours or imported, on `agent`: before that step, or at its end."""
         to = Destination(
             at, before, None, arguments, message, later_messages, None, instructions, model
         )
         options: Any = {"repeats": repeats, "allow_real": allow_real, "runner": runner}
-        options |= {"journal": journal, "user": user, "seed": seed}
-        return resumed(cls, snapshot_of(recording), agent, to, recording.metadata, **options)
+        options |= {"journal": journal, "user": user, "seed": seed, "allow_effects": allow_effects}
+        return resumed(cls, snapshot_of(recording, agent), agent, to, recording.metadata, **options)
 
     def cell(
         self,
@@ -181,6 +196,8 @@ def resumed(
     journal: Path | None = None,
     user: SimulatedUser | None = None,
     seed: object = None,
+    allow_effects: object = False,
+    is_edited: bool = False,
     prepare: Callable[[Core], None] = lambda core: None,
 ) -> S:
     """Return a simulator that has gone through `past`, or with none, has only the changes of `to`.
@@ -191,7 +208,8 @@ def resumed(
     subject, loop = subject_of(agent), portal_for_runner(runner)
     about = capture(metadata or {}) | {"agent": subject.adapter.name}
     sim = kind.__new__(kind)
-    prepare(core := Core(subject, loop, repeats, allow_real, about, None, agent, user, seed))
+    core = Core(subject, loop, repeats, allow_real, about, None, agent, user, seed, allow_effects)
+    prepare(core)
     sim._adopt(core, journal)  # noqa: SLF001
-    sim._send(Fork(past or snapshot_of(Recording(())), to, fits=True), Caller())  # noqa: SLF001
+    sim._send(Fork(past or snapshot_of(Recording(())), to, True, is_edited), Caller())  # noqa: SLF001
     return sim

@@ -42,6 +42,8 @@ class Destination:
     """The call that gets `arguments`, when that is not the one at `at`."""
     instructions: Any = None
     model: Any = None
+    ends_live: bool = False
+    """As on a `Cut`."""
 
     def __post_init__(self) -> None:
         if self.at is not None and self.before is not None:
@@ -95,7 +97,8 @@ class Destination:
             )
         log = Log(events, requests, asides_of(snapshot.events))
         cut = before_step(dataclasses.replace(snapshot, events=log), at, edited)
-        cut = dataclasses.replace(cut, changes=[*cut.changes, *self._changes(cut, at)])
+        changes = [*cut.changes, *self._changes(cut, at)]
+        cut = dataclasses.replace(cut, changes=changes, ends_live=self.ends_live)
         later: list[Turn] = []
         if self.later_messages or at >= snapshot.next_step:
             said = filter(starts_turn, snapshot.events)

@@ -5,15 +5,17 @@ import os
 import pprint
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 
 from agentsim.adapters.frameworks import given_to_adapt
+from agentsim.engine.playback.index import LogIndex
 from agentsim.errors import ToolError, UsageError, describe
 from agentsim.experiments.sweeps import makes_an_agent
 from agentsim.formats.saving import save_file
 from agentsim.log.events import USER, Event, origin, starts_turn
+from agentsim.log.requests import asides_of
 from agentsim.log.rewriting import learn_from
 from agentsim.log.values import as_text
 from agentsim.recording import Readable, events_of
@@ -28,8 +30,8 @@ _LONGEST_LITERAL = 2000
 _TEMPLATE = '''\
 """Plays a recorded model against today's tools, and fails if a result or a request has changed.
 
-No model is called. A result that was mocked or given by hand comes from MOCKS or from the
-recording; every other tool runs for real.
+No model is called. Only the tools in REAL_TOOLS run. Any other result, and one that was mocked or
+given by hand, comes from MOCKS or from the recording.
 """
 
 {preamble}
@@ -38,10 +40,11 @@ recording; every other tool runs for real.
 
 RECORDING = Path(__file__).with_suffix(".jsonl")
 MOCKS = {mocks}
+{real_tools}
 
 
 def {name}():
-    with {simulator}.replay({load}(RECORDING), agent={agent}, real_tools=True) as sim:
+    with {simulator}.replay({load}(RECORDING), agent={agent}, real_tools=REAL_TOOLS{more}) as sim:
         sim.mocks.update(MOCKS)
         sim.run(max_steps=None)
 
@@ -87,14 +90,19 @@ def export_test(
     _refuse_lost_secrets(events)
 
     name = "test_" + re.sub(r"[^A-Za-z0-9]+", "_", test.stem).removeprefix("test_").strip("_")
-    imports = Imports({name, "Path", "sys", "RECORDING", "MOCKS", "sim", *vars(builtins)})
+    imports = Imports(
+        {name, "Path", "sys", "RECORDING", "MOCKS", "REAL_TOOLS", "sim", *vars(builtins)}
+    )
     simulator, load = imports.name("agentsim", "Simulator"), imports.name("agentsim", "load")
+    allowed = run.allow_effects if isinstance(run, Controls) else []
     source = _TEMPLATE.format(
         name=name,
         simulator=simulator,
         load=load,
         agent=_agent_source(run, agent, imports),
         mocks=_mocks_source(events, imports),
+        real_tools=_real_tools_source(run),
+        more=f", allow_effects={allowed!r}" if allowed else "",
         checks="\n".join(f"        sim.expect.{check}" for check in _checks(events)),
         imports="\n".join(imports.lines()),
         preamble=_preamble(imports.folders(), test.resolve().parent),
@@ -151,6 +159,29 @@ def _preamble(folders: Sequence[Path], here: Path) -> str:
     if not lines:
         return "from pathlib import Path"
     return "\n".join(["import sys", "from pathlib import Path", "", "# ruff: noqa: E402", *lines])
+
+
+def _real_tools_source(run: Readable) -> str:
+    """List the tools that ran and kept to the process. In a sandbox, that is all that ran."""
+    asides, tools = asides_of(run.events), LogIndex(run.events).tools
+    reached = {aside.step for aside in asides if aside.kind == "effect" and aside.inside}
+    # Earlier releases did not watch for effects, and only their outputs have this mark.
+    unwatched = {a.step for a in asides if a.kind == "mark" and a.value == "untyped"}
+    if isinstance(run, Controls) and isinstance(core_of(run).agent, Sandbox):
+        reached = unwatched = set()
+
+    def names(steps: Iterable[int]) -> set[str]:
+        return {tools[step].request.tool or "" for step in steps if step in tools}
+
+    ran = names(
+        s for s, n in tools.items() if n.inside or (n.output and origin(n.output) == "real")
+    )
+    left_out = {
+        "they reached outside": names(reached),
+        "their effects are not known": names(unwatched),
+    }
+    lines = [f"# Left out, as {why}: {sorted(out)!r}" for why, out in left_out.items() if out]
+    return "\n".join([*lines, f"REAL_TOOLS = {sorted(ran.difference(*left_out.values()))!r}"])
 
 
 def _mocks_source(events: Sequence[Event], imports: Imports) -> str:

@@ -86,3 +86,10 @@ def updates(asides: Sequence[Aside]) -> "pd.DataFrame":
     for row, update in zip(rows, hide([row["update"] for row in rows]), strict=True):
         row["update"] = update
     return data_frame(rows, {"step": "int64", "agent": "text", "node": "text", "update": "data"})
+
+
+def effects(asides: Sequence[Aside]) -> "pd.DataFrame":
+    rows = [aside.value | {"step": aside.step} for aside in asides if aside.kind == "effect"]
+    for row, target in zip(rows, hide([row["target"] for row in rows]), strict=True):
+        row["target"] = target
+    return data_frame(rows, {"step": "int64", "kind": "text", "target": "text", "where": "text"})

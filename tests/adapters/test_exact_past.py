@@ -43,7 +43,7 @@ def gathering(kit, chance):
         """Compare two cities."""
         return " | ".join(await asyncio.gather(one("Oslo"), one("Rome")))
 
-    forecaster = kit.agent(Forecaster(), [look], "forecaster")
+    forecaster, both.leads_to = kit.agent(Forecaster(), [look], "forecaster"), [look]
     return kit.agent(Script(call("both"), "Done."), [both])
 
 

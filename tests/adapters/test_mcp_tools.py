@@ -91,6 +91,9 @@ def test_mcp_tools(kit):
         ((output, source),) = results(second)
         assert (source, output.startswith("3 cups")) == ("real", True)
         server = psutil.Process(int(re.search(r"process (\d+)", output)[1]))
+        assert second.effects[["step", "kind"]].values.tolist() == [[2, "connection"]]
+        with second.fork() as fork:
+            assert fork.diff(second).empty
     assert not server.is_running()
 
 

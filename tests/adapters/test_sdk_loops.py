@@ -10,7 +10,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 import pytest
 from pydantic import BaseModel
 
-from agentsim import MockError, Reply, Simulator, adapt, call
+from agentsim import DivergenceError, MockError, Reply, Simulator, adapt, call
 from agentsim.runtime.loop import loop_thread
 from tests.adapters.kit import INSTRUCTIONS
 from tests.adapters.providers import models
@@ -18,7 +18,7 @@ from tests.adapters.providers.loops import STYLES, Loop
 from tests.adapters.providers.pairs import SCRIPT, TEXTS, finish, played, reloaded
 from tests.adapters.providers.server import HEADER, KEY
 from tests.adapters.providers.wires import Says
-from tests.adapters.shop import errors, outputs, results
+from tests.adapters.shop import Shop, errors, outputs, results
 from tests.kit import WAIT
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -254,8 +254,28 @@ def test_a_timeout_still_ends_a_request_that_was_sent(bot, server, monkeypatch):
 
 
 @bots("sync")
+def test_a_tool_that_is_not_listed_is_held_by_its_name(bot, shop):
+    with played(bot.function()) as sim, sim.fork() as fork:
+        assert [event.not_held for event in outputs(sim)] == [False] * 3
+        assert (fork.printed, len(shop.ran)) == (sim.printed, 3)
+
+
+def with_two_of_a_name(bot):
+    bot.tools = [Shop().find_order, *bot.tools]
+    chatbot, both = bot.function(), bot.tools
+
+    def sync():
+        return both and chatbot()
+
+    async def not_sync():
+        return both and await chatbot()
+
+    return not_sync if "async" in bot.way else sync
+
+
+@bots("sync")
 def test_a_call_that_nothing_held_is_logged_and_marked(bot, shop):
-    with played(adapt(bot.function(), tools=[shop.count_stock])) as sim:
+    with played(with_two_of_a_name(bot)) as sim:
         marks = [(event.tool, event.not_held) for event in outputs(sim)]
         assert marks == [("count_stock", False), ("find_order", True), ("find_order", True)]
         assert "pending" in str(outputs(sim)[-1].output)
@@ -266,7 +286,7 @@ def test_a_call_that_nothing_held_is_logged_and_marked(bot, shop):
 
 @bots("sync", "async stream")
 def test_with_allow_real_off_the_program_gets_no_such_reply(bot, shop):
-    with Simulator(adapt(bot.function(), tools=[shop.count_stock]), allow_real=False) as sim:
+    with Simulator(with_two_of_a_name(bot), allow_real=False) as sim:
         with pytest.raises(MockError, match=r"'find_order'.*tools="):
             sim.run(TEXTS[0])
         assert (sim.status, shop.ran) == ("failed", [])
@@ -345,7 +365,9 @@ def test_raw_responses_and_other_traffic(bot, server):
     with Simulator(main) as sim:
         sim.run("Hi.")
         assert sim.result == (f"a={HEADER}", True)
-        with sim.fork() as fork:
+        with pytest.raises(DivergenceError, match="another result"):
+            sim.fork()
+        with sim.fork(agent=main) as fork:
             assert fork.result == (None, True)
         sim.say("Again.")
         assert api.create(model="a-model", messages=[said("Outside.")], max_tokens=9).id

@@ -168,7 +168,7 @@ def test_a_world_that_comes_out_otherwise_is_warned_of(simulate):
     with pytest.warns(RuntimeWarning, match="may not be as it was"):
         assert sim.fork().result == 0
     with pytest.raises(UsageError, match=r"return \(agent, world\)"):
-        Simulator(Sandbox(parrot))
+        Simulator(Sandbox(dict))
 
 
 def customer(seen, **options):

@@ -6,8 +6,6 @@ import pytest
 from tests.transport.clients import CLIENTS
 from tests.transport.server import AWS_KEY, AWS_SECRET, Server
 
-pytest.register_assert_rewrite("tests.transport.kit")
-
 
 @pytest.fixture(autouse=True)
 def nothing_leaves_the_machine(monkeypatch):

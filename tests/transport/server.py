@@ -99,9 +99,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"] or 0))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        self.server.seen.append(
-            seen := Seen(self.command, self.path, headers, json.loads(body or "null"))
-        )
+        data = body if "protobuf" in headers.get("content-type", "") else json.loads(body or "null")
+        self.server.seen.append(seen := Seen(self.command, self.path, headers, data))
         if headers.get("authorization", "").startswith("AWS4") and not is_signed(self, body):
             self.respond(whole({"message": "The signature does not match."}, 403))
         elif (answer := self.server.answer(seen)) is None:

@@ -103,7 +103,8 @@ def check(path, bodies, answers):
         sim.run("Hi.", max_steps=None)
         assert sim.error is None, bodies[len(seen) :][:1]
         assert (sim.result, seen) == (answers, bodies)
-    with Simulator.replay(load(saved(sim)), agent=main) as replay:
+    # Its requests answer a tool call, though it has no function for that.
+    with Simulator.replay(load(saved(sim)), agent=main, allow_effects=True) as replay:
         replay.run(max_steps=None)
         assert (replay.error, replay.result) == (None, answers)
     return sim

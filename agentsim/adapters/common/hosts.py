@@ -3,16 +3,41 @@
 import asyncio
 import contextlib
 import contextvars
-from collections.abc import Awaitable, Callable, Container, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, TypeVar
 
 from agentsim.errors import StateError
+from agentsim.log.chat import ToolSpec
+from agentsim.mocks.catalog import ToolEntry
 from agentsim.runtime import position
 from agentsim.runtime.invocation import Invocation
 from agentsim.runtime.portal import Portal
 
 T = TypeVar("T")
+
+
+class ProgramTools:
+    """A program's own tools, as hooks see them. Any other agent has none."""
+
+    where = ""
+    """The file and the line at which the program is defined."""
+    all_run_again = False
+
+    def __contains__(self, name: object) -> bool:
+        return False
+
+    @property
+    def has_sync_ones(self) -> bool:
+        return False
+
+    def keep(self) -> Callable[[], None]:
+        """Keep the tools held, even once the run is closed, until what this returns is called."""
+        return lambda: None
+
+    def take_in(self, agent: str, spec: ToolSpec) -> ToolEntry | None:
+        """Hold a tool that is not listed, if it can be found. Return it if it is new."""
+        return None
 
 
 class Host:
@@ -21,9 +46,7 @@ class Host:
     def __init__(self, invocation: Invocation) -> None:
         self.portal = invocation.portal()
         self.is_program = False
-        self.held: Container[str] = ()
-        """The names of the program's own tools."""
-        self.has_sync_tools = False
+        self.held = ProgramTools()
         self.ended_for: Exception | None = None
 
     def ending(self, why: Exception) -> BaseException:

@@ -2,22 +2,34 @@
 
 Each gets a path that is the same in every run, and a pause waits a moment for its calls.
 The threads of a program are also made a part of its run, as Python gives them no context.
+Any other agent's are only watched for their effects.
 """
 
 import asyncio
 import contextlib
+import contextvars
 import functools
+import operator
 import threading
+import weakref
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from types import ModuleType
 from typing import Any
 
 from agentsim.adapters.common.hosts import host_of
 from agentsim.adapters.common.patching import Patch, apply
 from agentsim.adapters.common.runs import current_run
+from agentsim.effects import stack
+from agentsim.errors import StateError
 from agentsim.runtime import position
 from agentsim.runtime.portal import running_loop
 from agentsim.runtime.position import Position
+from agentsim.runtime.watch import has_refused
+
+_THREADS = "A program's threads, and the work that it gives to a pool, are stepped too."
 
 
 @functools.cache
@@ -28,13 +40,25 @@ def follow_tasks() -> None:
 
 @functools.cache
 def follow_threads() -> None:
-    why = "A program's threads, and the work that it gives to a pool, are stepped too."
     apply(
         [
-            Patch(threading.Thread, "start", _start, _in_a_program, why),
-            Patch(ThreadPoolExecutor, "submit", _submit, _in_a_program, why),
+            Patch(threading.Thread, "start", _start, _outside_a_model, _THREADS),
+            Patch(ThreadPoolExecutor, "submit", _submit, _outside_a_model, _THREADS),
+            Patch(Future, "add_done_callback", _add_callback, _in_a_program, _THREADS),
         ]
     )
+
+
+def thread_pools(module: ModuleType) -> list[Patch]:
+    hooks: dict[str, Callable[..., Any]] = {
+        "apply_async": _apply,
+        **dict.fromkeys(("map", "map_async", "imap", "imap_unordered"), partial(_map, False)),
+        **dict.fromkeys(("starmap", "starmap_async"), partial(_map, True)),
+    }
+    return [
+        Patch(module.ThreadPool, name, hook, _outside_a_model, _THREADS)
+        for name, hook in hooks.items()
+    ]
 
 
 def _in_the_users_code() -> Position | None:
@@ -43,10 +67,14 @@ def _in_the_users_code() -> Position | None:
     return position.current() if here is not None and here.owner.is_users_code else None
 
 
+def _outside_a_model() -> Position | None:
+    here = position.watched()
+    call = here and here.owner.call
+    return None if call and call.kind == "model" else here
+
+
 def _in_a_program() -> Position | None:
-    if (here := position.current()) is None or (
-        here.owner.call and here.owner.call.kind == "model"
-    ):
+    if (here := _outside_a_model()) is None or position.current() is None:
         return None
     host = host_of(here.owner.invocation)
     return here if host.is_program and host.portal.is_away else None
@@ -58,9 +86,9 @@ def _started_from(here: Position, code: Any) -> Position:
     if here.owner.call is None:  # A tool counts as running, with all that it has started.
         invocation = here.owner.invocation
         host_of(invocation).portal.soon(invocation.expect_more)
-    while isinstance(code, functools.partial):
+    while isinstance(code, partial):
         code = code.func
-    return here.start(getattr(code, "__name__", type(code).__name__))
+    return here.start(getattr(code, "__name__", type(code).__name__), stack.users_line())
 
 
 def _create_task(here: Position, original: Any, loop: Any, work: Any, **options: Any) -> Any:
@@ -72,34 +100,129 @@ def _create_task(here: Position, original: Any, loop: Any, work: Any, **options:
 
 def _moved(function: Callable[..., Any], here: Position, code: Any) -> Callable[..., Any]:
     """Return `function`, to be run by another thread as a part of the current run."""
+    if _in_a_program() is None:
+        return _watched(function, replace(here, started_at=stack.users_line() or here.started_at))
     there, run = _started_from(here, code), current_run.get()
 
-    def moved() -> Any:
+    def moved(*args: Any) -> Any:
         token = current_run.set(run)
         try:
             with position.thread_at(there):
-                return function()
+                return function(*args)
         finally:
             current_run.reset(token)
+            let_go()
 
+    # The tools stay held until it has run, or is dropped and so never will.
+    let_go = weakref.finalize(moved, host_of(here.owner.invocation).held.keep())
     return moved
 
 
-def _start(here: Position, original: Any, thread: Any) -> None:
+def _watched(function: Callable[..., Any], here: Position) -> Callable[..., Any]:
+    is_unwatched = stack.is_unwatched()
+
+    def watched(*args: Any) -> Any:
+        with position.set_for_block(position.only_watched, None if is_unwatched else here):
+            return function(*args)
+
+    return watched
+
+
+def _start(here: Position, original: Any, thread: Any) -> Any:
+    if thread.name.startswith("agentsim") and _in_a_program() is None:
+        return original(thread)  # It takes the context of each piece of work.
     run = _moved(thread.run, here, getattr(thread, "_target", None) or thread)
 
     def run_until_unwound() -> None:
         # This is how a program's thread is ended with its turn, and it is no error to report.
-        with contextlib.suppress(asyncio.CancelledError):
+        try:
             run()
+        except asyncio.CancelledError:
+            pass
+        except Exception:  # SQLite raises an error of its own in place of a refusal.
+            if not has_refused(here.owner.invocation):
+                raise
 
     thread.run = run_until_unwound
-    original(thread)
+    return original(thread)
 
 
 def _submit(
     here: Position, original: Any, pool: Any, work: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
-    moved = _moved(functools.partial(work, *args, **kwargs), here, work)
+    moved = _moved(partial(work, *args, **kwargs), here, work)
     # The pool's own threads outlive this work, and may do somebody else's.
     return position.context_at(None).run(original, pool, moved)
+
+
+def _add_callback(here: Position, original: Any, future: Any, fn: Any) -> Any:
+    is_the_users = stack.is_the_users_file(getattr(fn, "__code__", _start.__code__).co_filename)
+    if future.done() or not is_the_users:
+        return original(future, fn)
+    return original(future, _callback(here, fn))
+
+
+def _apply(
+    here: Position,
+    original: Any,
+    pool: Any,
+    func: Any,
+    args: Any = (),
+    kwds: Any = None,
+    *rest: Any,
+    **options: Any,
+) -> Any:
+    moved = _for_a_pool(_moved(partial(func, *args, **kwds or {}), here, func))
+    return original(
+        pool, moved, (), {}, *map(partial(_callback, here), rest), **_callbacks(here, options)
+    )
+
+
+def _map(
+    unpacks: bool,
+    here: Position,
+    original: Any,
+    pool: Any,
+    func: Any,
+    iterable: Any,
+    *rest: Any,
+    **options: Any,
+) -> Any:
+    context = contextvars.copy_context()  # `imap` takes its items in a thread of the pool's.
+
+    def moved(item: Any) -> Any:
+        work = partial(func, *item) if unpacks else partial(func, item)
+        piece = _for_a_pool(context.run(_moved, work, here, func))
+        return (piece,) if unpacks else piece
+
+    rest = tuple(map(partial(_callback, here), rest))
+    return original(pool, operator.call, map(moved, iterable), *rest, **_callbacks(here, options))
+
+
+def _callbacks(here: Position, options: dict[str, Any]) -> dict[str, Any]:
+    return {name: _callback(here, value) for name, value in options.items()}
+
+
+def _callback(here: Position, given: Any) -> Any:
+    """The pool's one thread for results must outlive a callback whose run has ended."""
+    if not callable(given):
+        return given
+    moved = _moved(given, here, given)
+
+    def callback(result: Any) -> None:
+        with contextlib.suppress(asyncio.CancelledError):
+            moved(result)
+
+    return callback
+
+
+def _for_a_pool(work: Callable[..., Any]) -> Callable[..., Any]:
+    """A worker of `multiprocessing.pool` dies of what is no `Exception`, and it may be shared."""
+
+    def run() -> Any:
+        try:
+            return work()
+        except asyncio.CancelledError:
+            raise StateError("The simulated run that gave this work has ended.") from None
+
+    return run

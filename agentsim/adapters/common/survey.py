@@ -7,6 +7,8 @@ import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
+from agentsim.effects.stack import is_the_users_file, is_the_users_module
+
 T = TypeVar("T")
 
 _MAX_DEPTH = 8
@@ -49,6 +51,35 @@ def names_in(roots: Iterable[object]) -> set[str]:
     for _ in _walk(roots, note):
         pass
     return names
+
+
+def named_things(
+    roots: Iterable[object], original_of: Callable[[Any], object]
+) -> Iterator[tuple[str, Any]]:
+    """Yield what the user's own code and objects lead to, under each name that it has there.
+
+    `original_of` gives a function as it was before it was swapped.
+    """
+    level, seen = [("", root) for root in roots], dict[int, object]()
+    for _ in range(_MAX_DEPTH + 1):
+        yield from level
+        new = {id(thing): thing for _, thing in level if id(thing) not in seen}
+        seen |= new
+        level = [part for thing in new.values() for part in _own_parts(thing, original_of)]
+
+
+def _own_parts(thing: Any, original_of: Callable[[Any], object]) -> list[tuple[str, object]]:
+    """A library's function or object leads to the user's code only if it wraps a function."""
+    kind = type(thing)
+    if issubclass(kind, _LEAVES):
+        return []
+    if kind is types.FunctionType:
+        if is_the_users_file(thing.__code__.co_filename):
+            return _parts(original_of(thing))
+        return [("", getattr(thing, "__wrapped__", None))]
+    if _package(kind) in sys.stdlib_module_names or is_the_users_module(kind.__module__):
+        return _parts(thing)
+    return [part for part in _parts(thing) if type(part[1]) is types.FunctionType]
 
 
 def _walk(roots: Iterable[object], ends_at: Callable[[Any], bool]) -> Iterator[tuple[str, Any]]:

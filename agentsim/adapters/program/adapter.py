@@ -2,46 +2,84 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from agentsim.adapters.common.survey import names_in, objects_of
-from agentsim.adapters.program.calls import HeldTools
 from agentsim.adapters.program.conversation import ProgramConversation
 from agentsim.adapters.program.framework import FrameworkProgram
-from agentsim.adapters.program.tools import listed, unswapped
+from agentsim.adapters.program.held import HeldTools
+from agentsim.adapters.program.own_code import digests_of, find_tool
+from agentsim.adapters.program.tools import Listed, listed, unswapped
+from agentsim.effects.stack import line_in
 from agentsim.errors import UsageError
+from agentsim.log.chat import ToolSpec
 from agentsim.mocks.catalog import ToolEntry
 from agentsim.runtime.adapter import Adapter, Conversation, ProgramLike
 from agentsim.runtime.resources import Resources
 
 AdapterFor = Callable[[object], Adapter | None]
+_ENTRY, _PYTHON, _VERSION = "entry", "python", sys.implementation.cache_tag or ""
 
 
 class ProgramAdapter(ProgramLike):
     """A plain function. `adapter_for` gives a framework's adapter for an object of its own."""
 
-    def __init__(self, function: Callable[..., Any], adapter_for: AdapterFor, tools: Any) -> None:
+    def __init__(
+        self, function: Callable[..., Any], adapter_for: AdapterFor, tools: Any, rerun: Any = False
+    ) -> None:
         named = function.func if isinstance(function, functools.partial) else function
         name = getattr(named, "__name__", type(named).__name__)
         self.function, self.name = function, "main" if name == "<lambda>" else name
         self.starts_itself = not _takes_text(function, self.name)
         self._listed = listed(tools)
         self._adapter_for = adapter_for
+        self._rerun = rerun if isinstance(rerun, bool) else self._list_for_rerun(rerun)
+        self.reruns_all = rerun is True
+        code = getattr(named, "__code__", None)
+        self._where = line_in(code.co_filename, code.co_firstlineno) if code else self.name
+
+    def _list_for_rerun(self, given: Any) -> list[object]:
+        """Return the functions of `rerun=`. Each is held, whether or not `tools=` has it too."""
+        if isinstance(given, str) or not isinstance(given, Iterable):
+            raise UsageError(f"rerun is True or a list of tools, not {given!r:.60}.")
+        tools = [self._named(tool) if isinstance(tool, str) else Listed(tool) for tool in given]
+        known = [tool.function for tool in self._listed]
+        self._listed += [tool for tool in tools if tool.function not in known]
+        return [tool.function for tool in tools]
+
+    def _named(self, name: str) -> Listed:
+        own = next((tool for tool in self._listed if tool.name == name), None)
+        if (tool := own or find_tool(self._roots, ToolSpec(name, "", {}))) is None:
+            raise UsageError(f"rerun= names {name!r}, which is no tool. Give the function itself.")
+        return tool
 
     @functools.cached_property
-    def held(self) -> HeldTools:
+    def _held(self) -> list[Listed]:
         """The program's own tools, and those of its agents whose framework cannot be hooked."""
-        theirs = (tool for agent in self._unhooked for tool in agent.held)
-        return HeldTools([*self._listed, *theirs], self)
+        return [*self._listed, *(tool for agent in self._unhooked for tool in agent.held)]
 
     def start(self) -> Conversation:
-        return ProgramConversation(self.function, not self.starts_itself, self.held)
+        tools = HeldTools(self._held, self, self._find, self._rerun, self._where)
+        code = {_ENTRY: self.name, _PYTHON: _VERSION} | digests_of(self._roots)
+        return ProgramConversation(self.function, not self.starts_itself, tools, code)
+
+    def is_edited(self, logged: dict[str, str]) -> bool:
+        """Return whether its code is known to be other than that of a logged run."""
+        now = digests_of(self._roots) if logged.get(_PYTHON) == _VERSION else {}
+        has_other_code = any(now[name] != logged[name] for name in now.keys() & logged.keys())
+        return has_other_code or logged.get(_ENTRY) != self.name
+
+    def _find(self, spec: ToolSpec) -> Listed | None:
+        tool = find_tool(self._roots, spec)
+        known = [each.function for each in self._held]
+        return None if tool is None or tool.function in known else tool
 
     def tools(self) -> Sequence[ToolEntry]:
         own = [
             ToolEntry(self.name, tool.name, tool.description, self, function=tool.given)
-            for tool in self.held.listed
+            for tool in self._held
         ]
         for agent in self._agents:
             own += agent.unreachable if isinstance(agent, FrameworkProgram) else agent.tools()

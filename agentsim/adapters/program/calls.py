@@ -1,18 +1,18 @@
 """A call of one of the program's tools, at the gate."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
 from agentsim.adapters.common.hosts import (
     ToolBody,
-    held_here,
     host_of,
     invocation_here,
     on_this_loop,
     tool_body,
 )
+from agentsim.adapters.program.held import HeldTools
 from agentsim.adapters.program.tools import Listed
 from agentsim.adapters.transport.sdk_calls import current_worker
 from agentsim.adapters.transport.traffic import traffic_of
@@ -26,31 +26,21 @@ from agentsim.runtime.threads import is_async
 from agentsim.secrets import learn_fields
 
 
-class HeldTools:
-    """A program's tools. Two of its agents may each have one of the same name."""
-
-    def __init__(self, listed: Sequence[Listed], owner: object) -> None:
-        self.listed, self.owner = listed, owner
-
-    def __contains__(self, name: object) -> bool:
-        return any(tool.name == name for tool in self.listed)
-
-
 def call_tool(function: Any, original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Stand in for a swapped function. For an async one, return an awaitable."""
     run, invocation = partial(original, *args, **kwargs), Invocation.current()
-    if invocation is None or not held_here():
+    if invocation is None:
         return run()
     host = host_of(invocation)
     tools = host.held if isinstance(host.held, HeldTools) else HeldTools((), None)
     called = [tool for tool in tools.listed if tool.is_called(function, args)]
-    if not called or _is_part_of_a_tool({tool.name for tool in called}):
+    if not called or _is_part_of_a_call({tool.name for tool in called}, tools.owner):
         return run()
     blocked_loop = None if is_async(original) else running_loop()
     replies_logged = partial(
         traffic_of(invocation).before_a_call, current_worker(), blocked_loop, True
     )
-    hold = partial(_hold, replies_logged, called, called[0].arguments(args, kwargs), tools.owner)
+    hold = partial(_hold, replies_logged, called, called[0].arguments(args, kwargs), tools)
     portal = host.portal
     if not is_async(original):
         return _value_of(portal.block_and_serve(lambda run_here: hold(partial(run_here, run))))
@@ -61,23 +51,40 @@ def call_tool(function: Any, original: Any, args: tuple[Any, ...], kwargs: dict[
     return wait()
 
 
-def _is_part_of_a_tool(names: set[str]) -> bool:
-    """A tool that another calls is a part of that one's body, unless a model asked for it."""
-    if (body := tool_body()) is None:
+def _is_part_of_a_call(names: set[str], owner: object) -> bool:
+    """A tool that another calls is a part of that one's body, unless it is mocked or asked for."""
+    if (call := Invocation.current_call()) is None:
         return False
-    announced = body.sub_agent.announced() if body.sub_agent else ()
-    return not any(call.name in names for call in announced)
+    body = tool_body()
+    announced = body.sub_agent.announced() if body and body.sub_agent else ()
+    is_asked_for = any(each.name in names for each in announced)
+    return not (is_asked_for or any(call.mocks_inner(name, owner) for name in names))
 
 
 async def _hold(
     replies_logged: Callable[[], Awaitable[None]],
     tools: list[Listed],
     arguments: dict[str, Any],
-    owner: object,
+    held: HeldTools,
     run: Callable[[], Awaitable[Any]],
 ) -> ToolResult:
     await replies_logged()
-    gate, data = invocation_here(), capture(arguments)
+    outer, invocation = Invocation.current_call(), Invocation.current()
+    if invocation is None or outer is None or tool_body() is not None:
+        return await _call(invocation_here(), tools, arguments, held, run)
+    with invocation.child(outer.tool or "") as gate:  # A framework's tool is calling it.
+        gate.as_program()
+        return await _call(gate, tools, arguments, held, run)
+
+
+async def _call(
+    gate: Invocation,
+    tools: list[Listed],
+    arguments: dict[str, Any],
+    held: HeldTools,
+    run: Callable[[], Awaitable[Any]],
+) -> ToolResult:
+    data = capture(arguments)
     learn_fields(data)  # The log has only the model's arguments, and the program may add a key.
     host, asked = host_of(gate), gate.announced_like({tool.name for tool in tools}, data)
     if gate.is_aborted and asked is None:
@@ -101,7 +108,8 @@ async def _hold(
             finally:
                 del call.kept[ToolBody]
 
-    target = Target(body, lambda _: dict(arguments), owner, function=tools[0].function)
+    target = Target(body, lambda _: dict(arguments), held.owner, function=tools[0].function)
+    target.changes_the_program = held.runs_again(tools[0])
     result = await gate.tool(asked or ToolCall(tools[0].name, data), target)
     if result.source is None:
         raise host.ending(NoOutput())

@@ -4,6 +4,7 @@ An async program has its own event loop there, so that a sync tool or `input()` 
 """
 
 import asyncio
+import contextlib
 import contextvars
 import functools
 import inspect
@@ -14,15 +15,17 @@ from typing import Any
 
 from agentsim.adapters.common.hosts import host_of
 from agentsim.adapters.common.runs import current_run
-from agentsim.adapters.common.spawning import follow_tasks, follow_threads
-from agentsim.adapters.program.calls import HeldTools, call_tool
-from agentsim.adapters.program.tools import swap, unswapped
+from agentsim.adapters.common.spawning import follow_tasks
+from agentsim.adapters.program.calls import call_tool
+from agentsim.adapters.program.held import HeldTools
+from agentsim.adapters.program.results import as_compared
 from agentsim.adapters.transport.traffic import traffic_of
 from agentsim.errors import StateError
+from agentsim.runtime import position
 from agentsim.runtime.adapter import Stateful
 from agentsim.runtime.invocation import Invocation
-from agentsim.runtime.portal import running_loop
-from agentsim.runtime.threads import Outcome, is_async
+from agentsim.runtime.portal import call_soon, running_loop
+from agentsim.runtime.threads import Outcome
 
 _UNWINDING = 1.0
 """Seconds to wait for a program to end. Sync code cannot be cancelled: its next call ends it."""
@@ -31,7 +34,15 @@ _UNWINDING = 1.0
 class ProgramConversation(Stateful):
     _gate: Invocation
 
-    def __init__(self, function: Callable[..., Any], takes_text: bool, tools: HeldTools) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        takes_text: bool,
+        tools: HeldTools,
+        code: dict[str, str] | None = None,
+    ) -> None:
+        """With the digests of its `code`, the run is logged for the control."""
+        self._code = code
         self._function, self._takes_text, self._tools = function, takes_text, tools
         self._jobs: queue.Queue[Callable[[], None] | None] | None = None
         self._unread: str | None = None
@@ -74,16 +85,18 @@ class ProgramConversation(Stateful):
             error = host_of(gate).ended_for or error
         if error is None or (isinstance(error, SystemExit) and not error.code):
             self._has_returned = self._reading is None
+            if self._code is not None:
+                gate.log_for_control("result", as_compared(value))
             return value
         raise error
 
     def _settle_in(self, gate: Invocation) -> None:
         follow_tasks()
-        follow_threads()
         self._has_run, host = True, host_of(gate)
         host.is_program, host.held = True, self._tools
-        host.has_sync_tools = not all(is_async(unswapped(t.function)) for t in self._tools.listed)
-        self._let_go = [swap(tool.function, call_tool) for tool in self._tools.listed]
+        self._let_go = self._tools.swap_in(call_tool)
+        if self._code is not None:
+            gate.log_for_control("program", self._code)
 
     def _begin(self, gate: Invocation, args: tuple[str, ...]) -> None:
         host = host_of(gate)
@@ -91,8 +104,12 @@ class ProgramConversation(Stateful):
         if self._jobs is None:
             self._jobs, host.portal = queue.Queue(), gate.portal()
             self._runner = asyncio.Runner()
-            serve = functools.partial(_serve, self._jobs, self._runner)
-            threading.Thread(target=serve, name="agentsim-program", daemon=True).start()
+            self._served = asyncio.get_running_loop().create_future()
+            serve = functools.partial(
+                _serve, self._jobs, self._runner, self._tools.keep(), self._served
+            )
+            thread = threading.Thread(target=serve, name="agentsim-program", daemon=True)
+            position.context_at(None).run(thread.start)
         context = contextvars.copy_context()
         context.run(current_run.set, None)
         work = functools.partial(self._function, *args)
@@ -116,13 +133,12 @@ class ProgramConversation(Stateful):
             host_of(self._gate).portal.close()
             job.cancel()
             jobs.put(None)
-            await asyncio.wait([job.ended], timeout=_UNWINDING)
+            await asyncio.wait([self._served], timeout=_UNWINDING)
 
     async def close(self) -> None:
         if self._has_run:
             await self._unwind()
-            for let_go in self._let_go:
-                let_go()
+            self._let_go()
 
     # Its console, from its own threads
 
@@ -186,9 +202,16 @@ class _FunctionRun:
             task.get_loop().call_soon_threadsafe(task.cancel)
 
 
-def _serve(jobs: "queue.Queue[Callable[[], None] | None]", runner: asyncio.Runner) -> None:
+def _serve(
+    jobs: "queue.Queue[Callable[[], None] | None]",
+    runner: asyncio.Runner,
+    let_go: Callable[[], None],
+    served: "asyncio.Future[None]",
+) -> None:
     try:
-        while (job := jobs.get()) is not None:
-            job()
+        with contextlib.closing(runner):
+            while (job := jobs.get()) is not None:
+                job()
     finally:
-        runner.close()
+        let_go()
+        call_soon(served.get_loop(), served.set_result, None)

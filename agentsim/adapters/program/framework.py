@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from agentsim.adapters.common.survey import referred_to
-from agentsim.adapters.program.calls import HeldTools
 from agentsim.adapters.program.conversation import ProgramConversation
+from agentsim.adapters.program.held import HeldTools
 from agentsim.adapters.program.tools import Listed, unswapped
 from agentsim.errors import UsageError
 from agentsim.log.values import parse_or_text

@@ -17,7 +17,7 @@ from agentsim.log.names import name_of
 _HOOK = "the hook"
 # Where tool objects keep their function: ours, smolagents', Strands', DSPy's and others.
 _WRAPPED_IN = ("function", "forward", "_tool_func", "func")
-_lock = threading.Lock()
+_lock = threading.RLock()  # A finalizer may let go.
 _swaps: dict[types.FunctionType, "Swap"] = {}
 
 

@@ -1,7 +1,7 @@
 """A program's request as the `Chat` that the gate logs."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from agentsim.adapters.common.hosts import Host
@@ -16,6 +16,7 @@ from agentsim.mocks.catalog import CannotHoldBack, ToolEntry, UnlistedTool
 from agentsim.providers.codec import MALFORMED, Codec, Sent
 from agentsim.providers.requests import read_entries, read_tools
 from agentsim.runtime.invocation import Invocation
+from agentsim.runtime.watch import refuse_if_it_has_run
 from agentsim.secrets import learn_fields
 
 _UNLISTED = "the program answers it itself. To hold it, list it: adapt(function, tools=[...])"
@@ -59,19 +60,31 @@ class ChatReader:
         hosted = (name for name in tools if isinstance(name, str))
         gate.add_tools(ToolEntry(gate.agent, name, unreachable=HOSTED) for name in hosted)
         if self._host.is_program:
+            _take_in(gate, self._host, self._specs)
             own = (tool for tool in self._specs if tool.name not in self._host.held)
             gate.add_tools(
                 UnlistedTool(gate.agent, t.name, t.description, None, _UNLISTED) for t in own
             )
 
 
-def refuse_unheld(gate: Invocation, host: Host, reply: Reply) -> None:
-    if gate.allow_real or not host.is_program:
+def _take_in(gate: Invocation, host: Host, specs: Iterable[ToolSpec]) -> None:
+    gate.add_tools(filter(None, (host.held.take_in(gate.agent, spec) for spec in specs)))
+
+
+def refuse_unheld(gate: Invocation, host: Host, reply: Reply, declared: Sequence[ToolSpec]) -> None:
+    """Refuse a reply that asks for a tool which the program would run itself, and must not."""
+    if not host.is_program:
         return
-    for call in reply.calls:
-        if call.name not in host.held:
+    if not declared:  # The program tells its model of its tools in some other way.
+        _take_in(gate, host, (ToolSpec(call.name, "", {}) for call in reply.calls))
+    for call in (call for call in reply.calls if call.name not in host.held):
+        if not gate.allow_real:
             refusal = CannotHoldBack(
                 f"allow_real=False cannot hold back {call.name!r}, so the program was not "
                 f"given the reply that asks for it: {_UNLISTED}."
             )
             raise host.ending(refusal)
+        # A name that the model has made up gets only an error from the program.
+        is_a_tool = not declared or any(tool.name == call.name for tool in declared)
+        if is_a_tool and not host.held.all_run_again:
+            refuse_if_it_has_run(gate, call, host.held.where)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from agentsim.adapters.transport.roles import Roles, carries_on
+from agentsim.adapters.transport.server_conversations import conversations_of
 from agentsim.adapters.transport.server_history import ServerHistory
 from agentsim.providers.codec import Sent
 from agentsim.runtime.invocation import Invocation
@@ -38,9 +39,9 @@ class SDKConversation:
 class Conversations:
     """The conversations of one agent. They last from turn to turn."""
 
-    def __init__(self) -> None:
+    def __init__(self, gate: Invocation) -> None:
         self._all: list[SDKConversation] = []
-        self.roles, self.on_servers = Roles(), ServerHistory()
+        self.roles, self.on_servers = Roles(), ServerHistory(conversations_of(gate))
 
     def find(
         self, gate: Invocation, sent: Sent, worker: object, names_a_reply: bool

@@ -167,7 +167,9 @@ class Exchange:
         codec, body = self._codec, self._body
         await self._traffic.before_a_call(self.worker, blocked_loop)
         gate, outer = invocation_here(), self.inside
-        known = gate.keep((Conversations, gate.agent, outer and outer.step), Conversations)
+        known = gate.keep(
+            (Conversations, gate.agent, outer and outer.step), partial(Conversations, gate)
+        )
         sent = known.on_servers.as_the_model_reads(codec, self._first.request.url, body, self._sent)
         role = known.roles.find(sent) if gate.is_program else None
         conversation = known.find(gate, sent, self.worker, bool(codec.previous_id(body)))
@@ -186,12 +188,13 @@ class Exchange:
             self._has_failed, self._traffic.failed_call = True, self._call
             self._answer_from(responses := responses_in(self._call.failure_data))
             # A stream may have asked for a tool before it failed.
-            refuse_unheld(gate, self._host, read_body(codec, responses[-1].body).reply or Reply())
+            so_far = read_body(codec, responses[-1].body).reply or Reply()
+            refuse_unheld(gate, self._host, so_far, chat.tools)
             return
         finally:
             conversation.is_asking = False
             self._traffic.open_replies.pop(self, None)
-        refuse_unheld(gate, self._host, reply)
+        refuse_unheld(gate, self._host, reply, chat.tools)
         conversation.reply_id = self._take_reply(reply, sent.model or "", known)
         # The call leads back here, and a request's body should not wait for a collection.
         self._call = None
@@ -204,7 +207,7 @@ class Exchange:
 
         The tool then waits for the reply. It cannot if it is not held, or blocks the stream's loop.
         """
-        return not gate.allow_real or (self.loop is not None and self._host.has_sync_tools)
+        return not gate.allow_real or (self.loop is not None and self._host.held.has_sync_ones)
 
     async def _ask(self, known: Conversations, holds_back_calls: bool) -> Reply:
         assert self._call is not None

@@ -10,16 +10,22 @@ from collections.abc import AsyncIterator, Iterator
 from agentsim.adapters.transport.compression import decompressor
 from agentsim.adapters.transport.messages import Request, Response
 from agentsim.adapters.transport.outgoing import Outgoing, change_for, outgoing, refusals_reported
+from agentsim.adapters.transport.server_conversations import conversations_of
 from agentsim.adapters.transport.signing import Sign
 from agentsim.log.values import parse_or_text
 from agentsim.providers import codec_for
 from agentsim.providers.bills import bill_of
 from agentsim.providers.codec import Codec
 from agentsim.providers.reading import read_body
+from agentsim.runtime.invocation import Invocation
 from agentsim.runtime.running import RunningCall
 
 
-def made_valid(call: RunningCall, request: Request, sign: Sign | None) -> Outgoing:
+def made_valid(
+    invocation: Invocation, call: RunningCall, request: Request, sign: Sign | None
+) -> Outgoing:
+    with refusals_reported(call):
+        conversations_of(invocation).check(request)
     if (change := change_for(call, is_by_framework=True)) is None:
         return Outgoing(request)
     body = parse_or_text(request.body.decode(errors="replace"))

@@ -105,12 +105,12 @@ class LiveCall:
 
     def _outgoing(self, attempt: Attempt, history: ServerHistory) -> Outgoing:
         sent, change = Outgoing(attempt.request), change_for(self._call)
-        body, instructions = history.for_the_server(
-            self._codec, self._body, change.instructions if change else None
-        )
-        if change is not None or body is not self._body:
-            change = change and change._replace(instructions=instructions)
-            with refusals_reported(self._call):
+        with refusals_reported(self._call):
+            body, instructions = history.for_the_server(
+                self._codec, self._body, change.instructions if change else None
+            )
+            if change is not None or body is not self._body:
+                change = change and change._replace(instructions=instructions)
                 sent = outgoing(self._codec, attempt.request, body, change, attempt.sign)
         is_old = time.monotonic() - attempt.made_at > _SIGN_AGAIN_AFTER
         return (

@@ -1,7 +1,8 @@
 """What becomes of a request that an HTTP client is about to send.
 
 A client's hook asks `is_watched` first. If so, it calls `send` or `asend`, and gives the program
-the response in the client's own form.
+the response in the client's own form. If not, an async client sends it `unwatched`, as the tasks in
+which it connects are a part of that one request.
 """
 
 import asyncio
@@ -16,6 +17,7 @@ from agentsim.adapters.transport.inside_calls import Billed, made_valid
 from agentsim.adapters.transport.live import Attempt
 from agentsim.adapters.transport.messages import AsyncTransmit, Request, Response, Transmit
 from agentsim.adapters.transport.outgoing import Outgoing
+from agentsim.adapters.transport.outside import OutsideCall, exchanges_credentials, is_recorded
 from agentsim.adapters.transport.relay import whole_response
 from agentsim.adapters.transport.sdk_calls import (
     PastTheSDK,
@@ -24,32 +26,36 @@ from agentsim.adapters.transport.sdk_calls import (
     is_sending,
     sending,
 )
+from agentsim.adapters.transport.server_conversations import conversations_of
 from agentsim.adapters.transport.signing import signer_of
 from agentsim.adapters.transport.traffic import traffic_of
+from agentsim.effects.stack import unwatched
 from agentsim.providers import codec_at, codec_for
 from agentsim.providers.codec import MALFORMED, path_of
 from agentsim.providers.requests import read_request
 from agentsim.providers.stored import KeptResponse
+from agentsim.runtime import position
 from agentsim.runtime.invocation import Invocation
 from agentsim.runtime.running import RunningCall
 from agentsim.secrets import learn_request
 
-REASON = "A request in a provider's format is held, whoever sends it."
+REASON = "A request in a provider's format is held, and any other is logged, whoever sends it."
 """Why each client is patched."""
 _A_LOOK = re.compile(r"/(?:responses|interactions)/([^/]+)(/cancel)?$")
 
 
 def simulated_run() -> Invocation | None:
     """Return the invocation whose code is sending, unless it is we who send for it."""
-    invocation = Invocation.current()
-    return None if invocation is None or is_sending() else invocation
+    here = position.watched()
+    invocation: Invocation | None = None if here is None or is_sending() else here.owner.invocation
+    return invocation
 
 
 def is_watched(invocation: Invocation, method: str, url: str, headers: Mapping[str, Any]) -> bool:
     learn_request(url, headers)
-    if method.upper() == "POST" and codec_at(url) is not None:
-        return held_here() or _model_call() is not None
-    return _looked_at(invocation, method, url) is not None
+    if method.upper() == "POST" and codec_at(url) and (held_here() or _model_call()):
+        return True
+    return _looked_at(invocation, method, url) is not None or is_recorded(method, url, headers)
 
 
 def closes_connections(invocation: Invocation, is_watched: bool) -> bool:
@@ -67,10 +73,13 @@ def send(invocation: Invocation, request: Request, transmit: Transmit) -> Respon
         exchange = _exchange_for(invocation, attempt, sdk_call)
         answer = exchange.send(attempt) if exchange else None
         call = _model_call()
-        sent = made_valid(call, request, attempt.sign) if call else Outgoing(request)
+        sent = made_valid(invocation, call, request, attempt.sign) if call else Outgoing(request)
     if answer is not None:
         return whole_response(answer) if isinstance(answer, KeptResponse) else answer
+    outside = _outside_call(invocation, request)
     with _passing(call, sdk_call):
+        if outside is not None:
+            return outside.send(transmit)
         return _observed(call, sdk_call, sent.request, sent.send(transmit))
 
 
@@ -82,11 +91,21 @@ async def asend(invocation: Invocation, request: Request, transmit: AsyncTransmi
         exchange = _exchange_for(invocation, attempt, sdk_call)
         answer = await exchange.asend(attempt) if exchange else None
         call = _model_call()
-        sent = made_valid(call, request, attempt.sign) if call else Outgoing(request)
+        sent = made_valid(invocation, call, request, attempt.sign) if call else Outgoing(request)
     if answer is not None:
         return whole_response(answer) if isinstance(answer, KeptResponse) else answer
-    with _passing(call, sdk_call):
+    outside = _outside_call(invocation, request)
+    with _passing(call, sdk_call), unwatched():
+        if outside is not None:
+            return await outside.asend(transmit)
         return _observed(call, sdk_call, sent.request, await sent.asend(transmit))
+
+
+def _outside_call(invocation: Invocation, request: Request) -> OutsideCall | None:
+    if exchanges_credentials(request):
+        return None
+    is_ours = is_recorded(request.method, request.url, dict(request.headers))
+    return OutsideCall(request, conversations_of(invocation)) if is_ours else None
 
 
 def _attempt(
@@ -127,7 +146,7 @@ def _exchange_for(
     if sdk_call is not None and isinstance(failed := sdk_call.failed, Exchange):
         sdk_call.failed = None
         return failed
-    if (codec := codec_at(request.url)) is None:
+    if request.method.upper() != "POST" or (codec := codec_at(request.url)) is None:
         return _looked_at(invocation, request.method, request.url)
     if not held_here():
         return None

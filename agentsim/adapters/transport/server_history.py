@@ -6,6 +6,7 @@ do. That is so after a reply that we wrote, and when the instructions among it h
 
 from typing import Any, NamedTuple
 
+from agentsim.adapters.transport.server_conversations import ServerConversations
 from agentsim.providers.codec import Codec, Data, Sent, opens_with_instructions
 from agentsim.providers.requests import read_request
 
@@ -22,13 +23,15 @@ class KeptTurn(NamedTuple):
 
 
 class ServerHistory:
-    def __init__(self) -> None:
+    def __init__(self, named: ServerConversations) -> None:
+        self._named = named
         self._turns: dict[object, KeptTurn] = {}
 
     def add(
         self, codec: Codec, body: Data, whole: Data, instructions: str | None, source: str
     ) -> None:
         """Note a reply. Its `source` is "live", "logged" or "ours"."""
+        self._named.note_reply(codec, body, whole, source)
         if codec.is_kept(body) and isinstance(key := whole.get("id"), str):
             items = [*codec.sent("", body).items, *codec.items_of_reply(whole, source != "ours")]
             # The run that a logged reply comes from has gone on from it, or is yet to.
@@ -50,6 +53,7 @@ class ServerHistory:
         self, codec: Codec, body: Data, instructions: str | None
     ) -> tuple[Data, str | None]:
         """Return a body that the server can go on from, and the instructions still to put in it."""
+        body = self._named.for_the_server(codec, body)
         if not (turns := self._before(codec, body)):
             return body, instructions
         from_the_start = codec.starting_from(turns[0].body, turns[0].items, body)

@@ -34,6 +34,8 @@ class Replay:
     has_agent: bool = False
     """Whether a real agent's loop asks for the calls, and not the recording itself."""
     real_tools: bool = False
+    only: frozenset[str] | None = None
+    """The tools to which `real_tools` is limited."""
     results: Mapping[int, KeptResult] = field(default_factory=dict)
     """Copies of the results that were more than JSON data, if the run is still in memory."""
 
@@ -75,6 +77,15 @@ class Playback:
     @property
     def real_tools(self) -> bool:
         return self.replay is not None and self.replay.real_tools
+
+    def runs_for_real(self, tool: str) -> bool:
+        only = self.replay.only if self.replay else None
+        return self.real_tools and (only is None or tool in only)
+
+    @property
+    def is_beyond_the_last_call(self) -> bool:
+        """Whether every call of the past has had its outcome. Any thread may ask."""
+        return not self.more_turns and all(map(self.is_settled, self._due.copy()))
 
     @property
     def keeps_sources(self) -> bool:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from agentsim.engine.changes import Change
 from agentsim.engine.logbook import Objects
@@ -12,6 +13,19 @@ from agentsim.engine.playback.index import LogIndex, Node, has_ended
 from agentsim.log.events import USER, Event
 from agentsim.log.requests import Log
 from agentsim.log.tree import ModelNode, ToolNode, Turn, nodes_in
+
+
+@dataclass
+class Checked:
+    """How much of a program's run has passed the control, as `evidence_in` measures it."""
+
+    evidence: int = 0
+    is_cut_short: bool = False
+    """Whether a refusal has kept it from the end, so that the forks themselves are checked."""
+    fork_texts: Any = None
+    """What the last fork to be checked has printed and returned."""
+    parent: "Snapshot | None" = None
+    """In such a fork: the run that it is to be compared with, when it has come as far."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +44,8 @@ class Snapshot:
     """In a replay: where the run has differed from the recording."""
     recorded: frozenset[int] = frozenset()
     """In a replay: the steps that are the same calls in the recording."""
+    checked: Checked = field(default_factory=Checked)
+    """All snapshots of one run share this."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +67,8 @@ class Cut:
     """The message or the call that the fork has replaced."""
     keeps_sources: bool = False
     """Whether outputs keep their source, and are not marked as replayed."""
+    ends_live: bool = False
+    """Whether the code after the last call runs as new, and so may reach outside."""
 
     def had(self, event: Event) -> bool:
         return id(event) in self.happened

@@ -176,6 +176,10 @@ class Matcher:
         queue.remove(node)
         return node
 
+    def tools_left(self, place: Place) -> list[ToolNode]:
+        """Return the calls there that no model asked for, and that have not come up."""
+        return [node for queue in self._in(place).tools.values() for node in queue]
+
     def take_note(self, place: Place, note: Event) -> Event | None:
         notes = self._in(place).notes
         same = (position for position, other in enumerate(notes) if _gist(other) == _gist(note))

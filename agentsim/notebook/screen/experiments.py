@@ -203,6 +203,7 @@ class Experiments:
     def _trials(
         self, check: SuccessCheck, n: int, budget: int, allow_real: bool, at: int | None, place: int
     ) -> None:
+        from agentsim.experiments.cases import Case
         from agentsim.experiments.endings import OVER_BUDGET, STOPPED
         from agentsim.experiments.trial_runner import TrialRunner
 
@@ -226,6 +227,7 @@ class Experiments:
             entry.show()
             self._changed()
 
+        Case(setup, plan).simulator().close()  # A refusal that all would share is no result.
         runner = TrialRunner(setup, self._count_a_fork, take, budget=budget)
         self._attach_stop(runner.scheduler)
         entry.show()

@@ -13,6 +13,7 @@ from agentsim.adapters.common.shapes import Use, attributes
 from agentsim.adapters.transport import routing
 from agentsim.adapters.transport.compression import decompressor
 from agentsim.adapters.transport.messages import Request, Response
+from agentsim.effects.stack import unwatched
 from agentsim.providers.stored import Head
 from agentsim.runtime.invocation import Invocation
 
@@ -62,7 +63,8 @@ async def _request(
     if routing.closes_connections(invocation, is_watched):
         options["headers"] = {**dict(options.get("headers") or {}), "Connection": "close"}
     if not is_watched:
-        return await original(session, method, str_or_url, **options)
+        with unwatched():
+            return await original(session, method, str_or_url, **options)
     timeout = options.get("timeout", aiohttp.helpers.sentinel)
     if not isinstance(timeout, aiohttp.ClientTimeout):
         is_given = timeout is not aiohttp.helpers.sentinel

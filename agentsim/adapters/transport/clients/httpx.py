@@ -10,8 +10,12 @@ from agentsim.adapters.common.patching import Patch
 from agentsim.adapters.transport import routing, signing
 from agentsim.adapters.transport.messages import Request, Response
 from agentsim.adapters.transport.sdk_calls import one_call
+from agentsim.effects.stack import unwatched
 from agentsim.providers.stored import Head
 from agentsim.runtime.invocation import Invocation
+
+_IN_THIS_PROCESS = ("ASGITransport", "WSGITransport", "_TestClientTransport")
+"""These only call an app, which is more of the program's own code."""
 
 
 def patches(module: ModuleType) -> list[Patch]:
@@ -41,7 +45,10 @@ def patches(module: ModuleType) -> list[Patch]:
 
 
 def _transport(http: Any, invocation: Invocation, original: Any, client: Any, url: Any) -> Any:
-    return _HeldTransport(http, invocation, original(client, url))
+    real = original(client, url)
+    return (
+        real if type(real).__name__ in _IN_THIS_PROCESS else _HeldTransport(http, invocation, real)
+    )
 
 
 def _auth(
@@ -91,7 +98,8 @@ class _HeldTransport:
         if routing.closes_connections(self._invocation, is_watched):
             request.headers["Connection"] = "close"
         if not is_watched:
-            return await self._real.handle_async_request(request)
+            with unwatched():
+                return await self._real.handle_async_request(request)
         await request.aread()
         plain = _plain(request)
 

@@ -8,6 +8,7 @@ from typing import Any
 from agentsim.adapters.common.patching import Patch
 from agentsim.adapters.transport import routing
 from agentsim.adapters.transport.messages import Request, Response
+from agentsim.effects.stack import unwatched
 from agentsim.providers.stored import Head
 from agentsim.runtime.invocation import Invocation
 
@@ -50,7 +51,8 @@ async def _astream(
     lm15: Any, invocation: Invocation, original: Any, transport: Any, request: Any
 ) -> Any:
     if not routing.is_watched(invocation, request.method, request.url, dict(request.headers)):
-        return await original(transport, request)
+        with unwatched():
+            return await original(transport, request)
 
     async def transmit(sent: Request) -> Response:
         if routing.closes_connections(invocation, is_watched=True):

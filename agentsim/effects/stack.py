@@ -1,0 +1,109 @@
+"""What the current thread's own stack says of an effect: whose line it is, and if it counts."""
+
+import contextlib
+import contextvars
+import functools
+import os
+import re
+import site
+import sys
+import sysconfig
+from collections.abc import Iterator
+from types import FrameType
+
+_INCIDENTAL = (
+    # Logging and tracing
+    *("logging", "loguru", "structlog", "agents.tracing", "ddtrace.internal", "langsmith.client"),
+    *("langsmith._internal", "langfuse._task_manager", "logfire._internal.exporters", "posthog"),
+    *("mlflow.tracing.export", "opentelemetry.exporter", "opentelemetry.sdk", "sentry_sdk.client"),
+    *("sentry_sdk.transport", "langchain_core.tracers", "langchain_core.callbacks.file"),
+    # Imports, and what a library fetches or finds out for itself
+    *("importlib._bootstrap", "importlib._bootstrap_external", "_frozen_importlib", "platform"),
+    *("_frozen_importlib_external", "ctypes.util", "distro", "uuid", "tiktoken.load"),
+    *("huggingface_hub.file_download", "matplotlib.font_manager", "pydantic_ai._version_check"),
+    # Exchanges of credentials
+    *("azure.identity", "botocore.credentials", "botocore.tokens", "msal", "google.auth._default"),
+    *("google.auth.compute_engine", "google.auth.credentials", "google.oauth2"),
+    # MCP connections, temporary files and finalizers
+    *("mcp.client", "mcp.shared", "fastmcp.client.transports", "tempfile", "weakref"),
+    # The engine calls a user's breakpoint or repeat rule, which is no part of the agent.
+    "agentsim.engine",
+)
+_INCIDENTAL_FUNCTION = re.compile(
+    r"(Toolset|MCPServer)\w*\.(__aenter__|__aexit__|get_tools\w*|setup|connect|a?close|cleanup)$"
+    r"|\.(__del__|_prewarm_impl)$|^(_fallback_)?socketpair$"
+)
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+
+_unwatched = contextvars.ContextVar("agentsim_unwatched", default=False)
+is_unwatched = _unwatched.get
+
+
+@contextlib.contextmanager
+def unwatched() -> Iterator[None]:
+    """Nothing counts in the block, or in the tasks that it starts, whose stacks would not tell."""
+    before = _unwatched.get()
+    _unwatched.set(True)
+    try:
+        yield
+    finally:
+        _unwatched.set(before)
+
+
+def frames() -> Iterator[FrameType]:
+    """Yield the callers, innermost first. Beyond an event loop they are somebody else's."""
+    frame: FrameType | None = sys._getframe(1)  # noqa: SLF001
+    while frame is not None and module_of(frame) != "asyncio.events":
+        yield frame
+        frame = frame.f_back
+
+
+def module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def is_incidental() -> bool:
+    """Return whether the running code only logs, traces, imports or starts a library up."""
+    return any(_is_incidental(module_of(frame), frame.f_code.co_qualname) for frame in frames())
+
+
+@functools.lru_cache(4096)
+def _is_incidental(module: str, function: str) -> bool:
+    is_listed = f"{module}.".startswith(tuple(f"{name}." for name in _INCIDENTAL))
+    return is_listed or _INCIDENTAL_FUNCTION.search(function) is not None
+
+
+def users_line() -> str:
+    """Return the innermost line of the user's own code as "file:number", or "" if there is none."""
+    for frame in frames():
+        if is_the_users_file(frame.f_code.co_filename):
+            return line_in(frame.f_code.co_filename, frame.f_lineno)
+    return ""
+
+
+def line_in(file: str, number: int) -> str:
+    with contextlib.suppress(OSError):  # The working folder may be gone.
+        file = file.removeprefix(os.getcwd() + os.sep)
+    return f"{file}:{number}"
+
+
+@functools.lru_cache(4096)
+def is_the_users_file(file: str) -> bool:
+    """Return whether it is neither Python's, nor an installed package's, nor ours."""
+    if file.startswith(os.path.join(_PACKAGE, "demos")):
+        return True
+    is_installed = re.search(r"[/\\](site|dist)-packages[/\\]", file) is not None
+    return not (is_installed or file.startswith(("<frozen ", *_library_folders())))
+
+
+def is_the_users_module(name: str) -> bool:
+    """A module with no file is a notebook's, or was made from text, unless it is Python's own."""
+    if (file := getattr(sys.modules.get(name), "__file__", None)) is not None:
+        return is_the_users_file(file)
+    return name == "__main__" or str(name).partition(".")[0] not in sys.stdlib_module_names
+
+
+@functools.cache
+def _library_folders() -> tuple[str, ...]:
+    folders = [_PACKAGE, sysconfig.get_path("stdlib"), site.getusersitepackages()]
+    return tuple(os.path.join(folder, "") for folder in folders)
