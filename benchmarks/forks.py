@@ -1,11 +1,13 @@
 """What it costs to watch for effects, to record HTTP, and to run the control.
 
-An audit hook cannot be taken out, so each time is measured in processes of two kinds that take
-turns: one with the hook, and one that has never had it. The least of each kind counts.
+An audit hook cannot be taken out, so two processes are compared: one with it, and one that has
+never had it. They go at the same time on one core, so that noise slows both alike.
 """
 
 import copy
 import json
+import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -21,19 +23,22 @@ from benchmarks.sdks import ROUNDS, noop, on_an_sdk, on_httpx, simulated, stand_
 REPEATS, WATCHING = 7, 0.05
 
 
-def least(work: Callable[[], object], number: int = 1) -> float:
-    return min(timeit.repeat(work, timer=time.process_time, number=number, repeat=5)) / number
+def mean(work: Callable[[], object], number: int = 1) -> float:
+    return timeit.timeit(work, timer=time.process_time, number=number) / number
 
 
 def measure(url: str, is_watching: bool) -> None:
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     if not is_watching:
         sys.addaudithook = lambda hook: None
     main, data = on_an_sdk("chat", url), [{"n": [n]} for n in range(1000)]
+    simulated(main)  # This takes the imports.
     times = {
-        "a round on openai, simulated": least(lambda: simulated(main)) / ROUNDS,
-        "a round on openai, outside": least(lambda: main("Go.")) / ROUNDS,
-        "reading a file, outside": least(Path(__file__).read_bytes, 5000),
-        "deepcopy of 1,000 dicts, outside": least(lambda: copy.deepcopy(data), 20),
+        "a round on openai, simulated": mean(lambda: simulated(main), 3) / ROUNDS,
+        "a round on openai, outside": mean(lambda: main("Go."), 3) / ROUNDS,
+        "reading a file, outside": mean(Path(__file__).read_bytes, 20_000),
+        "deepcopy of 1,000 dicts, outside": mean(lambda: copy.deepcopy(data), 100),
     }
     print(json.dumps(times))
 
@@ -41,15 +46,17 @@ def measure(url: str, is_watching: bool) -> None:
 def watching() -> float:
     with stand_in(ROUNDS) as url:
         command = [sys.executable, "-m", "benchmarks.forks", url]
-        runs = [
-            [json.loads(subprocess.check_output([*command, kind])) for kind in ("no", "yes")]
-            for _ in range(REPEATS)
-        ]
+        runs = []
+        for _ in range(REPEATS):
+            pair = [
+                subprocess.Popen([*command, kind], stdout=subprocess.PIPE) for kind in ("no", "yes")
+            ]
+            runs.append([json.loads(process.communicate()[0]) for process in pair])
     added = []
     print(f"{'CPU ms':<34} {'no hook':>8} {'hook':>8} {'added':>7}")
     for name in runs[0][0]:
-        without, hooked = (min(run[kind][name] for run in runs) for kind in (0, 1))
-        added.append(hooked / without - 1)
+        without, hooked = (statistics.median(run[kind][name] for run in runs) for kind in (0, 1))
+        added.append(statistics.median(yes[name] / no[name] for no, yes in runs) - 1)
         print(f"{name:<34} {without * 1e3:8.3f} {hooked * 1e3:8.3f} {added[-1]:7.1%}")
     return added[0]
 

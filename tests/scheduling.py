@@ -16,6 +16,7 @@ LONGEST = (
     "tests/released/",
     "tests/transcripts/test_fuzz.py",
     "tests/transport/test_random_streams.py",
+    "tests/forks/test_random_forks.py",
     "tests/experiments/",
     "tests/test_docs.py",
     "tests/toolsets/",

@@ -11,16 +11,17 @@ import sysconfig
 from collections.abc import Iterator
 from types import FrameType
 
+# None of these modules wraps the user's own work, as a tracing decorator's does.
 _INCIDENTAL = (
     # Logging and tracing
-    *("logging", "loguru", "structlog", "agents.tracing", "ddtrace.internal", "langsmith.client"),
-    *("langsmith._internal", "langfuse._task_manager", "logfire._internal.exporters", "posthog"),
-    *("mlflow.tracing.export", "opentelemetry.exporter", "opentelemetry.sdk", "sentry_sdk.client"),
-    *("sentry_sdk.transport", "langchain_core.tracers", "langchain_core.callbacks.file"),
-    # Imports, and what a library fetches or finds out for itself
-    *("importlib._bootstrap", "importlib._bootstrap_external", "_frozen_importlib", "platform"),
-    *("_frozen_importlib_external", "ctypes.util", "distro", "uuid", "tiktoken.load"),
-    *("huggingface_hub.file_download", "matplotlib.font_manager", "pydantic_ai._version_check"),
+    *("logging", "loguru._file_sink", "loguru._handler", "structlog", "agents.tracing"),
+    *("ddtrace.internal.writer", "langchain_core.callbacks.file", "langchain_core.tracers.stdout"),
+    *("langfuse._task_manager", "langsmith._internal._background_thread", "langsmith.client"),
+    *("logfire._internal.exporters", "mlflow.tracing.export", "opentelemetry.exporter"),
+    *("opentelemetry.sdk", "posthog.request", "sentry_sdk.client", "sentry_sdk.transport"),
+    # What a library fetches or finds out for itself
+    *("ctypes.util", "distro", "huggingface_hub.file_download", "matplotlib.font_manager"),
+    *("platform", "pydantic_ai._version_check", "tiktoken.load", "uuid"),
     # Exchanges of credentials
     *("azure.identity", "botocore.credentials", "botocore.tokens", "msal", "google.auth._default"),
     *("google.auth.compute_engine", "google.auth.credentials", "google.oauth2"),
@@ -32,6 +33,10 @@ _INCIDENTAL = (
 _INCIDENTAL_FUNCTION = re.compile(
     r"(Toolset|MCPServer)\w*\.(__aenter__|__aexit__|get_tools\w*|setup|connect|a?close|cleanup)$"
     r"|\.(__del__|_prewarm_impl)$|^(_fallback_)?socketpair$"
+    # A progress bar is drawn less often in a quick replay.
+    r"|^tqdm\.(display|close)$|^Live\.(refresh|start|stop)$"
+    # A module's first import, and its bytecode cache. A reload runs in each fork, and so counts.
+    r"|^_find_and_load$|^SourceFileLoader\.set_data$"
 )
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 

@@ -110,7 +110,8 @@ class Gate:
             call.failure = None
         if not (self.past.has_gone_live or self.playback.cut or plan.source == "replay"):
             recorded = self.playback.following and self.playback.recorded(call.logged)
-            self.past.has_gone_live = not (recorded and has_ended(recorded))
+            has_more = isinstance(recorded, ToolNode) and recorded.inside
+            self.past.has_gone_live = not (has_more or (recorded and has_ended(recorded)))
         self.changed()
 
     def retire(self, call: Call) -> None:

@@ -74,6 +74,11 @@ def _logged_result(gate: Gate, call: FunctionCall, output: Event) -> Any:
     if kept is None and replay is not None and gate.playback.recorded(call.logged):
         kept = replay.results.get(output.step)
     is_untyped = output.step in gate.playback.index.marked("untyped") and not output.is_error
+    if output.not_held and call.actor.is_program:
+        raise Refusal(
+            f"The tool {call.tool!r} (step {call.step}) was not held in that run, so its log has "
+            "only what the model was told of the result. Go to an earlier step, or run it anew."
+        )
     try:
         if kept is not None:
             return kept.copy(must_be_own=call.actor.is_program)

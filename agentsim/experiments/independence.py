@@ -46,7 +46,8 @@ class Independence:
         series = self._series.setdefault(key, _Series(messages))
         short, long = sorted((series.shortest, messages), key=len)
         series.shortest = short
-        if short and len(long) > len(short) and long[: len(short)] == short:
+        more = long[len(short) :] if short and long[: len(short)] == short else []
+        if any(message in short or message.startswith("assistant") for message in more):
             raise _shared(f"one run's has {len(short)} and another's {len(long)} messages")
         if series.words is None:
             return

@@ -192,7 +192,7 @@ async def _run_tool(
 def rerun_notice(tool: str | None, step: int) -> str:
     return (
         f"The tool {tool!r} (step {step}) ran again for real, as only its own code leads to the "
-        "sub-agent inside it. Whatever it does before that has now been done twice."
+        "sub-agent inside it. What it changes in memory before that has now been changed twice."
     )
 
 

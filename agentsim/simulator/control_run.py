@@ -54,21 +54,38 @@ async def check_replays_alike(
 
     Return the run whose end is still to be checked, if any. `ends_live` is as on a `Cut`.
     """
-    asides, program, checked = asides_of(snapshot.events), subject.adapter, snapshot.checked
-    code = next((aside.value for aside in asides if aside.kind == "program"), None)
-    if code is None or subject.is_sandboxed or not isinstance(program, ProgramAdapter):
+    if not _is_logged_for_a_control(snapshot, subject):
         return None
-    evidence = evidence_in(asides)
+    checked, evidence = snapshot.checked, evidence_in(asides_of(snapshot.events))
     if evidence > checked.evidence or (ends_live and checked.is_cut_short):
-        if program.is_edited(code):
+        if _is_edited(snapshot, subject):
             return None
         cut = replace(before_step(snapshot, snapshot.next_step), changes=(), ends_live=ends_live)
         last = await _compare(cut, subject, settings, caller)
         checked.evidence, checked.fork_texts = evidence, None
-        checked.is_cut_short = last.met_a_refusal and not ends_live and _skips_tools(cut, program)
+        checked.is_cut_short = last.met_a_refusal and not ends_live and _skips_tools(cut, subject)
         if checked.is_cut_short:
             logger.warning(_UNCHECKED)
     return snapshot if checked.is_cut_short else checked.parent
+
+
+def to_compare_with(recording: Snapshot, subject: Subject) -> Snapshot | None:
+    """A replay has no control beforehand, as it is one itself. Return what it is compared with."""
+    is_the_same = _is_logged_for_a_control(recording, subject) and not _is_edited(
+        recording, subject
+    )
+    return recording if is_the_same else None
+
+
+def _is_logged_for_a_control(snapshot: Snapshot, subject: Subject) -> bool:
+    is_a_program = isinstance(subject.adapter, ProgramAdapter) and not subject.is_sandboxed
+    return is_a_program and any(aside.kind == "program" for aside in asides_of(snapshot.events))
+
+
+def _is_edited(snapshot: Snapshot, subject: Subject) -> bool:
+    assert isinstance(subject.adapter, ProgramAdapter)
+    code = next(aside.value for aside in asides_of(snapshot.events) if aside.kind == "program")
+    return subject.adapter.is_edited(code)
 
 
 async def _compare(cut: Cut, subject: Subject, settings: Settings, caller: Caller) -> _Replayed:
@@ -103,9 +120,10 @@ async def _replay(cut: Cut, subject: Subject, settings: Settings, caller: Caller
     return _Replayed(texts_of(log), divergence, met_a_refusal)
 
 
-def _skips_tools(cut: Cut, program: ProgramAdapter) -> bool:
+def _skips_tools(cut: Cut, subject: Subject) -> bool:
+    assert isinstance(subject.adapter, ProgramAdapter)
     outputs = (node.output for node in cut.index.tools.values() if node.output)
-    return not program.reruns_all and any(origin(output) == "real" for output in outputs)
+    return not subject.adapter.reruns_all and any(origin(output) == "real" for output in outputs)
 
 
 def compare_with_parent(fork: Session) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Self, TypeVar
 
 from agentsim import display
+from agentsim.adapters.program.adapter import ProgramAdapter
 from agentsim.agents.agent import Agent, Model
 from agentsim.engine.playback.cut import Snapshot
 from agentsim.engine.users import SimulatedUser
@@ -17,6 +18,7 @@ from agentsim.repeats.policy import DEFAULT_POLICY, RepeatPolicy, check_policy
 from agentsim.runtime.loop import portal_for_runner
 from agentsim.simulator.cell import Cell
 from agentsim.simulator.commands import Begin, Fork
+from agentsim.simulator.control_run import to_compare_with
 from agentsim.simulator.controls import Controls
 from agentsim.simulator.core import Core
 from agentsim.simulator.lifetime import Lifetime
@@ -114,6 +116,8 @@ class Simulator(Controls):
         sim = cls.__new__(cls)
         sim._adopt(core, journal)  # noqa: SLF001
         sim._send(Begin(), Caller())  # noqa: SLF001
+        if isinstance(subject.adapter, ProgramAdapter) and not options.real_tools:
+            core.session.checked.parent = to_compare_with(snapshot_of(recording, agent), subject)
         return sim
 
     @classmethod

@@ -274,3 +274,21 @@ def test_where_the_control_ends_at_a_report_the_forks_themselves_are_checked(cap
         with pytest.raises(DivergenceError, match="rerun="):
             trials(sim.fork(at=3), n=5, **QUIET)
     assert "checked only in part" in caplog.text
+
+
+def test_a_replay_that_has_lost_state_says_so_at_its_end():
+    with ran(main := shopping(lambda cart: cart.items)) as sim:
+        replay = Simulator.replay(load(saved(sim)), agent=main)
+    with replay, pytest.warns(RuntimeWarning, match="rerun="):
+        replay.run()
+
+
+def test_a_message_that_only_some_runs_add_is_no_shared_state():
+    adds = itertools.cycle([0, 1])
+
+    def main(text):
+        return HELLO(
+            [{"role": "user", "content": words} for words in [text, "Be brief."][: 1 + next(adds)]]
+        )
+
+    assert trials(main, "Go.", progress=False).success.all()

@@ -80,6 +80,9 @@ def test_a_tool_that_was_not_held_is_not_run_again():
         with refused(r"'pay' \(step 2\) is not held.*test_held.py:\d+.*tools=.*allow_effects=True"):
             sim.fork()
         sim.fork(at=1).close()
+        with refused("only what the model was told"):
+            tools = {"pay": email}
+            sim.fork(agent=lambda text: loop(script(), text, tools))
         assert sent == ["pay"]
         sim.allow_effects = True
         assert sim.fork().result == "Done."

@@ -1,11 +1,13 @@
 """HTTP outside a tool is recorded, and a playback gets it from the log."""
 
 import asyncio
+import contextlib
 import datetime
 import gzip
 import itertools
 import json
 import uuid
+from pathlib import Path
 
 import httpx
 import pytest
@@ -159,6 +161,21 @@ def test_no_credential_is_stored_and_an_exchange_is_made_afresh(server):
     assert {seen.path for seen in server.take()} == {"/oauth/token"}
 
 
+def test_a_webhooks_key_is_not_stored_with_its_error():
+    key = "B0OTHER0HOOK0123456789abc"
+
+    def answer(request):
+        raise httpx.ConnectError(f"Cannot reach {request.url}.")
+
+    def notify():
+        with contextlib.suppress(httpx.ConnectError):
+            httpx.Client(transport=httpx.MockTransport(answer)).post(f"http://127.0.0.1/hook/{key}")
+
+    with ran(main := first(notify)) as sim:
+        assert key.encode() not in saved(sim)
+        assert Simulator.resume(load(saved(sim)), main).result == sim.result
+
+
 def test_a_hidden_secret_is_not_handed_to_the_program(server):
     server.answer = lambda _: {"password": "short"}
     with ran(main := first(lambda: bool(httpx.get(server.url).json()))) as sim, refused("secret"):
@@ -244,3 +261,20 @@ def test_a_conversation_from_before_the_run_is_not_shared(server):
             fork.run()
     assert trials(main, "Go.", n=2, progress=False).success.isna().all()
     assert server.take() == []
+
+
+def notifying(answer):
+    def main(text):
+        with httpx.Client(transport=httpx.MockTransport(answer)) as client:
+            ticket = client.post("http://127.0.0.1:9/tickets", json={"about": text}).json()
+        print("Ticket", ticket["n"])
+        return loop(HELLO, text)
+
+    return main
+
+
+def test_a_stored_run_with_a_request_resumes():
+    """The file was written with the answer {"n": 7}, and never changes."""
+    run = load(Path(__file__).with_name("version_3_with_effects.jsonl"))
+    with Simulator.resume(run, notifying(None)) as sim:
+        assert (sim.printed, sim.result, effects(sim)) == ("Ticket 7\n", "Hello.", [(1, "http")])

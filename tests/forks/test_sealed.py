@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import importlib
+import itertools
 import logging
 import multiprocessing
 import os
@@ -19,6 +21,7 @@ from pathlib import Path
 from sqlite3 import connect as bound_early
 
 import pytest
+from tqdm import tqdm
 
 from agentsim import (
     Agent,
@@ -162,6 +165,7 @@ def lazy_import():
     import starts_up  # noqa: F401
 
 
+PAUSES = itertools.chain([0], itertools.repeat(60))
 HARMLESS = {
     "scratch files": scratch,
     "logging": log,
@@ -170,6 +174,7 @@ HARMLESS = {
     "select": lambda: sql("create table if not exists paid (n)", "select * from paid"),
     "a temporary table": lambda: sql("create temp table t (n)", "insert into t values (1)"),
     "the null device": lambda: Path(os.devnull).write_text("x"),
+    "a progress bar": lambda: sum(tqdm(range(3), file=sys.stdout, mininterval=next(PAUSES))),
     "the platform": lambda: platform.architecture(),
     "an event loop": lambda: asyncio.run(asyncio.to_thread(int)),
 }
@@ -346,3 +351,24 @@ def test_a_secret_in_a_command_is_hidden(monkeypatch):
     monkeypatch.setenv("SHOP_KEY", key := "sk-made-up-0123456789")
     with ran(first(lambda: subprocess.run(["true", "x" * 285, key]).returncode)) as sim:
         assert key[:8] not in sim.effects.target[0] + saved(sim).decode()
+
+
+def test_a_replay_of_a_paused_run_does_not_repeat_the_start_of_a_tool():
+    def delegate():
+        append()
+        return loop(HELLO, "Help.")
+
+    with Simulator(main := adapt(lambda text: delegate(), tools=[delegate])) as sim:
+        sim.say("Go.")
+        sim.step()
+        with Simulator.replay(sim, agent=main) as replay, refused("'delegate' has to run again"):
+            replay.run()
+    assert lines() == 1
+
+
+def test_a_module_that_is_reloaded_is_the_programs_own_work(monkeypatch, tmp_path):
+    Path("reloaded.py").write_text("open('ledger', 'a').close()")
+    monkeypatch.syspath_prepend(tmp_path)
+    module = importlib.import_module("reloaded")
+    with ran(first(lambda: importlib.reload(module) and None)) as sim, refused("ledger"):
+        sim.fork()

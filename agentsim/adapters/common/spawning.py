@@ -156,8 +156,8 @@ def _submit(
 
 
 def _add_callback(here: Position, original: Any, future: Any, fn: Any) -> Any:
-    is_the_users = stack.is_the_users_file(getattr(fn, "__code__", _start.__code__).co_filename)
-    if future.done() or not is_the_users:
+    code = getattr(fn.func if isinstance(fn, partial) else fn, "__code__", None)
+    if future.done() or code is None or not stack.is_the_users_file(code.co_filename):
         return original(future, fn)
     return original(future, _callback(here, fn))
 

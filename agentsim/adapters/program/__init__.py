@@ -2,13 +2,15 @@
 
 `tools=` takes functions, methods, tool objects that wrap one, or a dict of them by name. They are
 held whether the program reaches them by name or through a dict. To do that, the function's code is
-swapped until the simulator closes; outside the simulated run it only calls the original.
+swapped until the simulator closes and its threads end. Outside the simulated run it only calls the
+original.
 
-- The model asks for a tool that is not listed: The program runs it, also in each fork. Its output
-  is logged from the next request, and marked `not held`. It cannot be mocked.
+- A request declares a tool that is not listed: It is held if its name means one function in the
+  program's own modules. If not, the program runs it. Its output is then logged from the next
+  request and marked `not held`, it cannot be mocked, and a fork past it is refused.
 - The same with `allow_real=False`: A `MockError`, and the program never gets that reply.
 - The program calls a listed tool unasked: It is held all the same.
-- A listed tool calls another: That is part of its body.
+- A listed tool calls another: That is part of its body, unless the other is mocked.
 - A listed tool asks a model: Those calls are a sub-agent's, named after the tool.
 - A tool fails, or its mock does: The exception is raised in the program.
 - A tool calls `input()`: An error. Mock that tool, or answer it.

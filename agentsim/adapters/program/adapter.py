@@ -68,7 +68,10 @@ class ProgramAdapter(ProgramLike):
     def is_edited(self, logged: dict[str, str]) -> bool:
         """Return whether its code is known to be other than that of a logged run."""
         now = digests_of(self._roots) if logged.get(_PYTHON) == _VERSION else {}
-        has_other_code = any(now[name] != logged[name] for name in now.keys() & logged.keys())
+        both = (
+            (now[name].split(), str(logged[name]).split()) for name in now.keys() & logged.keys()
+        )
+        has_other_code = any(set(new).isdisjoint(old) for new, old in both)
         return has_other_code or logged.get(_ENTRY) != self.name
 
     def _find(self, spec: ToolSpec) -> Listed | None:

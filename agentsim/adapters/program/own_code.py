@@ -37,16 +37,17 @@ def find_tool(roots: list[object], spec: ToolSpec) -> Listed | None:
 
 
 def digests_of(roots: list[object]) -> dict[str, str]:
-    """Return a digest of the code of each function that `roots` lead to, by its name."""
+    """Return a digest of the code of each function that `roots` lead to, by its name.
+
+    Functions that share a name, as lambdas do, have theirs joined by spaces.
+    """
     codes = defaultdict(set)
     for _, thing in _reached(roots):
         if isinstance(thing, Function) and _is_own(thing):
             parts = map(_without_lines, with_inner_code(unswapped(thing).__code__))
-            codes[thing.__qualname__].add(repr(list(parts)))
-    return {
-        f"{name}()": hashlib.sha256(ascii(sorted(each)).encode()).hexdigest()[:8]
-        for name, each in sorted(codes.items())
-    }
+            digest = hashlib.sha256(ascii(list(parts)).encode()).hexdigest()[:8]
+            codes[thing.__qualname__].add(digest)
+    return {f"{name}()": " ".join(sorted(each)) for name, each in sorted(codes.items())}
 
 
 def _without_lines(code: types.CodeType) -> object:

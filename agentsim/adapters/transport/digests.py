@@ -7,10 +7,12 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from agentsim.adapters.transport.messages import Request
 from agentsim.log.masking import MASK, masked
 from agentsim.log.requests import is_secret
+from agentsim.secrets import remember
 from agentsim.secrets.names import kind_of
 
 _LONGEST_MASKED = 100_000
 _OPAQUE = re.compile(r"[\w:-]{20,}")
+_WEBHOOK = re.compile(r"hook|/bot\d")
 _SIGNS = re.compile(r"^(key|sig|appid|nonce)$|signature", re.IGNORECASE)
 _BOUNDARY = re.compile(r'boundary="?([^";]+)')
 
@@ -18,6 +20,8 @@ _BOUNDARY = re.compile(r'boundary="?([^";]+)')
 def target_of(method: str, url: str) -> str:
     """Leave out the query, and a long run of letters and digits. A webhook has its key there."""
     parts = urlsplit(url)
+    if _WEBHOOK.search(parts.netloc + parts.path):  # A client's error repeats the address.
+        remember(*(run for run in _OPAQUE.findall(parts.path) if not _is_words(run)))
     path = _OPAQUE.sub(lambda run: run[0] if _is_words(run[0]) else MASK, parts.path)
     return f"{method.upper()} {parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
 

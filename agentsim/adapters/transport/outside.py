@@ -30,7 +30,7 @@ LARGEST_BODY = 10_000_000
 
 _TOO_LARGE = f"A body of more than {LARGEST_BODY // 1_000_000} MB is not recorded."
 _NOT_LOGGED = "The log has no response to it."
-_LOGS_IN = re.compile(r"/((access[_-]?)?token|log[_-]?in|sign[_-]?in|auth|authenticate)/?$", re.I)
+_LOGS_IN = re.compile(r"/((access[_-]?)?token|log[_-]?in|sign[_-]?in|authenticate)/?$", re.I)
 _GRANT = re.compile(rb'(^|&)grant_type=|^\s*{[^{]*"grant_type"\s*:')
 
 
