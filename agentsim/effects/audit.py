@@ -34,7 +34,8 @@ class Scratch:
 
     def takes(self, path: str) -> bool:
         """Return whether `path` is among them, or joins them as new in the system's folder."""
-        if os.path.dirname(path) == tempfile.gettempdir() and not os.path.lexists(path):
+        # gettempdir() would wait for its own lock, as its first call writes a file.
+        if os.path.dirname(path) == tempfile.tempdir and not os.path.lexists(path):
             self._paths.add(path)
         while path not in self._paths:
             if (parent := os.path.dirname(path)) == path:

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import socket
 import sys
+import tempfile
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
@@ -191,6 +192,8 @@ def watch_audit_events() -> None:
         if event in events:
             _on_event(event, args)
 
+    with contextlib.suppress(OSError):
+        tempfile.gettempdir()  # `Scratch` reads the folder that this finds.
     sys.addaudithook(hook)
 
 

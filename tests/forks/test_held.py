@@ -167,7 +167,8 @@ def test_a_pool_outlives_a_run_that_is_closed():
 
 @pytest.mark.parametrize("in_a_thread", [False, True])
 def test_a_tool_stays_held_after_close_until_the_programs_code_has_ended(in_a_thread, monkeypatch):
-    monkeypatch.setattr("agentsim.adapters.program.conversation._UNWINDING", 0)
+    unwinding = WAIT if in_a_thread else 0
+    monkeypatch.setattr("agentsim.adapters.program.conversation._UNWINDING", unwinding)
     go_on, threads = threading.Event(), queue.Queue()
 
     def refund():

@@ -372,3 +372,10 @@ def test_a_module_that_is_reloaded_is_the_programs_own_work(monkeypatch, tmp_pat
     module = importlib.import_module("reloaded")
     with ran(first(lambda: importlib.reload(module) and None)) as sim, refused("ledger"):
         sim.fork()
+
+
+def test_the_first_search_for_the_temporary_folder(monkeypatch):
+    with Simulator(first(lambda: (append(), tempfile.gettempdir()))) as sim:
+        monkeypatch.setattr(tempfile, "tempdir", None)
+        sim.run("Go.")
+        assert effects(sim) == [(1, "file")]
