@@ -336,7 +336,7 @@ sim""")
     seen = tab.run_cell(
         2, "pending_rewind.PAUSE = 0.6\nprint(len(starts), len(sim.events), len(sim.pending))"
     )
-    expect(seen).to_have_text("2 16 9")
+    expect(seen).to_have_text("3 16 9")  # It starts for the run, its control, and one replay.
     expect(user.panel.get_by_text("catching up")).to_be_hidden()
 
 
