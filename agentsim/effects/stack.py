@@ -5,7 +5,6 @@ import contextvars
 import functools
 import os
 import re
-import site
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -110,5 +109,5 @@ def is_the_users_module(name: str) -> bool:
 
 @functools.cache
 def _library_folders() -> tuple[str, ...]:
-    folders = [_PACKAGE, sysconfig.get_path("stdlib"), site.getusersitepackages()]
+    folders = [_PACKAGE, sysconfig.get_path("stdlib")]
     return tuple(os.path.join(folder, "") for folder in folders)

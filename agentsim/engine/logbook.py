@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from typing import Any
 
-from agentsim.log.asides import Aside, Mark
+from agentsim.log.asides import SHOWN_KINDS, Aside, Mark
 from agentsim.log.events import Event
 from agentsim.log.requests import Entry, Log, Request
 from agentsim.log.results import KeptResult
@@ -113,17 +113,17 @@ class Logbook(WrittenLog):
             self._add(entries)
 
     def _add(self, entries: Sequence[Entry]) -> None:
-        before, is_needed = len(self.events), False
+        before, is_for_forks = len(self.events), False
         for entry in entries:
             if isinstance(entry, Event):
                 self.events.append(entry)
             elif isinstance(entry, Aside):
                 self._add_aside(entry)
-                is_needed |= entry.kind not in ("print", "update")  # by a fork
+                is_for_forks |= entry.kind not in SHOWN_KINDS
             else:
                 entry.row = len(self.events)
                 self.requests[entry.step] = entry
-        if self.on_write is not None and (is_needed or len(self.events) > before):
+        if self.on_write is not None and (is_for_forks or len(self.events) > before):
             self.on_write()
 
     def _add_aside(self, aside: Aside) -> None:

@@ -31,7 +31,7 @@ from typing import Any, NamedTuple, get_args
 from agentsim.errors import FormatError, TranscriptWarning
 from agentsim.formats import migrations, request_lines
 from agentsim.formats.request_lines import RequestReader, RequestWriter
-from agentsim.log.asides import Aside, AsideKind, Mark, with_secrets_whole
+from agentsim.log.asides import SHOWN_KINDS, Aside, AsideKind, Mark, with_secrets_whole
 from agentsim.log.events import Event
 from agentsim.log.requests import Log, Request, asides_of, requests_of
 from agentsim.log.rewriting import learn_from
@@ -109,7 +109,7 @@ class Writer:
                     if (value := getattr(event, name)) is not default
                 }
             )
-        if any(a.kind not in ("print", "update") for a in self._asides[self._asides_written :]):
+        if any(a.kind not in SHOWN_KINDS for a in self._asides[self._asides_written :]):
             yield from self._aside_lines()  # At its end, a journal gets no further event.
 
     def unanswered(self) -> Iterator[bytes]:

@@ -23,6 +23,9 @@ AsideKind = Literal["print", "update", "mark", "effect", "response", "program", 
 - `result`: What a program's turn returned, as the text that the control compares.
 """
 
+SHOWN_KINDS = ("print", "update")
+"""These have rows of their own, and can wait for the next event. A fork needs the others."""
+
 Mark = Literal[
     "passed_over", "dropped", "own_code", "model_failed", "unhandled", "hidden", "untyped"
 ]

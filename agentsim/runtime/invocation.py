@@ -219,7 +219,7 @@ class Invocation:
         """Log what the current code prints, from any thread. Return whether to show it too."""
         gate, call = self._gate, self.current_call() or self._actor.parent
         here, is_incidental = position.current(), stack.is_incidental()
-        path = here.path or None if here else None
+        path = here.path if here is not None and here.path else None
 
         def log() -> None:
             if text and not gate.closed:

@@ -309,9 +309,8 @@ class Session:
         except DivergenceError as divergence:
             if cut is not None:
                 raise
-            self.gate.fault = (
-                divergence  # The replay is there to look at, and its next step says so.
-            )
+            # The replay is there to look at, so its first step raises this.
+            self.gate.fault = divergence
 
     def snapshot(self) -> Snapshot:
         gate, book, playback = self.gate, self.gate.book, self.gate.playback

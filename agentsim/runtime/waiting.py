@@ -56,7 +56,7 @@ class AsyncGate(Gate):
         self._settling: asyncio.TimerHandle | None = None
 
     def changed(self) -> None:
-        # Otherwise an agent is at work.
+        # While an agent is at work, those who wait for a pause sleep on.
         if self._pending or not self.actors or self.closed or self.refusal:
             self._waiters += self._waiters_for_a_pause
             self._waiters_for_a_pause.clear()

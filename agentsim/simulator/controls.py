@@ -304,7 +304,9 @@ class Controls(Readable):
         core = self._core.twin(agent, seed, keeps_replay=not destination.changes)
         fork = self._around(core)
         is_edited = agent is not None
-        self._send(Fork(self._core.session, destination, is_edited, is_edited), to=core)
+        self._send(
+            Fork(self._core.session, destination, fits=is_edited, is_edited=is_edited), to=core
+        )
         return fork
 
     def rewind(

@@ -221,10 +221,11 @@ class Core:
         async with self._moving:
             try:
                 self._refuse_if_closed()
-                parent = await self._check(goal.cut.source, goal.caller)
                 seed = None if goal.is_back else _or_fresh(None)
-                await self._replace_session(goal.cut, goal.later, goal.caller, seed=seed)
-                self.pending_rewind.reached, self.session.checked.parent = goal, parent
+                await self._replace_session(
+                    goal.cut, goal.later, goal.caller, seed=seed, to_check=goal.cut.source
+                )
+                self.pending_rewind.reached = goal
             except RerunRefused as refusal:
                 if not goal.is_back:
                     raise
@@ -265,18 +266,17 @@ class Core:
         snapshot = destination.source or self.session.snapshot()
         subject = None if agent is None else await in_thread(partial(subject_of, agent))
         cut, later = destination.route(fitted(snapshot, subject.adapter) if subject else snapshot)
-        parent = await self._check(snapshot, caller) if agent is None else None
+        to_check = snapshot if agent is None else None
         is_new = destination.edits or destination.changes or agent is not None
         before = self.replay
         self.replay = None if destination.changes or subject else before
         try:
             seed = _or_fresh(command.seed)
-            await self._replace_session(cut, later, caller, is_new, True, subject, seed)
+            await self._replace_session(cut, later, caller, is_new, True, subject, seed, to_check)
         except BaseException:
             self.replay = before
             raise
         self.agent = self.agent if agent is None else agent
-        self.session.checked.parent = parent
 
     def refuse_changes_to_a_recording(self, agent: object) -> None:
         if self.agent is None and agent is None:
@@ -303,10 +303,11 @@ class Core:
         old = self.session.gate
         stopped_at = {step for step, call in old.calls.items() if call.stopped_at}
         cut, later = present.route(snapshot := self.session.snapshot())
-        parent = await self._check(snapshot, caller)
         cut = replace(cut, keeps_sources=True)
-        await self._replace_session(cut, later, caller, True, leaves_branch=present.edits)
-        new, self.session.checked.parent = self.session.gate, parent
+        await self._replace_session(
+            cut, later, caller, True, leaves_branch=present.edits, to_check=snapshot
+        )
+        new = self.session.gate
         if not new.is_sandboxed:  # Their effects are in a world that goes on.
             new.unfinished = {
                 s: body for s, body in old.unfinished.items() if s != present.edited_step
@@ -323,8 +324,13 @@ class Core:
         leaves_branch: bool = True,
         subject: Subject | None = None,
         seed: object = None,
+        to_check: Snapshot | None = None,
     ) -> None:
-        """If that fails, nothing has changed. `is_new`: no branch has all of the new run."""
+        """If that fails, nothing has changed. `is_new`: no branch has all of the new run.
+
+        `to_check` is the run that `cut` comes from, which first has to pass the control.
+        """
+        unchecked = None if to_check is None else await self._check(to_check, caller)
         old = self.session
         old.gate.halt()
         if subject is None and old.subject.is_sandboxed:
@@ -336,6 +342,7 @@ class Core:
         except BaseException:
             await new.close()
             raise
+        new.checked.parent = unchecked
         self.session, self.pending_rewind.reached = new, None
         if subject is not None:
             _follow(self.settings.catalog, subject.adapter)

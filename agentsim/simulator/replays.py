@@ -48,4 +48,6 @@ def plan_replay(
     known |= {entry.name for entry in subject.adapter.tools()} if only else set()
     for name in sorted((only or set()) - known):
         raise UsageError(f"real_tools names {name!r}, which is no tool. {suggest(name, known)}")
-    return subject, Replay(index, True, True, real_tools, only, results)
+    return subject, Replay(
+        index, live=True, has_agent=True, real_tools=real_tools, only=only, results=results
+    )

@@ -215,5 +215,6 @@ def resumed(
     core = Core(subject, loop, repeats, allow_real, about, None, agent, user, seed, allow_effects)
     prepare(core)
     sim._adopt(core, journal)  # noqa: SLF001
-    sim._send(Fork(past or snapshot_of(Recording(())), to, True, is_edited), Caller())  # noqa: SLF001
+    fork = Fork(past or snapshot_of(Recording(())), to, fits=True, is_edited=is_edited)
+    sim._send(fork, Caller())  # noqa: SLF001
     return sim

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from agentsim.log.asides import Aside, with_secrets_whole
+from agentsim.log.asides import SHOWN_KINDS, Aside, with_secrets_whole
 from agentsim.log.events import SYSTEM, USER, Event, origin
 from agentsim.log.failures import failed
 from agentsim.log.requests import Request, asides_of, requests_of
@@ -54,7 +54,7 @@ def rows_of(events: Sequence[Event]) -> list[EventRow]:
     """Return a row for each event, and for each print and graph update in its place."""
     requests = requests_of(events)
     placed = [(index, row_of(event, requests)) for index, event in enumerate(events)]
-    shown = with_secrets_whole([a for a in asides_of(events) if a.kind in ("print", "update")])
+    shown = with_secrets_whole([a for a in asides_of(events) if a.kind in SHOWN_KINDS])
     asides = [(aside.row, aside_row(aside)) for aside in shown]
     # The merge is stable, so an aside comes before the event that has the same row.
     return [row for _, row in heapq.merge(asides, placed, key=itemgetter(0))]

@@ -5,13 +5,13 @@ reply's bill is read from a copy.
 """
 
 import contextlib
-from collections.abc import AsyncIterator, Iterator
 
 from agentsim.adapters.transport.compression import decompressor
 from agentsim.adapters.transport.messages import Request, Response
 from agentsim.adapters.transport.outgoing import Outgoing, change_for, outgoing, refusals_reported
 from agentsim.adapters.transport.server_conversations import conversations_of
 from agentsim.adapters.transport.signing import Sign
+from agentsim.adapters.transport.tap import Tap
 from agentsim.log.values import parse_or_text
 from agentsim.providers import codec_for
 from agentsim.providers.bills import bill_of
@@ -34,43 +34,22 @@ def made_valid(
         return Outgoing(request) if codec is None else outgoing(codec, request, body, change, sign)
 
 
-class Billed:
+class Billed(Tap):
     """A response's pieces. When they end or it is closed, its bill goes to the call."""
 
     def __init__(self, call: RunningCall, codec: Codec, url: str, response: Response) -> None:
-        self._call, self._codec, self._url, self._response = call, codec, url, response
+        super().__init__(response)
+        self._call, self._codec, self._url = call, codec, url
         self._pieces: list[bytes] = []
 
-    def response(self) -> Response:
-        return self._response._replace(pieces=self, close=self._close)
+    def _on_piece(self, piece: bytes) -> None:
+        self._pieces.append(piece)
 
-    def __iter__(self) -> Iterator[bytes]:
-        return self
+    def _on_end(self, error: Exception | None) -> None:
+        if error is None:
+            self._on_close()
 
-    def __aiter__(self) -> AsyncIterator[bytes]:
-        return self
-
-    def __next__(self) -> bytes:
-        try:
-            self._pieces.append(piece := next(self._response.pieces))
-        except StopIteration:
-            self._bill()
-            raise
-        return bytes(piece)
-
-    async def __anext__(self) -> bytes:
-        try:
-            self._pieces.append(piece := await anext(self._response.pieces))
-        except StopAsyncIteration:
-            self._bill()
-            raise
-        return bytes(piece)
-
-    def _close(self) -> object:
-        self._bill()
-        return self._response.close()
-
-    def _bill(self) -> None:
+    def _on_close(self) -> None:
         body, self._pieces = b"".join(self._pieces), []
         if not (body and self._call.is_open):
             return

@@ -16,6 +16,7 @@ from agentsim.adapters.transport.digests import digests_of, target_of
 from agentsim.adapters.transport.messages import AsyncTransmit, Request, Response, Transmit
 from agentsim.adapters.transport.relay import whole_response
 from agentsim.adapters.transport.server_conversations import ServerConversations
+from agentsim.adapters.transport.tap import Tap
 from agentsim.effects import stack
 from agentsim.effects.audit import Effect
 from agentsim.engine.playback.effects import LoggedRequest
@@ -104,8 +105,7 @@ class OutsideCall:
         cookies = (pair for pair in response.head.headers if pair[0].lower() == "set-cookie")
         self._effect = replace(self._effect, cookies=tuple(cookies))
         self._log_effect([KeptResponse(response.head, [])])
-        copied = _Copied(response, self._log_response)
-        return response._replace(pieces=copied, close=copied.close)
+        return _Copied(response, self._log_response).response()
 
     def _log_response(self, response: KeptResponse, ending: str) -> None:
         self._conversations.note_request(self._request, response.body)
@@ -125,14 +125,14 @@ class OutsideCall:
             self._refuse(_TOO_LARGE if responses else _NOT_LOGGED)
         response = responses[0]
         if response.head is None:
-            raise response.error or ConnectionError("The server gave no response.")
+            return whole_response(response)  # It raises what the client did.
         self._conversations.note_request(self._request, response.body)
         head = response.head._replace(headers=[*response.head.headers, *logged.effect.cookies])
         if self._request.method.upper() == "HEAD" or head.status in (204, 304):
-            return Response(head, _Logged([]), lambda: None)
+            return whole_response(KeptResponse(head, []))
         if ending != "whole" and head.header("content-length") != "0":
             head = head.with_header("content-encoding", None)
-            return Response(head, _Logged(self._cut_short(response.pieces)), lambda: None)
+            return Response(head, _Pieces(self._cut_short(response.pieces)), lambda: None)
         return whole_response(as_sent(response._replace(head=head)))
 
     def _cut_short(self, pieces: list[bytes]) -> Iterator[bytes]:
@@ -153,54 +153,36 @@ def _bodies(data: dict[str, Any]) -> list[str]:
     return [response.body.decode(errors="replace") for response in responses_in(data)]
 
 
-class _Copied:
+class _Copied(Tap):
     """A response's pieces as they come. A copy is logged when they end, or it is closed."""
 
     def __init__(self, response: Response, log: Callable[[KeptResponse, str], None]) -> None:
-        self._response, self._log = response, log
+        super().__init__(response)
+        self._log = log
         self._unpack = decompressor(response.head)
         self._pieces: list[bytes] | None = []
         self._size = self._packed_size = 0
 
-    def __iter__(self) -> Iterator[bytes]:
-        return self
+    def _on_end(self, error: Exception | None) -> None:
+        self._end("whole", error)
 
-    def __aiter__(self) -> AsyncIterator[bytes]:
-        return self
-
-    def __next__(self) -> bytes:
-        try:
-            return self._copy(next(self._response.pieces))
-        except Exception as error:
-            self._end("whole", None if isinstance(error, StopIteration) else error)
-            raise
-
-    async def __anext__(self) -> bytes:
-        try:
-            return self._copy(await anext(self._response.pieces))
-        except Exception as error:
-            self._end("whole", None if isinstance(error, StopAsyncIteration) else error)
-            raise
-
-    def close(self) -> object:
+    def _on_close(self) -> None:
         self._end("closed")
-        return self._response.close()
 
-    def _copy(self, piece: bytes) -> bytes:
+    def _on_piece(self, piece: bytes) -> None:
         if self._pieces is None:
-            return piece
+            return
         try:
             self._pieces.append(unpacked := self._unpack(piece))
         except Exception:  # The client will say what is wrong with it.
             self._end("closed")
-            return piece
+            return
         self._size, self._packed_size = self._size + len(unpacked), self._packed_size + len(piece)
         if self._size > LARGEST_BODY:
             self._pieces = []
             self._end("too large")
         elif str(self._packed_size) == self._response.head.header("content-length"):
             self._end("whole")  # A client may ask for no more.
-        return piece
 
     def _end(self, ending: str, error: BaseException | None = None) -> None:
         pieces, self._pieces = self._pieces, None
@@ -208,7 +190,7 @@ class _Copied:
             self._log(KeptResponse(self._response.head, list(filter(None, pieces)), error), ending)
 
 
-class _Logged:
+class _Pieces:
     """Pieces for a sync or an async client."""
 
     def __init__(self, pieces: Iterable[bytes]) -> None:
