@@ -25,7 +25,8 @@ _VARYING = (
     rf"(?i:(?:elapsed|took|duration|latency|(?:run)?time|seconds|secs|ms)\w{{0,10}})"
     rf"[\"']? ?[:=]? {{0,8}}{_NUMBER}(?![\d:/-])",
 )
-_PATTERN = re.compile(rf"(?<![A-Za-z0-9])(?:{'|'.join(_VARYING)})|\[hidden[^\]]{{0,80}}\]")
+_AT_A_START = r"(?<![A-Za-z0-9])(?<!\d\.)"  # The digits after a point may look like a time.
+_PATTERN = re.compile(rf"{_AT_A_START}(?:{'|'.join(_VARYING)})|\[hidden[^\]]{{0,80}}\]")
 
 
 def masked(text: str) -> str:

@@ -14,7 +14,7 @@ from agentsim.log.masking import masked
 from agentsim.log.requests import asides_of
 from agentsim.secrets import hide
 
-_TOKEN = re.compile(r"\s*(?:\d+(?:\.\d+)?(?!\w)|\w+|[^\w\s])")
+_TOKEN = re.compile(r"\s*(?:-?\d+(?:\.\d+)?(?:e[-+]?\d+)?(?!\w)|\w+|[^\w\s])")
 _AROUND = 12
 
 
@@ -61,9 +61,18 @@ def first_difference(was: Texts, now: Texts, again: Texts | None = None) -> Diff
                 continue
             if source.path and set(new[after.start : after.stop]) <= _beside(was, source):
                 continue
-            if varying.isdisjoint(_at_least_one(after)):
+            # What varies by chance must not hide a word beside it that has changed or gone.
+            steady = (new[at] for at in after if at not in varying)
+            lacks_words = len(other) == len(new) and _words(old, before) > _words(new, after)
+            is_chance = not varying.isdisjoint(_at_least_one(after))
+            if not is_chance or lacks_words or any(token[-1].isalnum() for token in steady):
                 return Difference(source, _quoted(old, before), _quoted(new, after))
     return None
+
+
+def _words(tokens: list[str], span: range) -> int:
+    """Count the tokens there that come after a space."""
+    return sum(tokens[at][0].isspace() for at in span)
 
 
 def _beside(texts: Texts, source: Source) -> set[str]:

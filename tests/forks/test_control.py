@@ -1,5 +1,6 @@
 """No fork, rate or cause is given for what is not the program."""
 
+import contextlib
 import datetime
 import itertools
 import random
@@ -292,3 +293,23 @@ def test_a_message_that_only_some_runs_add_is_no_shared_state():
         )
 
     assert trials(main, "Go.", progress=False).success.all()
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "again", "differs"),
+    [
+        ("0.1712345678901234 2", "0.53 0", "0.91 0", True),
+        ("a-b 2", "c 0", "d 0", True),
+        ("0.3 tea ham", "0.5", "0.9", True),
+        ("0.1712345678901234 2", "0.53 2", "0.91 2", False),
+        ("0.53 2", "0.1712345678901234 2", "0.2712345678901234 2", False),
+        ("0.3 2", "-0.5 2", "-1e-05 2", False),
+        ("a-b 2", "c 2", "d 2", False),
+        ("a 2", "b-c 2", "d-e 2", False),
+    ],
+)
+def test_chance_does_not_hide_a_difference_beside_it(was, now, again, differs):
+    texts = iter([was, now, again, now])
+    expected = pytest.raises(DivergenceError) if differs else contextlib.nullcontext()
+    with ran(lambda text: (loop(HELLO, text), print(next(texts)))) as sim, expected:
+        sim.fork(at=1).close()
