@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from agentsim import FormatError, Sandbox, Simulator, UsageError, adapt, load, trials
+from agentsim import Agent, FormatError, Sandbox, Simulator, UsageError, adapt, load, trials
 from agentsim.adapters.transport import outside
 from tests.forks.kit import HELLO, effects, first, loop, ran, refused
 from tests.transport.conftest import post, server  # noqa: F401
@@ -278,3 +278,31 @@ def test_a_stored_run_with_a_request_resumes():
     run = load(Path(__file__).with_name("version_3_with_effects.jsonl"))
     with Simulator.resume(run, notifying(None)) as sim:
         assert (sim.printed, sim.result, effects(sim)) == ("Ticket 7\n", "Hello.", [(1, "http")])
+
+
+def test_a_fork_adds_no_items_to_its_parents_conversation(server):
+    client = Conversations(server).client
+    server.answer = lambda _: {"id": "conv_1", "object": "conversation"}
+
+    def main(text):
+        key = client.conversations.create().id
+        item = {"role": "assistant", "content": loop(HELLO, text)}
+        client.conversations.items.create(key, items=[item])
+
+    with ran(main) as sim, sim.fork(at=1) as fork, pytest.raises(UsageError, match="conv_1"):
+        fork.run()
+    assert len(server.take()) == 2
+
+
+@pytest.mark.parametrize("query", ["", "?api-version=1"])
+def test_nor_does_a_request_from_inside_its_model_call(server, query):
+    server.answer = lambda _: response(message("Hi."))
+
+    def model(chat):
+        body = {"model": "m", "input": "Hi.", "conversation": "conv_old"}
+        return httpx.post(f"{server.url}/responses{query}", json=body).json()["id"]
+
+    with ran(Agent(model)) as sim, sim.fork(at=1) as fork:
+        with pytest.raises(UsageError, match="conv_old"):
+            fork.run()
+        assert len(server.take()) == 1

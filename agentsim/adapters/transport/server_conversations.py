@@ -59,8 +59,8 @@ class ServerConversations:
 
     def check(self, request: Request) -> None:
         """Refuse any other live request that would use a conversation that is not this run's."""
-        found = _ADDRESS.search(path_of(request.url))
-        names_one = request.url.endswith("/responses") and b'"conversation"' in request.body
+        found = _ADDRESS.search(path := path_of(request.url))
+        names_one = path.endswith("/responses") and b'"conversation"' in request.body
         key = _id_in(_data(request.body)) if names_one else found and found[1]
         if self._is_anothers(key):
             raise _refusal(key)
