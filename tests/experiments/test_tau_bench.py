@@ -3,11 +3,22 @@
 import importlib
 import pickle
 import sys
+import threading
 from functools import partial
 
 import pytest
 
-from agentsim import Agent, HumanModel, Sandbox, Simulator, Tool, Trials, load_all
+from agentsim import (
+    Agent,
+    DivergenceError,
+    HumanModel,
+    Sandbox,
+    Simulator,
+    Tool,
+    Trials,
+    adapt,
+    load_all,
+)
 from agentsim.cli import main
 
 WRITES = ("book_", "cancel_", "update_", "send_")
@@ -98,3 +109,33 @@ def test_how_often_a_departure_is_a_wrong_or_missing_write(runs):
     writes = {e.tool for run in runs for e in run.events if (e.tool or "").startswith(WRITES)}
     assert pointed_at_a_write(results, None) == (18, 60, 116)
     assert pointed_at_a_write(results, writes) == (57, 57, 116)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_failed_run_as_a_program_does_not_fork_to_a_reward_of_1(runs, make):
+    def writes_of(run):
+        calls = (event for event in run.events if event.kind == "function_call")
+        return [(call.tool, call.arguments) for call in calls if call.tool.startswith(WRITES)]
+
+    def needs_none(run):
+        actions = run.metadata["info"]["task"]["actions"]
+        return not any(action["name"].startswith(WRITES) for action in actions)
+
+    failed = next(r for r in runs if not r.metadata["reward"] and needs_none(r) and writes_of(r))
+    writes, here = writes_of(failed), threading.local()
+
+    def act(name, arguments):
+        return next(tool for tool in here.agent.tools if tool.name == name)(**arguments)
+
+    def main(text):
+        here.agent, data = make()
+        for write in writes:
+            act(*write)
+        return int(data == make()[1])
+
+    with Simulator(adapt(main, tools=[act])) as sim, Simulator(adapt(main, rerun=[act])) as cured:
+        sim.run("Go.")
+        cured.run("Go.")
+        with pytest.raises(DivergenceError, match=r"(?s)expected: 0.*got: 1.*rerun="):
+            sim.fork()
+        assert sim.result == cured.fork().result == 0
