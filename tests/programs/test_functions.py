@@ -6,6 +6,7 @@ import inspect
 import sqlite3
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -265,6 +266,34 @@ def test_a_call_that_is_stopped_while_it_is_held_up_does_not_run(mixed):
     sim.step("price")
     sim.answer("by hand")
     assert (sim.result, ran) == (["by hand", "1 tea in EUR"], [])
+
+
+def test_a_tool_in_a_thread_does_not_overtake_an_async_one(simulate, monkeypatch):
+    """LiveKit, for one, sends its model the calls in the order in which they ended."""
+    monkeypatch.setattr("agentsim.adapters.program.calls.POLL", WAIT)
+    ended = []
+
+    async def note():
+        return "note"
+
+    async def keep_the_loop_busy():
+        while len(ended) < 2:
+            time.sleep(0.005)  # This is load, and waits for nothing.
+            await asyncio.sleep(0)
+
+    async def end(call):
+        ended.append(await call)
+
+    async def both():
+        ended.clear()
+        await asyncio.gather(
+            end(note()), end(asyncio.to_thread(price, "tea")), keep_the_loop_busy()
+        )
+        return list(ended)
+
+    sim = simulate(adapt(lambda text: asyncio.run(both()), tools=[note, price]))
+    sim.run("Go.")
+    assert sim.result == asyncio.run(both()) == ["note", "1 tea in EUR"]
 
 
 def test_a_pool_that_outlives_the_program_is_as_before(simulate):

@@ -1,6 +1,7 @@
 """A call of one of the program's tools, at the gate."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -17,11 +18,11 @@ from agentsim.adapters.program.tools import Listed
 from agentsim.adapters.transport.sdk_calls import current_worker
 from agentsim.adapters.transport.traffic import traffic_of
 from agentsim.engine.targets import NoOutput, Target, ToolResult, TurnAborted
-from agentsim.errors import ToolError
+from agentsim.errors import StateError, ToolError
 from agentsim.log.replies import ToolCall
 from agentsim.log.values import capture
 from agentsim.runtime.invocation import Invocation
-from agentsim.runtime.portal import running_loop
+from agentsim.runtime.portal import POLL, Job, RunInWaiter, running_loop
 from agentsim.runtime.threads import is_async
 from agentsim.secrets import learn_fields
 
@@ -43,12 +44,38 @@ def call_tool(function: Any, original: Any, args: tuple[Any, ...], kwargs: dict[
     hold = partial(_hold, replies_logged, called, called[0].arguments(args, kwargs), tools)
     portal = host.portal
     if not is_async(original):
-        return _value_of(portal.block_and_serve(lambda run_here: hold(partial(run_here, run))))
+
+        async def in_its_turn(run_here: RunInWaiter) -> Any:
+            await _let_async_tools_start(set(tools.waiting_loops) - {blocked_loop})
+            return await run_here(run)
+
+        return _value_of(portal.block_and_serve(lambda here: hold(partial(in_its_turn, here))))
 
     async def wait() -> Any:
-        return _value_of(await portal.wait(hold(on_this_loop(portal, run))))
+        tools.waiting_loops.append(loop := asyncio.get_running_loop())
+        try:
+            return _value_of(await portal.wait(hold(on_this_loop(portal, run))))
+        finally:
+            tools.waiting_loops.remove(loop)
 
     return wait()
+
+
+async def _let_async_tools_start(loops: set[asyncio.AbstractEventLoop]) -> None:
+    """Keep a tool in a thread from overtaking an async one that was released before it.
+
+    Unwatched, an async tool that waits for nothing ends first, and a program may rely on that.
+    """
+
+    async def nothing() -> None:
+        pass
+
+    for loop in loops:
+        job = Job(loop, nothing())
+        with contextlib.suppress(TimeoutError, StateError):  # That loop is blocked, or has closed.
+            job.start()
+            async with asyncio.timeout(POLL):
+                await job.ended()
 
 
 def _is_part_of_a_call(names: set[str], owner: object) -> bool:

@@ -1,5 +1,6 @@
 """The tools that one run of a program holds, for as long as any of its code may call them."""
 
+import asyncio
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -31,6 +32,8 @@ class HeldTools(ProgramTools):
         self.listed, self.owner, self.where = list(listed), owner, where
         self._find, self._rerun = find, rerun
         self.all_run_again = rerun is True
+        self.waiting_loops: list[asyncio.AbstractEventLoop] = []
+        """The event loop of each async call that is open."""
         self._lock, self._keepers = threading.RLock(), 0
         self._not_found: set[str] = set()
         self._let_go: list[Callable[[], None]] = []
