@@ -10,6 +10,7 @@ from agentsim.log.requests import requests_of
 from agentsim.log.values import as_text
 from agentsim.recording import Recording
 
+_PUNCTUATION = "[]{}(),.;'\""
 _GROWTHS = 4
 """A prompt that is put together by chance may grow fewer times in a row."""
 
@@ -64,8 +65,8 @@ class Independence:
 
 def _is_grown_from(old: Sequence[str], new: Sequence[str]) -> bool:
     """The last word of a list that grows may gain a comma or lose a bracket."""
-    rest = iter(word.strip("[]{}(),.;'\"") for word in new)
-    kept = filter(None, (word.strip("[]{}(),.;'\"") for word in old))
+    rest = (word.strip(_PUNCTUATION) for word in new)
+    kept = filter(None, (word.strip(_PUNCTUATION) for word in old))
     return len(new) > len(old) and all(word in rest for word in kept)
 
 

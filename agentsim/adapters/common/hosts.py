@@ -22,13 +22,16 @@ class ProgramTools:
 
     where = ""
     """The file and the line at which the program is defined."""
-    all_run_again = False
 
     def __contains__(self, name: object) -> bool:
         return False
 
     @property
     def has_sync_ones(self) -> bool:
+        return False
+
+    @property
+    def reruns_all(self) -> bool:
         return False
 
     def keep(self) -> Callable[[], None]:

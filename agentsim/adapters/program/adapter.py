@@ -10,7 +10,7 @@ from agentsim.adapters.common.survey import names_in, objects_of
 from agentsim.adapters.program.conversation import ProgramConversation
 from agentsim.adapters.program.framework import FrameworkProgram
 from agentsim.adapters.program.held import HeldTools
-from agentsim.adapters.program.own_code import digests_of, find_tool
+from agentsim.adapters.program.own_code import code_digests, find_tool
 from agentsim.adapters.program.tools import Listed, listed, unswapped
 from agentsim.effects.stack import line_in
 from agentsim.errors import UsageError
@@ -36,9 +36,12 @@ class ProgramAdapter(ProgramLike):
         self._listed = listed(tools)
         self._adapter_for = adapter_for
         self._rerun = rerun if isinstance(rerun, bool) else self._list_for_rerun(rerun)
-        self.reruns_all = rerun is True
         code = getattr(named, "__code__", None)
         self._where = line_in(code.co_filename, code.co_firstlineno) if code else self.name
+
+    @property
+    def reruns_all(self) -> bool:
+        return self._rerun is True
 
     def _list_for_rerun(self, given: Any) -> list[object]:
         """Return the functions of `rerun=`. Each is held, whether or not `tools=` has it too."""
@@ -62,12 +65,12 @@ class ProgramAdapter(ProgramLike):
 
     def start(self) -> Conversation:
         tools = HeldTools(self._held, self, self._find, self._rerun, self._where)
-        code = {_ENTRY: self.name, _PYTHON: _VERSION} | digests_of(self._roots)
+        code = {_ENTRY: self.name, _PYTHON: _VERSION} | code_digests(self._roots)
         return ProgramConversation(self.function, not self.starts_itself, tools, code)
 
     def is_edited(self, logged: dict[str, str]) -> bool:
         """Return whether its code is known to be other than that of a logged run."""
-        now = digests_of(self._roots) if logged.get(_PYTHON) == _VERSION else {}
+        now = code_digests(self._roots) if logged.get(_PYTHON) == _VERSION else {}
         both = (
             (now[name].split(), str(logged[name]).split()) for name in now.keys() & logged.keys()
         )

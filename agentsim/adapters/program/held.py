@@ -31,7 +31,6 @@ class HeldTools(ProgramTools):
     ) -> None:
         self.listed, self.owner, self.where = list(listed), owner, where
         self._find, self._rerun = find, rerun
-        self.all_run_again = rerun is True
         self.waiting_loops: list[asyncio.AbstractEventLoop] = []
         """The event loop of each async call that is open."""
         self._lock, self._keepers = threading.RLock(), 0
@@ -44,6 +43,10 @@ class HeldTools(ProgramTools):
     @property
     def has_sync_ones(self) -> bool:
         return not all(is_async(unswapped(tool.function)) for tool in self.listed)
+
+    @property
+    def reruns_all(self) -> bool:
+        return self._rerun is True
 
     def runs_again(self, tool: Listed) -> bool:
         return self._rerun if isinstance(self._rerun, bool) else tool.function in self._rerun

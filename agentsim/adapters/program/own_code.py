@@ -36,7 +36,7 @@ def find_tool(roots: list[object], spec: ToolSpec) -> Listed | None:
     return None
 
 
-def digests_of(roots: list[object]) -> dict[str, str]:
+def code_digests(roots: list[object]) -> dict[str, str]:
     """Return a digest of the code of each function that `roots` lead to, by its name.
 
     Functions that share a name, as lambdas do, have theirs joined by spaces.

@@ -86,5 +86,5 @@ def refuse_unheld(gate: Invocation, host: Host, reply: Reply, declared: Sequence
             raise host.ending(refusal)
         # A name that the model has made up gets only an error from the program.
         is_a_tool = not declared or any(tool.name == call.name for tool in declared)
-        if is_a_tool and not host.held.all_run_again:
+        if is_a_tool and not host.held.reruns_all:
             refuse_if_it_has_run(gate, call, host.held.where)
