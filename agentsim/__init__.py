@@ -3,11 +3,26 @@
 The public names are listed in `__init__.pyi`, and each is imported on first use.
 """
 
-import lazy_loader
+import functools
+from typing import Any
 
 from agentsim import display as _display
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+@functools.cache
+def _public() -> dict[str, Any]:
+    import lazy_loader  # Not sooner, as a script's process imports this package and may lack it.
+
+    getter, _, names = lazy_loader.attach_stub(__name__, __file__)
+    return {"get": getter, "names": names}
+
+
+def __getattr__(name: str) -> Any:
+    return _public()["names"] if name == "__all__" else _public()["get"](name)
+
+
+def __dir__() -> list[str]:
+    return list(_public()["names"])
 
 
 def _show_the_panel(cell: object) -> object:

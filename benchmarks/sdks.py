@@ -134,7 +134,7 @@ def bytes_per_round(rounds: int) -> float:
 
 def cost_of_a_hook() -> float:
     """Outside a simulator. It is too small to show in a request, so it is timed by itself."""
-    from agentsim.adapters.common.patching import Patch, apply
+    from agentsim.hooks.patching import Patch, apply
 
     class Client:
         def send(self, request: object, *, stream: bool) -> None: ...

@@ -7,13 +7,13 @@ import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from agentsim.adapters.common.patching import Unexpected
 from agentsim.adapters.own import OwnAdapter
 from agentsim.adapters.program.adapter import ProgramAdapter
 from agentsim.adapters.program.framework import LOST
 from agentsim.agents.agent import Agent
 from agentsim.errors import UsageError, logger
 from agentsim.extras import OLDEST, check_not_too_old, import_extra, installed
+from agentsim.hooks.patching import Unexpected
 from agentsim.runtime.adapter import Adapter
 
 

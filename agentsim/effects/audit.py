@@ -68,7 +68,7 @@ def _is_accounted_for() -> bool:
     callers = (frame for frame in frames() if not module_of(frame).startswith(_WATCHERS))
     for depth, frame in enumerate(callers):
         module, function = module_of(frame), frame.f_code.co_name
-        if module.startswith("agentsim.adapters.transport.clients"):
+        if module.startswith("agentsim.hooks.clients"):
             return True
         if (module, function) in _PARTS or (depth and (module, function) in _WHOLES):
             return True
@@ -79,7 +79,7 @@ def _is_accounted_for() -> bool:
     return False
 
 
-_WATCHERS = ("agentsim.effects", "agentsim.runtime.watch")
+_WATCHERS = ("agentsim.effects", "agentsim.hooks.reaching")
 _PARTS = {("subprocess", "_posix_spawn"), ("multiprocessing.popen_fork", "_launch")}
 _WHOLES = {("shutil", "rmtree"), ("multiprocessing.process", "start")}
 

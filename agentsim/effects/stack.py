@@ -68,7 +68,15 @@ def module_of(frame: FrameType) -> str:
 
 def is_incidental() -> bool:
     """Return whether the running code only logs, traces, imports or starts a library up."""
-    return any(_is_incidental(module_of(frame), frame.f_code.co_qualname) for frame in frames())
+    return any(_is_incidental(module_of(frame), _function_of(frame)) for frame in frames())
+
+
+def _function_of(frame: FrameType) -> str:
+    code = frame.f_code
+    if sys.version_info >= (3, 11):
+        return code.co_qualname
+    is_method = code.co_varnames[:1] == ("self",) and "self" in frame.f_locals
+    return f"{type(frame.f_locals['self']).__name__}.{code.co_name}" if is_method else code.co_name
 
 
 @functools.lru_cache(4096)

@@ -26,7 +26,7 @@ from typing import Any
 
 from agentsim.adapters.common.survey import with_inner_code
 from agentsim.adapters.frameworks import given_to_adapt
-from agentsim.adapters.program.tools import unswapped
+from agentsim.hooks.tools import unswapped
 from agentsim.recording import Readable
 from agentsim.secrets.names import Kind, kind_of, secret_in, variable_holds_key
 

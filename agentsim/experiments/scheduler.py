@@ -24,7 +24,8 @@ from agentsim.experiments.independence import Independence
 from agentsim.experiments.judging import BadExperiment
 from agentsim.experiments.meters import FileMeter, Meter
 from agentsim.experiments.plans import RunPlan, Setup
-from agentsim.runtime.portal import CANCEL_GRACE, POLL
+from agentsim.hooks.loops import POLL
+from agentsim.runtime.portal import CANCEL_GRACE
 
 K = TypeVar("K")
 

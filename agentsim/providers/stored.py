@@ -18,9 +18,11 @@ that was made in the background, those to each later look at it. Each has:
 import base64
 import itertools
 import re
+import zlib
 from typing import NamedTuple
 
 from agentsim.errors import FormatError, describe
+from agentsim.hooks.messages import ConnectionCut, Head
 from agentsim.log import exceptions
 from agentsim.log.requests import is_secret
 from agentsim.providers.codec import MALFORMED, Data
@@ -28,41 +30,10 @@ from agentsim.providers.framing import Frame, frames_in, is_amazons
 from agentsim.secrets.names import kind_of
 
 RESPONSES = "http_responses"
+_GZIP = 31
 _WRAPPED = re.compile(
     r'(\{\s*"bytes":\s*")((?:[\w+/]{4})*(?:[\w+/]{2}==|[\w+/]{3}=)?)(".*)', re.S | re.A
 )
-
-
-def header_in(headers: list[tuple[str, str]], name: str) -> str:
-    """Return the value of the header whose name in lower case is `name`, or ""."""
-    return next((value for key, value in headers if key.lower() == name), "")
-
-
-class Head(NamedTuple):
-    status: int
-    reason: str
-    headers: list[tuple[str, str]]
-    version: str = "HTTP/1.1"
-
-    def header(self, name: str) -> str:
-        return header_in(self.headers, name)
-
-    def with_header(self, name: str, value: str | None) -> "Head":
-        """Return it with another value for a header that it has, or with None, without it."""
-        pairs = ((key, value if key.lower() == name else old) for key, old in self.headers)
-        return self._replace(headers=[(key, new) for key, new in pairs if new is not None])
-
-
-class ConnectionCut(ConnectionError):
-    """The server hung up, when it had announced `missing` more bytes."""
-
-    def __init__(self, missing: int, unfinished_chunk: bytes = b"") -> None:
-        super().__init__()
-        self.missing = missing
-        self.unfinished_chunk = unfinished_chunk
-
-    def __str__(self) -> str:
-        return "The connection was cut before the response had ended."
 
 
 class KeptResponse(NamedTuple):
@@ -94,6 +65,23 @@ def responses_in(data: Data | None) -> list[KeptResponse]:
         return [r for each in stored for r in [_restored(each)] * min(each.get("times", 1), 10**6)]
     except MALFORMED as error:
         raise FormatError(f"A saved HTTP response is damaged ({describe(error)}).") from None
+
+
+def as_sent(response: KeptResponse) -> KeptResponse:
+    """Return a logged response with a body that fits its head again."""
+    head, pieces, error = response
+    if head is None:
+        return response
+    if head.header("content-encoding").lower() == "gzip":  # A program may unpack that itself.
+        packer = zlib.compressobj(wbits=_GZIP)
+        pieces = [packer.compress(piece) + packer.flush(zlib.Z_SYNC_FLUSH) for piece in pieces]
+        pieces += [] if error else [packer.flush()]
+    else:
+        head = head.with_header("content-encoding", None)
+    if error is None or isinstance(error, ConnectionCut):
+        missing = error.missing if error else 0
+        head = head.with_header("content-length", str(sum(map(len, pieces)) + missing))
+    return KeptResponse(head, pieces, error)
 
 
 def _stored(response: KeptResponse) -> Data:

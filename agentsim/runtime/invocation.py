@@ -13,6 +13,8 @@ from agentsim.engine import arrivals, writer
 from agentsim.engine.call import Actor, Call, FunctionCall
 from agentsim.engine.targets import Decision, ModelTarget, Target, ToolResult
 from agentsim.errors import StateError, ToolError
+from agentsim.hooks import position
+from agentsim.hooks.position import Owner, Position
 from agentsim.log.asides import Aside
 from agentsim.log.chat import Chat, attend
 from agentsim.log.copier import Copier
@@ -22,10 +24,8 @@ from agentsim.log.replies import Reply, ToolCall
 from agentsim.log.tree import ToolNode
 from agentsim.log.values import capture
 from agentsim.mocks.catalog import ToolEntry
-from agentsim.runtime import position
 from agentsim.runtime.execute import answer_approval, answer_model, answer_tool, pass_through
 from agentsim.runtime.overrides import apply_override
-from agentsim.runtime.position import Owner, Position
 from agentsim.runtime.recorded_place import RecordedPlace
 from agentsim.runtime.resources import Resources
 from agentsim.runtime.running import RunningCall

@@ -11,7 +11,8 @@ from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, TypeVar
 
 from agentsim.errors import UsageError
-from agentsim.runtime.portal import POLL, Job, Portal, running_loop
+from agentsim.hooks.loops import POLL, running_loop
+from agentsim.runtime.portal import Job, Portal
 
 T = TypeVar("T")
 

@@ -12,22 +12,14 @@ from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
 from agentsim.errors import StateError
+from agentsim.hooks.loops import POLL, call_soon, running_loop
 from agentsim.runtime.threads import run_by
 
 T = TypeVar("T")
 RunInWaiter = Callable[[Callable[[], Any]], Awaitable[Any]]
 
-POLL = 0.25
-"""Seconds after which a waiter looks up, because a wait with no timeout can miss an interrupt."""
 CANCEL_GRACE = 3.0
 """Seconds that cancelled code is given to end. Code that ignores it is then left behind."""
-
-
-def running_loop() -> asyncio.AbstractEventLoop | None:
-    try:
-        return asyncio.get_running_loop()
-    except RuntimeError:
-        return None
 
 
 class Job(Generic[T]):
@@ -250,12 +242,6 @@ class Portal:
 
     def _job(self, work: Coroutine[Any, Any, T], blocks: bool) -> Job[T]:
         return Job(self.loop, work)
-
-
-def call_soon(loop: asyncio.AbstractEventLoop, function: Callable[..., object], *args: Any) -> None:
-    """Have `loop` call `function`, from any thread, unless that loop has closed."""
-    with contextlib.suppress(RuntimeError):
-        loop.call_soon_threadsafe(function, *args)
 
 
 async def ended(future: concurrent.futures.Future[Any]) -> None:

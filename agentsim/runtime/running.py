@@ -12,11 +12,11 @@ from agentsim.engine.call import Call, FunctionCall, ModelCall, Plan
 from agentsim.engine.changes import UNCHANGED, Override, system_text
 from agentsim.engine.targets import CallKind
 from agentsim.errors import explain
+from agentsim.hooks import position
+from agentsim.hooks.position import Owner, Position
 from agentsim.log.tree import ToolNode
 from agentsim.log.values import canonical
-from agentsim.runtime import position
 from agentsim.runtime.portal import Job, Portal
-from agentsim.runtime.position import Owner, Position
 from agentsim.runtime.stopwatch import Stopwatch
 from agentsim.runtime.threads import Outcome
 from agentsim.runtime.waiting import AsyncGate

@@ -14,8 +14,9 @@ from agentsim.engine.call import Call, Plan
 from agentsim.engine.gate import Gate
 from agentsim.engine.releaser import Releaser
 from agentsim.engine.settings import Settings
-from agentsim.runtime import position
-from agentsim.runtime.portal import Job, Portal, running_loop
+from agentsim.hooks import position
+from agentsim.hooks.loops import running_loop
+from agentsim.runtime.portal import Job, Portal
 from agentsim.runtime.resources import Resources
 from agentsim.runtime.threads import Outcome
 

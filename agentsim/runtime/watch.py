@@ -1,27 +1,22 @@
 """Logging what a run's code does outside the process, and refusing what its past has done."""
 
 import asyncio
-import contextlib
-import functools
-import socket
-import sys
-import tempfile
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
-from agentsim.effects import audit, stack
+from agentsim.effects import stack
 from agentsim.effects.audit import Effect, Scratch
 from agentsim.engine.playback.effects import LoggedRequest
 from agentsim.errors import EffectRefused, RealEffectRefused
+from agentsim.hooks import position
+from agentsim.hooks.position import Position
 from agentsim.log.asides import Aside
 from agentsim.log.replies import ToolCall
 from agentsim.log.tree import ToolNode
-from agentsim.runtime import position
 from agentsim.runtime.invocation import Invocation, gate_and_actor
 from agentsim.runtime.portal import Portal
-from agentsim.runtime.position import Position
 from agentsim.runtime.waiting import AsyncGate
 from agentsim.secrets import hide_start
 
@@ -181,36 +176,3 @@ def _done_before(effect: Effect, where: str, tool: str | None, why: str) -> Effe
         f"{first_cure}; or {_SANDBOX}; or let it happen again with "
         f'allow_effects=["{effect.kind}"].'
     )
-
-
-@functools.cache
-def watch_audit_events() -> None:
-    """A hook cannot be taken out again, and is called very often, so it does little by itself."""
-    events = audit.EVENTS
-
-    def hook(event: str, args: tuple[Any, ...]) -> None:
-        if event in events:
-            _on_event(event, args)
-
-    with contextlib.suppress(OSError):
-        tempfile.gettempdir()  # `Scratch` reads the folder that this finds.
-    sys.addaudithook(hook)
-
-
-def _on_event(event: str, args: tuple[Any, ...]) -> None:
-    if not audit.may_reach_outside(event, args) or (watch := Watch.here()) is None:
-        return
-    effect = None
-    with contextlib.suppress(TypeError, ValueError, OSError):  # Python will say what is wrong.
-        effect = audit.effect_of(event, args, watch.scratch)
-    if effect is None or stack.is_incidental():
-        return
-    try:
-        watch.reach(effect, _UNSEEN_STATEMENTS if event == "sqlite3.connect" else "")
-    except asyncio.CancelledError:
-        if args and isinstance(args[0], socket.socket):  # Its maker expects only an OSError.
-            args[0].close()
-        raise
-
-
-_UNSEEN_STATEMENTS = "Its reads can be told from writes only if it is called as sqlite3.connect()."

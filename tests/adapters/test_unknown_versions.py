@@ -11,9 +11,9 @@ import types
 import pytest
 
 from agentsim import Simulator, extras
-from agentsim.adapters.common.patching import Patch, Unexpected, apply, check
-from agentsim.adapters.common.shapes import Use, difference
 from agentsim.adapters.frameworks import FRAMEWORKS, adapter_class
+from agentsim.hooks.patching import Patch, Unexpected, apply, check
+from agentsim.hooks.shapes import Use, difference
 from tests.adapters.kit import KITS, Script
 from tests.adapters.providers.models import NEEDS
 from tests.conftest import ROOT

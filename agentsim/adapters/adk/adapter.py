@@ -25,10 +25,10 @@ from agentsim.adapters.adk.hooks import FRAMEWORK, hold_toolsets, should_log
 from agentsim.adapters.adk.messages import logged_id
 from agentsim.adapters.adk.patches import FILTERED_LOGGERS, PATCHES, USES
 from agentsim.adapters.adk.results import CONFIRM, SESSION, confirmations_in, result_of
-from agentsim.adapters.common.patching import apply
 from agentsim.adapters.common.runs import AgentRun
 from agentsim.adapters.common.survey import referred_to
 from agentsim.errors import UsageError
+from agentsim.hooks.patching import apply
 from agentsim.log.replies import ToolCall
 from agentsim.mocks.catalog import ToolEntry
 from agentsim.runtime.adapter import Adapter, Conversation, Stateful

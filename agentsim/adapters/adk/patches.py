@@ -12,8 +12,8 @@ from google.adk.workflow import BaseNode, _node_runner
 from agentsim.adapters.adk import hooks
 from agentsim.adapters.adk.hooks import find_parent_run, find_run
 from agentsim.adapters.adk.models import call_model
-from agentsim.adapters.common.patching import Patch
-from agentsim.adapters.common.shapes import Use, attributes
+from agentsim.hooks.patching import Patch
+from agentsim.hooks.shapes import Use, attributes
 
 PATCHES = [
     Patch(

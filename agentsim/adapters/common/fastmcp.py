@@ -11,8 +11,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from agentsim.adapters.common.patching import Patch, Unexpected, apply
-from agentsim.adapters.common.shapes import Use, attributes
 from agentsim.adapters.common.sharing import (
     hold,
     is_elsewhere,
@@ -21,7 +19,9 @@ from agentsim.adapters.common.sharing import (
     open_elsewhere,
 )
 from agentsim.errors import logger
-from agentsim.runtime.position import set_for_block
+from agentsim.hooks.patching import Patch, Unexpected, apply
+from agentsim.hooks.position import set_for_block
+from agentsim.hooks.shapes import Use, attributes
 from agentsim.runtime.resources import Resources
 
 _holder: contextvars.ContextVar[Resources | None]

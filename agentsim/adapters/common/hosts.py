@@ -8,9 +8,9 @@ from contextlib import AbstractContextManager, ExitStack
 from typing import Any, TypeVar
 
 from agentsim.errors import StateError
+from agentsim.hooks import position
 from agentsim.log.chat import ToolSpec
 from agentsim.mocks.catalog import ToolEntry
-from agentsim.runtime import position
 from agentsim.runtime.invocation import Invocation
 from agentsim.runtime.portal import Portal
 

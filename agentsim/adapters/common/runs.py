@@ -11,13 +11,13 @@ from agentsim.adapters.common.translation import Offered, Prompt, outputs_in
 from agentsim.engine.changes import UNCHANGED, Override
 from agentsim.engine.targets import Decision, ModelTarget, Target, ToolResult
 from agentsim.errors import StateError, ToolError
+from agentsim.hooks import position
 from agentsim.log.chat import Chat, ToolSpec
 from agentsim.log.messages import Entry, Messages
 from agentsim.log.replies import Reply, ToolCall
 from agentsim.log.values import capture
 from agentsim.mocks.catalog import ToolEntry
 from agentsim.providers.codec import spec
-from agentsim.runtime import position
 from agentsim.runtime.invocation import Invocation
 
 T = TypeVar("T")

@@ -9,7 +9,6 @@ from langchain_core.runnables import RunnableBinding
 from langchain_core.tools import BaseTool
 from langgraph.pregel import Pregel
 
-from agentsim.adapters.common.patching import apply
 from agentsim.adapters.common.runs import HOSTED
 from agentsim.adapters.common.survey import referred_to, variables
 from agentsim.adapters.langchain.conversation import LangChainConversation
@@ -17,6 +16,7 @@ from agentsim.adapters.langchain.graphs import is_sync_only, name_of
 from agentsim.adapters.langchain.messages import declared, hosted_name
 from agentsim.adapters.langchain.patches import PATCHES, USES
 from agentsim.errors import UsageError
+from agentsim.hooks.patching import apply
 from agentsim.mocks.catalog import ToolEntry
 from agentsim.runtime.adapter import Conversation, ProgramLike
 

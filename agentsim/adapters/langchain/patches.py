@@ -12,10 +12,10 @@ from langgraph.pregel import Pregel
 from langgraph.pregel._loop import PregelLoop
 from langgraph.pregel._read import PregelNode
 
-from agentsim.adapters.common.patching import Patch, as_a_key
-from agentsim.adapters.common.shapes import Use, attributes
 from agentsim.adapters.langchain import hooks, models, tools
 from agentsim.adapters.langchain.hooks import find_outside_tools, find_parent_run, find_run
+from agentsim.hooks.patching import Patch, as_a_key
+from agentsim.hooks.shapes import Use, attributes
 
 _RUN = "Each graph's run has its place in the log."
 _MODEL = "Each model call is held."

@@ -8,7 +8,6 @@ from livekit.agents import NOT_GIVEN, Agent
 from livekit.agents import llm as models
 from livekit.agents.utils.misc import camel_to_snake_case
 
-from agentsim.adapters.common.patching import apply
 from agentsim.adapters.common.runs import HOSTED, AgentRun
 from agentsim.adapters.common.survey import referred_to, variables
 from agentsim.adapters.livekit.copies import SharedToolset, share_toolsets
@@ -16,6 +15,7 @@ from agentsim.adapters.livekit.messages import entries
 from agentsim.adapters.livekit.patches import PATCHES, USES
 from agentsim.adapters.livekit.session import NEEDS_TEXT_LLM, TextSession
 from agentsim.errors import UsageError
+from agentsim.hooks.patching import apply
 from agentsim.mocks.catalog import ToolEntry
 from agentsim.runtime.adapter import Adapter, Conversation
 from agentsim.runtime.invocation import Invocation

@@ -5,10 +5,10 @@ from livekit.agents.llm import LLMStream
 from livekit.agents.voice import agent_activity
 from livekit.agents.voice.tool_executor import _ToolExecutor
 
-from agentsim.adapters.common.patching import Patch
-from agentsim.adapters.common.shapes import Use, attributes, overrides
 from agentsim.adapters.livekit import hooks, tools
 from agentsim.adapters.livekit.session import TextSession, find_session
+from agentsim.hooks.patching import Patch
+from agentsim.hooks.shapes import Use, attributes, overrides
 
 PATCHES = [
     Patch(

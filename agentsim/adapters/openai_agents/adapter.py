@@ -7,13 +7,13 @@ from agents import Agent, FunctionTool, Handoff, RunConfig, RunContextWrapper, R
 from agents.exceptions import MaxTurnsExceeded
 from agents.run import DEFAULT_MAX_TURNS
 
-from agentsim.adapters.common.patching import apply
 from agentsim.adapters.common.runs import AgentRun
 from agentsim.adapters.common.survey import referred_to
 from agentsim.adapters.openai_agents.hooks import FRAMEWORK
 from agentsim.adapters.openai_agents.models import UNREACHABLE
 from agentsim.adapters.openai_agents.patches import PATCHES, USES
 from agentsim.adapters.openai_agents.servers import keep_connected
+from agentsim.hooks.patching import apply
 from agentsim.log.replies import ToolCall
 from agentsim.mocks.catalog import ToolEntry
 from agentsim.runtime.adapter import Adapter, Conversation

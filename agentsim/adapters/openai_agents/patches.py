@@ -12,10 +12,10 @@ from agents import (
 from agents.run_internal import run_loop, tool_execution
 from agents.run_internal.oai_conversation import OpenAIServerConversationTracker
 
-from agentsim.adapters.common.patching import Patch, as_a_key
-from agentsim.adapters.common.shapes import Use, attributes
 from agentsim.adapters.openai_agents import hooks, models
 from agentsim.adapters.openai_agents.hooks import find_parent_run, find_run
+from agentsim.hooks.patching import Patch, as_a_key
+from agentsim.hooks.shapes import Use, attributes
 
 _RUN = "A run that a tool starts is a sub-agent."
 _MODEL = "Each attempt at a model call is held."

@@ -11,9 +11,9 @@ from agentsim.adapters.program.conversation import ProgramConversation
 from agentsim.adapters.program.framework import FrameworkProgram
 from agentsim.adapters.program.held import HeldTools
 from agentsim.adapters.program.own_code import code_digests, find_tool
-from agentsim.adapters.program.tools import Listed, listed, unswapped
 from agentsim.effects.stack import line_in
 from agentsim.errors import UsageError
+from agentsim.hooks.tools import Listed, listed, unswapped
 from agentsim.log.chat import ToolSpec
 from agentsim.mocks.catalog import ToolEntry
 from agentsim.runtime.adapter import Adapter, Conversation, ProgramLike

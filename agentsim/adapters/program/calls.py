@@ -14,15 +14,16 @@ from agentsim.adapters.common.hosts import (
     tool_body,
 )
 from agentsim.adapters.program.held import HeldTools
-from agentsim.adapters.program.tools import Listed
-from agentsim.adapters.transport.sdk_calls import current_worker
 from agentsim.adapters.transport.traffic import traffic_of
 from agentsim.engine.targets import NoOutput, Target, ToolResult, TurnAborted
 from agentsim.errors import StateError, ToolError
+from agentsim.hooks.loops import POLL, running_loop
+from agentsim.hooks.sdk_calls import current_worker
+from agentsim.hooks.tools import Listed
 from agentsim.log.replies import ToolCall
 from agentsim.log.values import capture
 from agentsim.runtime.invocation import Invocation
-from agentsim.runtime.portal import POLL, Job, RunInWaiter, running_loop
+from agentsim.runtime.portal import Job, RunInWaiter
 from agentsim.runtime.threads import is_async
 from agentsim.secrets import learn_fields
 

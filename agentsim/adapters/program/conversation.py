@@ -15,16 +15,16 @@ from typing import Any
 
 from agentsim.adapters.common.hosts import host_of
 from agentsim.adapters.common.runs import current_run
-from agentsim.adapters.common.spawning import follow_tasks
 from agentsim.adapters.program.calls import call_tool
 from agentsim.adapters.program.held import HeldTools
 from agentsim.adapters.program.results import as_compared
 from agentsim.adapters.transport.traffic import traffic_of
 from agentsim.errors import StateError
-from agentsim.runtime import position
+from agentsim.hooks import position
+from agentsim.hooks.loops import call_soon, running_loop
+from agentsim.hooks.spawning import follow_tasks
 from agentsim.runtime.adapter import Stateful
 from agentsim.runtime.invocation import Invocation
-from agentsim.runtime.portal import call_soon, running_loop
 from agentsim.runtime.threads import Outcome
 
 _UNWINDING = 1.0

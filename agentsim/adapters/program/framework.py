@@ -13,8 +13,8 @@ from typing import Any, ClassVar, NamedTuple
 from agentsim.adapters.common.survey import referred_to
 from agentsim.adapters.program.conversation import ProgramConversation
 from agentsim.adapters.program.held import HeldTools
-from agentsim.adapters.program.tools import Listed, unswapped
 from agentsim.errors import UsageError
+from agentsim.hooks.tools import Listed, unswapped
 from agentsim.log.values import parse_or_text
 from agentsim.mocks.catalog import ToolEntry
 from agentsim.runtime.adapter import Conversation, ProgramLike

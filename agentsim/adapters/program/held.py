@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from agentsim.adapters.common.hosts import ProgramTools
-from agentsim.adapters.program.tools import Listed, swap, unswapped
+from agentsim.hooks.tools import Listed, swap, unswapped
 from agentsim.log.chat import ToolSpec
 from agentsim.mocks.catalog import ToolEntry
 from agentsim.runtime.threads import is_async

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from agentsim.adapters.common.survey import named_things, with_inner_code
-from agentsim.adapters.program.tools import Listed, unswapped
 from agentsim.effects.stack import is_the_users_file, is_the_users_module
 from agentsim.errors import UsageError
+from agentsim.hooks.tools import Listed, unswapped
 from agentsim.log.chat import ToolSpec
 
 Function = types.FunctionType

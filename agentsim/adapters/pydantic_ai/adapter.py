@@ -19,12 +19,12 @@ from pydantic_ai.models.test import TestModel
 from pydantic_ai.toolsets import AbstractToolset, CombinedToolset, FunctionToolset
 
 from agentsim.adapters.common.fastmcp import connections_held_by
-from agentsim.adapters.common.patching import apply
 from agentsim.adapters.common.runs import HOSTED, AgentRun
 from agentsim.adapters.common.survey import referred_to
 from agentsim.adapters.pydantic_ai.hooks import FRAMEWORK
 from agentsim.adapters.pydantic_ai.messages import hosted_names
 from agentsim.adapters.pydantic_ai.patches import PATCHES, USES
+from agentsim.hooks.patching import apply
 from agentsim.log.replies import ToolCall
 from agentsim.mocks.catalog import ToolEntry
 from agentsim.runtime.adapter import Adapter, Conversation

@@ -8,8 +8,6 @@ from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.models import Model, _request_timeout
 from pydantic_ai.toolsets import WrapperToolset
 
-from agentsim.adapters.common.patching import Patch, as_a_key
-from agentsim.adapters.common.shapes import Use, attributes, overrides
 from agentsim.adapters.pydantic_ai.hooks import (
     GatedCapability,
     GatedToolset,
@@ -17,6 +15,8 @@ from agentsim.adapters.pydantic_ai.hooks import (
     iterate,
 )
 from agentsim.adapters.pydantic_ai.models import GatedModel
+from agentsim.hooks.patching import Patch, as_a_key
+from agentsim.hooks.shapes import Use, attributes, overrides
 
 PATCHES = [
     Patch(

@@ -1,7 +1,7 @@
 """Requests to a model, held where an HTTP client sends them.
 
-`clients` has the hooks, which turn each client's request into plain `messages`, and `routing` says
-what becomes of one. A program's request is an `exchange`, which is one model call at the gate.
+The hooks in `hooks.clients` turn each client's request into a plain one, and `routing` says what
+becomes of that. A program's request is an `exchange`, which is one model call at the gate.
 
 - A live response reaches the program as the server sent it. We read a copy.
 - A fork gets the same bytes, less cookies and credentials. Only a reply that was edited or written

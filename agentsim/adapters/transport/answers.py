@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from agentsim.engine.outages import is_outage_status, reports_outage
 from agentsim.errors import ModelError, describe
+from agentsim.hooks.messages import Head
 from agentsim.log.replies import Reply
 from agentsim.log.values import capture, shorten
 from agentsim.providers.codec import Codec, Data, Framing, is_edited
 from agentsim.providers.framing import CONTENT_TYPES, encoded_events
 from agentsim.providers.reading import Reading, describe_error, read_body
-from agentsim.providers.stored import Head, KeptResponse, responses_in
+from agentsim.providers.stored import KeptResponse, responses_in
 
 _OK = Head(200, "OK", [("content-type", ""), ("content-length", "")])
 

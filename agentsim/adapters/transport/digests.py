@@ -4,7 +4,7 @@ import hashlib
 import re
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from agentsim.adapters.transport.messages import Request
+from agentsim.hooks.messages import Request
 from agentsim.log.masking import MASK, masked
 from agentsim.log.requests import is_secret
 from agentsim.secrets import remember

@@ -7,19 +7,19 @@ from functools import partial
 from agentsim.adapters.common.hosts import host_of, invocation_here
 from agentsim.adapters.transport.answers import answer_for
 from agentsim.adapters.transport.chats import ChatReader, refuse_unheld
-from agentsim.adapters.transport.compression import as_sent
 from agentsim.adapters.transport.conversations import Conversations
 from agentsim.adapters.transport.live import Attempt, LiveCall
-from agentsim.adapters.transport.messages import Request, Response
-from agentsim.adapters.transport.sdk_calls import SDKCall, current_worker
 from agentsim.adapters.transport.traffic import traffic_of
 from agentsim.engine.targets import ModelTarget, NoOutput, TurnAborted
+from agentsim.hooks.loops import running_loop
+from agentsim.hooks.messages import Request, Response
+from agentsim.hooks.sdk_calls import SDKCall, current_worker
 from agentsim.log.replies import Reply
 from agentsim.providers.codec import MALFORMED, Codec, Data, Sent
 from agentsim.providers.reading import read_body
-from agentsim.providers.stored import KeptResponse, responses_in
+from agentsim.providers.stored import KeptResponse, as_sent, responses_in
 from agentsim.runtime.invocation import Invocation
-from agentsim.runtime.portal import CANCEL_GRACE, Job, running_loop
+from agentsim.runtime.portal import CANCEL_GRACE, Job
 from agentsim.runtime.running import RunningCall
 
 

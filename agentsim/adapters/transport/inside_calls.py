@@ -6,12 +6,11 @@ reply's bill is read from a copy.
 
 import contextlib
 
-from agentsim.adapters.transport.compression import decompressor
-from agentsim.adapters.transport.messages import Request, Response
 from agentsim.adapters.transport.outgoing import Outgoing, change_for, outgoing, refusals_reported
 from agentsim.adapters.transport.server_conversations import conversations_of
-from agentsim.adapters.transport.signing import Sign
 from agentsim.adapters.transport.tap import Tap
+from agentsim.hooks.compression import decompressor
+from agentsim.hooks.messages import Request, Response, Sign
 from agentsim.log.values import parse_or_text
 from agentsim.providers import codec_for
 from agentsim.providers.bills import bill_of

@@ -12,13 +12,12 @@ from functools import partial
 from typing import Any, Literal
 
 from agentsim.adapters.transport.answers import outcome_of
-from agentsim.adapters.transport.mailbox import Mailbox
-from agentsim.adapters.transport.messages import Request, Response
 from agentsim.adapters.transport.outgoing import Outgoing, change_for, outgoing, refusals_reported
 from agentsim.adapters.transport.relay import Relay
 from agentsim.adapters.transport.server_history import ServerHistory
-from agentsim.adapters.transport.signing import Sign
 from agentsim.errors import ModelError
+from agentsim.hooks.mailbox import Mailbox
+from agentsim.hooks.messages import Request, Response, Sign
 from agentsim.log.replies import Reply
 from agentsim.providers.bills import bill_of
 from agentsim.providers.codec import Codec, Data

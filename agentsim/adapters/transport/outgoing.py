@@ -5,14 +5,13 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from agentsim.adapters.transport.compression import decompressor
-from agentsim.adapters.transport.messages import AsyncTransmit, Request, Response, Transmit
 from agentsim.adapters.transport.relay import whole_response
-from agentsim.adapters.transport.signing import Sign, signed_again
 from agentsim.errors import UsageError
+from agentsim.hooks.compression import decompressor
+from agentsim.hooks.messages import AsyncTransmit, Head, Request, Response, Sign, Transmit
 from agentsim.providers.changing import RequestChange, changed, refuses_thinking
-from agentsim.providers.codec import Codec, Data
-from agentsim.providers.stored import Head, KeptResponse
+from agentsim.providers.codec import Codec, Data, cannot_change
+from agentsim.providers.stored import KeptResponse
 from agentsim.runtime.running import RunningCall
 
 _BETAS = "anthropic-beta"
@@ -63,6 +62,14 @@ def refusals_reported(call: RunningCall) -> Iterator[None]:
         raise
 
 
+def _signed_again(request: Request, sign: Sign | None) -> Request:
+    if sign is not None:
+        return sign(request)
+    if request.header("authorization").startswith("AWS4-"):
+        raise cannot_change("that change", "it was signed in a way that agentsim cannot repeat")
+    return request
+
+
 def outgoing(
     codec: Codec, request: Request, body: Data, change: RequestChange | None, sign: Sign | None
 ) -> Outgoing:
@@ -77,6 +84,6 @@ def outgoing(
         made, asked = request._replace(url=url), request.header(_BETAS)
         if new := [beta for beta in betas if beta not in asked]:
             made = made.with_header(_BETAS, ",".join(filter(None, [asked, *new])))
-        return signed_again(made.with_body(json.dumps(data).encode()), sign)
+        return _signed_again(made.with_body(json.dumps(data).encode()), sign)
 
     return Outgoing(carrying(body), carrying(second_try) if second_try else None)

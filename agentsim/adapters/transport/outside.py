@@ -11,9 +11,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NoReturn
 
-from agentsim.adapters.transport.compression import as_sent, decompressor
 from agentsim.adapters.transport.digests import digests_of, target_of
-from agentsim.adapters.transport.messages import AsyncTransmit, Request, Response, Transmit
 from agentsim.adapters.transport.relay import whole_response
 from agentsim.adapters.transport.server_conversations import ServerConversations
 from agentsim.adapters.transport.tap import Tap
@@ -21,8 +19,10 @@ from agentsim.effects import stack
 from agentsim.effects.audit import Effect
 from agentsim.engine.playback.effects import LoggedRequest
 from agentsim.errors import EffectRefused, FormatError, UsageError
+from agentsim.hooks.compression import decompressor
+from agentsim.hooks.messages import AsyncTransmit, Request, Response, Transmit, header_in
 from agentsim.providers.codec import path_of
-from agentsim.providers.stored import KeptResponse, as_data, header_in, responses_in
+from agentsim.providers.stored import KeptResponse, as_data, as_sent, responses_in
 from agentsim.runtime.watch import Watch
 from agentsim.secrets import has_placeholder, reveal
 

@@ -11,15 +11,16 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
-from agentsim.adapters.transport.compression import decompressor
-from agentsim.adapters.transport.mailbox import Mailbox
-from agentsim.adapters.transport.messages import Response
-from agentsim.adapters.transport.sdk_calls import sending
-from agentsim.adapters.transport.senders import start_sending
+from agentsim.hooks.compression import decompressor
+from agentsim.hooks.loops import call_soon
+from agentsim.hooks.mailbox import Mailbox
+from agentsim.hooks.messages import Head, Response
+from agentsim.hooks.sdk_calls import sending
+from agentsim.hooks.senders import start_sending
 from agentsim.providers.codec import MALFORMED, Codec
 from agentsim.providers.framing import EventReader
-from agentsim.providers.stored import Head, KeptResponse
-from agentsim.runtime.portal import Job, call_soon
+from agentsim.providers.stored import KeptResponse
+from agentsim.runtime.portal import Job
 
 LAST_WORDS = 0.5
 """Seconds that a stream is given to end after its reply has, when the program has moved on."""

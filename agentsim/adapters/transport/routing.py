@@ -1,8 +1,6 @@
 """What becomes of a request that an HTTP client is about to send.
 
-A client's hook asks `is_watched` first. If so, it calls `send` or `asend`, and gives the program
-the response in the client's own form. If not, an async client sends it `unwatched`, as the tasks in
-which it connects are a part of that one request.
+The clients' hooks lead here through `hooks.runs.Run`.
 """
 
 import asyncio
@@ -15,40 +13,29 @@ from agentsim.adapters.common.hosts import held_here, host_of
 from agentsim.adapters.transport.exchange import Exchange
 from agentsim.adapters.transport.inside_calls import Billed, made_valid
 from agentsim.adapters.transport.live import Attempt
-from agentsim.adapters.transport.messages import AsyncTransmit, Request, Response, Transmit
 from agentsim.adapters.transport.outgoing import Outgoing
 from agentsim.adapters.transport.outside import OutsideCall, exchanges_credentials, is_recorded
 from agentsim.adapters.transport.relay import whole_response
-from agentsim.adapters.transport.sdk_calls import (
+from agentsim.adapters.transport.server_conversations import conversations_of
+from agentsim.adapters.transport.traffic import traffic_of
+from agentsim.effects.stack import unwatched
+from agentsim.hooks.messages import AsyncTransmit, Request, Response, Transmit
+from agentsim.hooks.sdk_calls import (
     PastTheSDK,
     SDKCall,
     current_sdk_call,
-    is_sending,
     sending,
 )
-from agentsim.adapters.transport.server_conversations import conversations_of
-from agentsim.adapters.transport.signing import signer_of
-from agentsim.adapters.transport.traffic import traffic_of
-from agentsim.effects.stack import unwatched
+from agentsim.hooks.signing import Signers
 from agentsim.providers import codec_at, codec_for
 from agentsim.providers.codec import MALFORMED, path_of
 from agentsim.providers.requests import read_request
 from agentsim.providers.stored import KeptResponse
-from agentsim.runtime import position
 from agentsim.runtime.invocation import Invocation
 from agentsim.runtime.running import RunningCall
 from agentsim.secrets import learn_request
 
-REASON = "A request in a provider's format is held, and any other is logged, whoever sends it."
-"""Why each client is patched."""
 _A_LOOK = re.compile(r"/(?:responses|interactions)/([^/]+)(/cancel)?$")
-
-
-def simulated_run() -> Invocation | None:
-    """Return the invocation whose code is sending, unless it is we who send for it."""
-    here = position.watched()
-    invocation: Invocation | None = None if here is None or is_sending() else here.owner.invocation
-    return invocation
 
 
 def is_watched(invocation: Invocation, method: str, url: str, headers: Mapping[str, Any]) -> bool:
@@ -113,7 +100,11 @@ def _attempt(
 ) -> tuple[SDKCall | None, Attempt]:
     if (sdk_call := current_sdk_call()) is not None:
         sdk_call.note_retry()
-    return sdk_call, Attempt(request, transmit, loop, signer_of(invocation, request))
+    return sdk_call, Attempt(request, transmit, loop, signers_of(invocation).of(request))
+
+
+def signers_of(invocation: Invocation) -> Signers:
+    return invocation.keep(Signers, Signers)
 
 
 def _model_call() -> RunningCall | None:

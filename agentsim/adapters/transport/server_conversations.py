@@ -8,8 +8,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from agentsim.adapters.transport.messages import Request
 from agentsim.errors import UsageError
+from agentsim.hooks.messages import Request
 from agentsim.log.values import parse_or_text
 from agentsim.providers.codec import Codec, Data, path_of, without
 from agentsim.runtime.invocation import Invocation

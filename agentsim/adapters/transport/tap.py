@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Iterator
 
-from agentsim.adapters.transport.messages import Response
+from agentsim.hooks.messages import Response
 
 
 class Tap(ABC):

@@ -6,13 +6,12 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from agentsim.adapters.common.patching import Patch
-from agentsim.adapters.transport import routing, signing
-from agentsim.adapters.transport.messages import Request, Response
-from agentsim.adapters.transport.sdk_calls import one_call
 from agentsim.effects.stack import unwatched
-from agentsim.providers.stored import Head
-from agentsim.runtime.invocation import Invocation
+from agentsim.hooks import signing
+from agentsim.hooks.messages import Head, Request, Response
+from agentsim.hooks.patching import Patch
+from agentsim.hooks.runs import WHY_CLIENTS, Run, sending_run
+from agentsim.hooks.sdk_calls import one_call
 
 _IN_THIS_PROCESS = ("ASGITransport", "WSGITransport", "_TestClientTransport")
 """These only call an app, which is more of the program's own code."""
@@ -21,7 +20,7 @@ _IN_THIS_PROCESS = ("ASGITransport", "WSGITransport", "_TestClientTransport")
 def patches(module: ModuleType) -> list[Patch]:
     found = []
     for client in (module.Client, module.AsyncClient):
-        find = routing.simulated_run
+        find = sending_run
         found += [
             one_call(client, "send", client is module.AsyncClient, is_of_an_sdk=False),
             Patch(
@@ -29,7 +28,7 @@ def patches(module: ModuleType) -> list[Patch]:
                 "_transport_for_url",
                 partial(_transport, module),
                 find,
-                routing.REASON,
+                WHY_CLIENTS,
                 "(self, url)",
             ),
             Patch(
@@ -44,16 +43,14 @@ def patches(module: ModuleType) -> list[Patch]:
     return found
 
 
-def _transport(http: Any, invocation: Invocation, original: Any, client: Any, url: Any) -> Any:
+def _transport(http: Any, run: Run, original: Any, client: Any, url: Any) -> Any:
     real = original(client, url)
-    return (
-        real if type(real).__name__ in _IN_THIS_PROCESS else _HeldTransport(http, invocation, real)
-    )
+    return real if type(real).__name__ in _IN_THIS_PROCESS else _HeldTransport(http, run, real)
 
 
 def _auth(
     http: Any,
-    invocation: Invocation,
+    run: Run,
     original: Any,
     client: Any,
     request: Any,
@@ -66,13 +63,13 @@ def _auth(
         return _plain(next(auth.auth_flow(_native(http, plain, request))))
 
     if auth.requires_request_body and isinstance(request.stream, http.ByteStream):
-        signing.note_signer(invocation, request.url, request.content, sign)
+        signing.note_signer(run, request.url, request.content, sign)
     return auth
 
 
 class _HeldTransport:
-    def __init__(self, http: Any, invocation: Invocation, real: Any) -> None:
-        self._http, self._invocation, self._real = http, invocation, real
+    def __init__(self, http: Any, run: Run, real: Any) -> None:
+        self._http, self._run, self._real = http, run, real
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._real, name)
@@ -91,11 +88,11 @@ class _HeldTransport:
                 _head(response), iter(response.stream), response.stream.close, _socket(response)
             )
 
-        return self._response(routing.send(self._invocation, plain, transmit))
+        return self._response(self._run.send(plain, transmit))
 
     async def handle_async_request(self, request: Any) -> Any:
         is_watched = self._is_watched(request)
-        if routing.closes_connections(self._invocation, is_watched):
+        if self._run.closes_connections(is_watched):
             request.headers["Connection"] = "close"
         if not is_watched:
             with unwatched():
@@ -109,12 +106,10 @@ class _HeldTransport:
             )
             return Response(_head(response), aiter(response.stream), response.stream.aclose)
 
-        return self._response(await routing.asend(self._invocation, plain, transmit))
+        return self._response(await self._run.asend(plain, transmit))
 
     def _is_watched(self, request: Any) -> bool:
-        return routing.is_watched(
-            self._invocation, request.method, str(request.url), dict(_texts(request.headers))
-        )
+        return self._run.is_watched(request.method, str(request.url), dict(_texts(request.headers)))
 
     def _response(self, response: Response) -> Any:
         status, reason, headers, version = response.head

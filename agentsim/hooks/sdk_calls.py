@@ -12,12 +12,10 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any, Protocol
 
-from agentsim.adapters.common.patching import Patch
-from agentsim.adapters.transport.messages import Request
-from agentsim.providers.stored import Head
-from agentsim.runtime.invocation import Invocation
-from agentsim.runtime.portal import running_loop
-from agentsim.runtime.running import RunningCall
+from agentsim.hooks import position
+from agentsim.hooks.loops import running_loop
+from agentsim.hooks.messages import Head, Request
+from agentsim.hooks.patching import Patch
 
 _TOGETHER = "An SDK's retries are one model call."
 _NO_WAIT = "The panel shows a retry, and a fork does not wait for a failure that it knows."
@@ -31,6 +29,12 @@ class FailedExchange(Protocol):
     async def agive_up(self, error: BaseException | None) -> None: ...
 
 
+class RetriedCall(Protocol):
+    @property
+    def is_open(self) -> bool: ...
+    def count_retry(self) -> None: ...
+
+
 class PastTheSDK(BaseException):
     """Carries an exception that is not the HTTP client's, which an SDK must not retry or wrap."""
 
@@ -41,9 +45,9 @@ class SDKCall:
         """Whether it is more than a call of an HTTP client."""
         self.failed: FailedExchange | None = None
         """The held request whose failure the SDK has been given, and may try again."""
-        self._to_count: RunningCall | None = None
+        self._to_count: RetriedCall | None = None
 
-    def note_outcome(self, call: RunningCall, head: Head | None) -> None:
+    def note_outcome(self, call: RetriedCall, head: Head | None) -> None:
         """Note how an attempt has gone. What follows a redirect is no retry."""
         self._to_count = None if head and 300 <= head.status < 400 else call
 
@@ -84,7 +88,7 @@ def is_sending() -> bool:
 
 def _starting(is_of_an_sdk: bool) -> Callable[[], SDKCall | None]:
     def find() -> SDKCall | None:
-        is_outermost = Invocation.current() is not None and current_worker() not in _open
+        is_outermost = position.of_context() is not None and current_worker() not in _open
         return SDKCall(is_of_an_sdk) if is_outermost else None
 
     return find
@@ -166,8 +170,8 @@ def genai(module: ModuleType) -> list[Patch]:
     ]
 
 
-def _without_aiohttp() -> Invocation | None:
-    return Invocation.current() if "aiohttp" in not_hooked else None
+def _without_aiohttp() -> object:
+    return position.of_context() if "aiohttp" in not_hooked else None
 
 
 def genai_interactions(module: ModuleType) -> list[Patch]:

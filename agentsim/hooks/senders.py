@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from queue import Empty, SimpleQueue
 
-from agentsim.runtime.portal import POLL
+from agentsim.hooks.loops import POLL
 
 Work = Callable[[], None]
 

@@ -3,19 +3,23 @@
 import asyncio
 import functools
 import inspect
+import sys
 from collections.abc import AsyncIterator, Callable
 from functools import partial
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from agentsim.adapters.common.patching import Patch
-from agentsim.adapters.common.shapes import Use, attributes
-from agentsim.adapters.transport import routing
-from agentsim.adapters.transport.compression import decompressor
-from agentsim.adapters.transport.messages import Request, Response
 from agentsim.effects.stack import unwatched
-from agentsim.providers.stored import Head
-from agentsim.runtime.invocation import Invocation
+from agentsim.hooks.compression import decompressor
+from agentsim.hooks.messages import Head, Request, Response
+from agentsim.hooks.patching import Patch
+from agentsim.hooks.runs import WHY_CLIENTS, Run, sending_run
+from agentsim.hooks.shapes import Use, attributes
+
+if sys.version_info >= (3, 11):
+    from asyncio import timeout_at
+else:
+    from async_timeout import timeout_at  # There, aiohttp needs it too.
 
 _REQUEST = "async (self, method, str_or_url, *, middlewares, timeout, auto_decompress)"
 _BUFFER = 2**16
@@ -28,8 +32,8 @@ def patches(module: ModuleType) -> list[Patch]:
             module.ClientSession,
             "_request",
             hook,
-            routing.simulated_run,
-            routing.REASON,
+            sending_run,
+            WHY_CLIENTS,
             _REQUEST,
             True,
         )
@@ -47,7 +51,7 @@ def uses(module: ModuleType) -> list[Use]:
 
 async def _request(
     aiohttp: Any,
-    invocation: Invocation,
+    run: Run,
     original: Any,
     session: Any,
     method: str,
@@ -59,8 +63,8 @@ async def _request(
     except (ValueError, TypeError):  # The client will say what is wrong with it.
         url = ""
     headers = {**session.headers, **dict(options.get("headers") or {})}
-    is_watched = routing.is_watched(invocation, method, url, headers)
-    if routing.closes_connections(invocation, is_watched):
+    is_watched = run.is_watched(method, url, headers)
+    if run.closes_connections(is_watched):
         options["headers"] = {**dict(options.get("headers") or {}), "Connection": "close"}
     if not is_watched:
         with unwatched():
@@ -73,7 +77,7 @@ async def _request(
     hold = partial(
         _hold,
         aiohttp,
-        invocation,
+        run,
         timeout.total or None,
         session.auto_decompress if unpacks is None else unpacks,
     )
@@ -86,7 +90,7 @@ async def _request(
 
 async def _hold(
     aiohttp: Any,
-    invocation: Invocation,
+    run: Run,
     total: float | None,
     unpacks: bool,
     request: Any,
@@ -103,19 +107,19 @@ async def _hold(
             request.headers.extend(sent.headers)
             await request.update_body(sent.body or None)
         deadline = total and asyncio.get_running_loop().time() + total
-        async with asyncio.timeout_at(deadline):
+        async with timeout_at(deadline):
             real = await handler(request)
         headers = [(k.decode("latin-1"), v.decode("latin-1")) for k, v in real.raw_headers]
         head = Head(real.status, real.reason or "", headers, "HTTP/{}.{}".format(*real.version))
         return Response(head, _pieces(real, deadline), real.close)
 
-    response = await routing.asend(invocation, plain, transmit)
+    response = await run.asend(plain, transmit)
     return await made.start(_Connection(aiohttp, response, unpacks))
 
 
 async def _pieces(real: Any, deadline: float | None) -> AsyncIterator[bytes]:
     while True:
-        async with asyncio.timeout_at(deadline):
+        async with timeout_at(deadline):
             piece = await real.content.readany()
         if not piece:
             return

@@ -9,9 +9,7 @@ import asyncio
 import contextlib
 import contextvars
 import functools
-import operator
 import threading
-import weakref
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
@@ -19,15 +17,12 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from agentsim.adapters.common.hosts import host_of
-from agentsim.adapters.common.patching import Patch, apply
-from agentsim.adapters.common.runs import current_run
 from agentsim.effects import stack
 from agentsim.errors import StateError
-from agentsim.runtime import position
-from agentsim.runtime.portal import running_loop
-from agentsim.runtime.position import Position
-from agentsim.runtime.watch import has_refused
+from agentsim.hooks import position, runs
+from agentsim.hooks.loops import running_loop
+from agentsim.hooks.patching import Patch, apply
+from agentsim.hooks.position import Position
 
 _THREADS = "A program's threads, and the work that it gives to a pool, are stepped too."
 
@@ -76,16 +71,14 @@ def _outside_a_model() -> Position | None:
 def _in_a_program() -> Position | None:
     if (here := _outside_a_model()) is None or position.current() is None:
         return None
-    host = host_of(here.owner.invocation)
-    return here if host.is_program and host.portal.is_away else None
+    return here if runs.run_at(here).follows_threads else None
 
 
 def _started_from(here: Position, code: Any) -> Position:
     if not here.owner.is_users_code:
         return here
     if here.owner.call is None:  # A tool counts as running, with all that it has started.
-        invocation = here.owner.invocation
-        host_of(invocation).portal.soon(invocation.expect_more)
+        runs.run_at(here).expect_more()
     while isinstance(code, partial):
         code = code.func
     return here.start(getattr(code, "__name__", type(code).__name__), stack.users_line())
@@ -102,20 +95,13 @@ def _moved(function: Callable[..., Any], here: Position, code: Any) -> Callable[
     """Return `function`, to be run by another thread as a part of the current run."""
     if _in_a_program() is None:
         return _watched(function, replace(here, started_at=stack.users_line() or here.started_at))
-    there, run = _started_from(here, code), current_run.get()
+    there = _started_from(here, code)
 
     def moved(*args: Any) -> Any:
-        token = current_run.set(run)
-        try:
-            with position.thread_at(there):
-                return function(*args)
-        finally:
-            current_run.reset(token)
-            let_go()
+        with position.thread_at(there):
+            return function(*args)
 
-    # The tools stay held until it has run, or is dropped and so never will.
-    let_go = weakref.finalize(moved, host_of(here.owner.invocation).held.keep())
-    return moved
+    return runs.run_at(here).for_another_thread(moved)
 
 
 def _watched(function: Callable[..., Any], here: Position) -> Callable[..., Any]:
@@ -140,7 +126,7 @@ def _start(here: Position, original: Any, thread: Any) -> Any:
         except asyncio.CancelledError:
             pass
         except Exception:  # SQLite raises an error of its own in place of a refusal.
-            if not has_refused(here.owner.invocation):
+            if not runs.run_at(here).has_refused:
                 raise
 
     thread.run = run_until_unwound
@@ -196,7 +182,9 @@ def _map(
         return (piece,) if unpacks else piece
 
     rest = tuple(map(partial(_callback, here), rest))
-    return original(pool, operator.call, map(moved, iterable), *rest, **_callbacks(here, options))
+    return original(
+        pool, lambda work: work(), map(moved, iterable), *rest, **_callbacks(here, options)
+    )
 
 
 def _callbacks(here: Position, options: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import contextlib
 from queue import Empty, SimpleQueue
 from typing import Generic, TypeVar
 
-from agentsim.runtime.portal import POLL, call_soon
+from agentsim.hooks.loops import POLL, call_soon
 
 T = TypeVar("T")
 

@@ -5,23 +5,21 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from agentsim.adapters.common.patching import Patch
-from agentsim.adapters.transport import routing
-from agentsim.adapters.transport.messages import Request, Response
 from agentsim.effects.stack import unwatched
-from agentsim.providers.stored import Head
-from agentsim.runtime.invocation import Invocation
+from agentsim.hooks.messages import Head, Request, Response
+from agentsim.hooks.patching import Patch
+from agentsim.hooks.runs import WHY_CLIENTS, Run, sending_run
 
 
 def patches(module: ModuleType) -> list[Patch]:
-    find = routing.simulated_run
+    find = sending_run
     return [
         Patch(
             module.StdlibTransport,
             "stream",
             partial(_stream, module),
             find,
-            routing.REASON,
+            WHY_CLIENTS,
             "(self, request)",
         ),
         Patch(
@@ -29,38 +27,36 @@ def patches(module: ModuleType) -> list[Patch]:
             "_do_stream",
             partial(_astream, module),
             find,
-            routing.REASON,
+            WHY_CLIENTS,
             "async (self, request)",
         ),
     ]
 
 
-def _stream(lm15: Any, invocation: Invocation, original: Any, transport: Any, request: Any) -> Any:
-    if not routing.is_watched(invocation, request.method, request.url, dict(request.headers)):
+def _stream(lm15: Any, run: Run, original: Any, transport: Any, request: Any) -> Any:
+    if not run.is_watched(request.method, request.url, dict(request.headers)):
         return original(transport, request)
 
     def transmit(sent: Request) -> Response:
         real = original(transport, dataclasses.replace(request, **sent._asdict()))
         return Response(_head(real), iter(real), real.close)
 
-    response = routing.send(invocation, _plain(request), transmit)
+    response = run.send(_plain(request), transmit)
     return lm15.TransportResponse(**_fields(response), release=lambda _: response.close())
 
 
-async def _astream(
-    lm15: Any, invocation: Invocation, original: Any, transport: Any, request: Any
-) -> Any:
-    if not routing.is_watched(invocation, request.method, request.url, dict(request.headers)):
+async def _astream(lm15: Any, run: Run, original: Any, transport: Any, request: Any) -> Any:
+    if not run.is_watched(request.method, request.url, dict(request.headers)):
         with unwatched():
             return await original(transport, request)
 
     async def transmit(sent: Request) -> Response:
-        if routing.closes_connections(invocation, is_watched=True):
+        if run.closes_connections(is_watched=True):
             sent = sent.with_header("Connection", "close")
         real = await original(transport, dataclasses.replace(request, **sent._asdict()))
         return Response(_head(real), aiter(real), real.aclose)
 
-    response = await routing.asend(invocation, _plain(request), transmit)
+    response = await run.asend(_plain(request), transmit)
     return lm15.AsyncTransportResponse(**_fields(response), release=lambda _: response.aclose())
 
 

@@ -8,8 +8,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from agentsim.adapters.common.shapes import Use, difference
 from agentsim.errors import UsageError
+from agentsim.hooks.shapes import Use, difference
 
 
 class Unexpected(UsageError):

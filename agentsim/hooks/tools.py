@@ -156,6 +156,5 @@ def _stand_in(code: types.CodeType) -> types.CodeType:
     made = compile(source, code.co_filename, "exec")
     for _ in ("outer", "inner"):
         made = next(value for value in made.co_consts if isinstance(value, types.CodeType))
-    return made.replace(
-        co_name=code.co_name, co_qualname=code.co_qualname, co_firstlineno=code.co_firstlineno
-    )
+    same = ("co_name", "co_qualname", "co_firstlineno")  # Python 3.10 lacks the second.
+    return made.replace(**{name: getattr(code, name) for name in same if hasattr(code, name)})

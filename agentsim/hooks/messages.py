@@ -5,7 +5,37 @@ import socket
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
-from agentsim.providers.stored import Head, header_in
+
+def header_in(headers: list[tuple[str, str]], name: str) -> str:
+    """Return the value of the header whose name in lower case is `name`, or ""."""
+    return next((value for key, value in headers if key.lower() == name), "")
+
+
+class Head(NamedTuple):
+    status: int
+    reason: str
+    headers: list[tuple[str, str]]
+    version: str = "HTTP/1.1"
+
+    def header(self, name: str) -> str:
+        return header_in(self.headers, name)
+
+    def with_header(self, name: str, value: str | None) -> "Head":
+        """Return it with another value for a header that it has, or with None, without it."""
+        pairs = ((key, value if key.lower() == name else old) for key, old in self.headers)
+        return self._replace(headers=[(key, new) for key, new in pairs if new is not None])
+
+
+class ConnectionCut(ConnectionError):
+    """The server hung up, when it had announced `missing` more bytes."""
+
+    def __init__(self, missing: int, unfinished_chunk: bytes = b"") -> None:
+        super().__init__()
+        self.missing = missing
+        self.unfinished_chunk = unfinished_chunk
+
+    def __str__(self) -> str:
+        return "The connection was cut before the response had ended."
 
 
 class Request(NamedTuple):
@@ -41,6 +71,7 @@ class Response(NamedTuple):
             await closing
 
 
+Sign = Callable[[Request], Request]
 Transmit = Callable[[Request], Response]
 """Really sends a request, through the client that the program gave it to."""
 AsyncTransmit = Callable[[Request], Awaitable[Response]]

@@ -6,12 +6,10 @@ from http.client import HTTPResponse
 from types import ModuleType
 from typing import Any
 
-from agentsim.adapters.common.patching import Patch
-from agentsim.adapters.transport import routing
-from agentsim.adapters.transport.clients import stdlib
-from agentsim.adapters.transport.messages import Request, Response
-from agentsim.providers.stored import Head
-from agentsim.runtime.invocation import Invocation
+from agentsim.hooks.clients import stdlib
+from agentsim.hooks.messages import Head, Request, Response
+from agentsim.hooks.patching import Patch
+from agentsim.hooks.runs import WHY_CLIENTS, Run, sending_run
 
 _UNREAD = {"preload_content": False, "decode_content": False, "release_conn": False}
 _OF_A_RESPONSE = ("preload_content", "decode_content", "enforce_content_length")
@@ -19,16 +17,12 @@ _OF_A_RESPONSE = ("preload_content", "decode_content", "enforce_content_length")
 
 def patches(module: ModuleType) -> list[Patch]:
     hook, shape = partial(_urlopen, module), "(self, method, url, body, headers)"
-    return [
-        Patch(
-            module.HTTPConnectionPool, "urlopen", hook, routing.simulated_run, routing.REASON, shape
-        )
-    ]
+    return [Patch(module.HTTPConnectionPool, "urlopen", hook, sending_run, WHY_CLIENTS, shape)]
 
 
 def _urlopen(
     urllib3: Any,
-    invocation: Invocation,
+    run: Run,
     original: Any,
     pool: Any,
     method: str,
@@ -40,7 +34,7 @@ def _urlopen(
 ) -> Any:
     origin = stdlib.origin_of(pool.scheme, pool.host, pool.port, url)
     given = pool.headers if headers is None else headers
-    if not routing.is_watched(invocation, method, origin + url, given):
+    if not run.is_watched(method, origin + url, given):
         return original(pool, method, url, body, headers, *args, **options)
     if args:
         options |= dict(zip(list(inspect.signature(original).parameters)[5:], args, strict=False))
@@ -67,7 +61,7 @@ def _urlopen(
         sock = getattr(real.connection, "sock", None)
         return Response(stdlib.head_of(inner), _pieces(real, inner), partial(_close, real), sock)
 
-    inner = stdlib.http_response(routing.send(invocation, plain, transmit), method)
+    inner = stdlib.http_response(run.send(plain, transmit), method)
     return urllib3.HTTPResponse(
         body=inner,
         headers=urllib3.response.HTTPHeaderDict(inner.getheaders()),

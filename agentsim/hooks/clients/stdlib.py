@@ -11,11 +11,9 @@ from http.client import HTTPResponse, IncompleteRead
 from types import MappingProxyType, ModuleType, SimpleNamespace
 from typing import Any
 
-from agentsim.adapters.common.patching import Patch
-from agentsim.adapters.transport import routing
-from agentsim.adapters.transport.messages import Request, Response
-from agentsim.providers.stored import ConnectionCut, Head
-from agentsim.runtime.invocation import Invocation
+from agentsim.hooks.messages import ConnectionCut, Head, Request, Response
+from agentsim.hooks.patching import Patch
+from agentsim.hooks.runs import WHY_CLIENTS, Run, sending_run
 
 _OUTCOME = "agentsim_outcome"
 _WAS_SENT = "agentsim_was_sent"
@@ -23,22 +21,22 @@ _WAS_SENT = "agentsim_was_sent"
 
 
 def patches(module: ModuleType) -> list[Patch]:
-    connection, find = module.HTTPConnection, routing.simulated_run
+    connection, find = module.HTTPConnection, sending_run
     return [
         Patch(
             connection,
             "request",
             _request,
             find,
-            routing.REASON,
+            WHY_CLIENTS,
             "(self, method, url, body, headers)",
         ),
-        Patch(connection, "getresponse", _getresponse, find, routing.REASON, "(self)"),
+        Patch(connection, "getresponse", _getresponse, find, WHY_CLIENTS, "(self)"),
     ]
 
 
 def _request(
-    invocation: Invocation,
+    run: Run,
     original: Any,
     connection: Any,
     method: str,
@@ -53,7 +51,7 @@ def _request(
         connection._tunnel_port or connection.port,
         url,
     )
-    if not routing.is_watched(invocation, method, origin + url, headers):
+    if not run.is_watched(method, origin + url, headers):
         original(connection, method, url, body, headers, **options)
         return
 
@@ -82,7 +80,7 @@ def _request(
 
     request = Request(method, origin + url, header_pairs(headers), body_bytes(body, "latin-1"))
     try:
-        outcome: object = http_response(routing.send(invocation, request, transmit), method)
+        outcome: object = http_response(run.send(request, transmit), method)
     except Exception as error:
         if not vars(error).pop(_WAS_SENT, False):
             raise
@@ -90,7 +88,7 @@ def _request(
     setattr(connection, _OUTCOME, outcome)
 
 
-def _getresponse(_: Invocation, original: Any, connection: Any) -> Any:
+def _getresponse(_: Run, original: Any, connection: Any) -> Any:
     outcome = vars(connection).pop(_OUTCOME, None)
     if isinstance(outcome, Exception):
         raise outcome
