@@ -1,4 +1,5 @@
 from .adapters.frameworks import adapt as adapt
+from .adapters.script.script import Script as Script
 from .agents.agent import Agent as Agent
 from .agents.mcp import MCPToolset as MCPToolset
 from .agents.models import HumanModel as HumanModel

@@ -21,7 +21,7 @@ logger.addFilter(_hide_in)
 _RUNNERS = {
     *("agentsim", "asyncio", "concurrent", "contextlib", "threading", "anyio", "opentelemetry"),
     *("agents", "google", "langchain", "langchain_core", "langgraph", "langsmith", "livekit"),
-    *("pydantic_ai", "pydantic_graph", "tenacity", "typing_extensions"),
+    *("importlib", "pydantic_ai", "pydantic_graph", "runpy", "tenacity", "typing_extensions"),
 }
 _OTHER_THREAD = (
     " (A simulator runs your sync code in a thread of its own, and this object belongs to the one"
@@ -116,16 +116,21 @@ class TranscriptWarning(UserWarning):
 def describe(error: BaseException) -> str:
     """Return an exception as one line, as a model or a timeline shows it."""
     name = "Error" if type(error) is ToolError else type(error).__name__
+    return f"{name}: {message}" if (message := message_of(error)) else name
+
+
+def message_of(error: BaseException) -> str:
     try:
-        message = str(error)
+        return str(error)
     except Exception:
-        message = ""
-    return f"{name}: {message}" if message else name
+        return ""
 
 
 def explain(error: BaseException) -> str:
     """Describe an exception, and add advice if its cause is a known one."""
     text = describe(error)
+    if "foreign_data" in vars(error):  # A script has its threads and loops to itself.
+        return text
     if any(sign in text for sign in ("same thread", "different thread", "main thread")):
         return text + _OTHER_THREAD
     other_loop = "different loop" in text or "different event loop" in text
@@ -139,7 +144,7 @@ def users_frames(error: BaseException) -> TracebackType | None:
     while frames is not None:
         module = str(frames.tb_frame.f_globals.get("__name__"))
         package = "demos" if module.startswith("agentsim.demos") else module.partition(".")[0]
-        if package not in _RUNNERS or (kept and package != "agentsim"):
+        if package not in _RUNNERS or (kept and package not in ("agentsim", "importlib")):
             kept.append(frames)
         frames = frames.tb_next
     for frame in reversed(kept):
@@ -149,6 +154,8 @@ def users_frames(error: BaseException) -> TracebackType | None:
 
 def format_traceback(error: BaseException) -> str:
     """Format the user's frames of a traceback, or only the last frame if there are none."""
+    if (foreign := vars(error).get("foreign_traceback")) is not None:  # It is a script's.
+        return str(hide(foreign))
     frames = users_frames(error)
     text = traceback.format_exception(
         type(error), error, frames or error.__traceback__, limit=None if frames else -1

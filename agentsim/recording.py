@@ -72,7 +72,7 @@ class Readable:
 
     @property
     def world(self) -> Any:
-        """What a Sandbox made for the run, or else None. It is not saved."""
+        """What a Sandbox made for the run, or a Script's folder, or else None. It is not saved."""
         raise NotImplementedError
 
     @property

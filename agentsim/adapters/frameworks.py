@@ -3,6 +3,7 @@
 import functools
 import importlib
 import inspect
+import os
 import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,6 +11,8 @@ from typing import Any, NamedTuple
 from agentsim.adapters.own import OwnAdapter
 from agentsim.adapters.program.adapter import ProgramAdapter
 from agentsim.adapters.program.framework import LOST
+from agentsim.adapters.script.adapter import ScriptAdapter
+from agentsim.adapters.script.script import Script
 from agentsim.agents.agent import Agent
 from agentsim.errors import UsageError, logger
 from agentsim.extras import OLDEST, check_not_too_old, import_extra, installed
@@ -119,6 +122,9 @@ def adapt(agent: object, **options: Any) -> Adapter:
     if isinstance(agent, Agent | Adapter):
         _check_options(f"this {type(agent).__name__}", options, [])
         return agent if isinstance(agent, Adapter) else OwnAdapter(agent)
+    if isinstance(agent, Script):
+        _check_options("a Script", options, [])
+        return ScriptAdapter(agent)
     if (framework := _framework_of(agent)) is None:
         if not callable(agent) or isinstance(agent, type):
             raise UsageError(_unsupported(agent))
@@ -134,7 +140,7 @@ def adapt(agent: object, **options: Any) -> Adapter:
 
 def is_agent(thing: object) -> bool:
     """Return whether it is an agent of ours or a framework's, an adapter, or a function."""
-    is_known = isinstance(thing, Agent | Adapter) or _framework_of(thing) is not None
+    is_known = isinstance(thing, Agent | Adapter | Script) or _framework_of(thing) is not None
     return is_known or inspect.isroutine(thing)
 
 
@@ -200,11 +206,14 @@ def _adapter_inside(thing: object) -> Adapter | None:
 def _unsupported(thing: object) -> str:
     if isinstance(thing, type):
         return f"Cannot simulate the class {thing.__name__}. Give an instance of it."
+    if isinstance(thing, str | os.PathLike):
+        return f"Cannot simulate {thing!r:.80}. For a Python file, give Script(path)."
     name = type(thing).__name__
     if any(base.__name__ == "StateGraph" for base in type(thing).__mro__):
         return f"Cannot simulate a {name} that is not compiled. Give graph.compile()."
     titles = ", ".join(framework.title for framework in FRAMEWORKS)
-    return f"Cannot simulate a {name}. Give a function, an agentsim Agent, {titles}, or an Adapter."
+    kinds = f"a Script, a function, an agentsim Agent, {titles}, or an Adapter"
+    return f"Cannot simulate a {name}. Give {kinds}."
 
 
 def _check_options(title: str, options: dict[str, Any], known: list[str]) -> None:

@@ -34,10 +34,15 @@ _INCIDENTAL_FUNCTION = re.compile(
     r"|\.(__del__|_prewarm_impl)$|^(_fallback_)?socketpair$"
     # A progress bar is drawn less often in a quick replay.
     r"|^tqdm\.(display|close)$|^Live\.(refresh|start|stop)$"
-    # A module's first import, and its bytecode cache. A reload runs in each fork, and so counts.
-    r"|^_find_and_load$|^SourceFileLoader\.set_data$"
+    # A module's bytecode cache.
+    r"|^SourceFileLoader\.set_data$"
 )
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
+
+own_places: list[str] = []
+"""Files and folders that are the user's own code, though they are installed."""
+own_imports_count = False
+"""Whether each fork imports the user's modules anew, as a script's does."""
 
 _unwatched = contextvars.ContextVar("agentsim_unwatched", default=False)
 is_unwatched = _unwatched.get
@@ -68,7 +73,16 @@ def module_of(frame: FrameType) -> str:
 
 def is_incidental() -> bool:
     """Return whether the running code only logs, traces, imports or starts a library up."""
-    return any(_is_incidental(module_of(frame), _function_of(frame)) for frame in frames())
+    is_in_own_code = False
+    for frame in frames():
+        if _is_incidental(module_of(frame), function := _function_of(frame)):
+            return True
+        # Only a first import comes this way. A reload runs in each fork, and so counts.
+        if function == "_find_and_load" and not is_in_own_code:
+            return True
+        if own_imports_count and not is_in_own_code and frame.f_code.co_name == "<module>":
+            is_in_own_code = is_the_users_file(frame.f_code.co_filename)
+    return False
 
 
 def _function_of(frame: FrameType) -> str:
@@ -102,7 +116,7 @@ def line_in(file: str, number: int) -> str:
 @functools.lru_cache(4096)
 def is_the_users_file(file: str) -> bool:
     """Return whether it is neither Python's, nor an installed package's, nor ours."""
-    if file.startswith(os.path.join(_PACKAGE, "demos")):
+    if file.startswith((os.path.join(_PACKAGE, "demos"), *own_places)):
         return True
     is_installed = re.search(r"[/\\](site|dist)-packages[/\\]", file) is not None
     return not (is_installed or file.startswith(("<frozen ", *_library_folders())))

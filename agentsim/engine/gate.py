@@ -40,6 +40,10 @@ class Gate:
         self.watcher = Watcher(settings.repeats, self._requires)
         self.request_cache = RequestCache()
         self.closed = False
+        self.has_own_process = False
+        """Whether the agent is a script, whose memory and folder are this run's alone."""
+        self.is_cut_off = False
+        """Whether a Stop has ended that process, so that to go on takes a rewind."""
         self.calls: dict[int, Call] = {}
         """The pending and running calls, by step."""
         self._pending: set[Call] = set()

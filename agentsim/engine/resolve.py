@@ -79,6 +79,8 @@ def _logged_result(gate: Gate, call: FunctionCall, output: Event) -> Any:
             f"The tool {call.tool!r} (step {call.step}) was not held in that run, so its log has "
             "only what the model was told of the result. Go to an earlier step, or run it anew."
         )
+    if gate.has_own_process:  # Only that process has the classes, so it makes the value itself.
+        return None
     try:
         if kept is not None:
             return kept.copy(must_be_own=call.actor.is_program)
@@ -167,7 +169,7 @@ def _the_past_output(gate: Gate, call: FunctionCall, caller: Caller) -> Response
             "would have to run on it, but allow_real is off. It was not run.",
             call.step,
         )
-    enters = cut.enters(node, target.delegates or rebuilds_world)
+    enters = cut.enters(node, target.delegates or rebuilds_world or _rebuilds_a_script(gate, node))
     if node.step in cut.kept or (cut.drops(node) and not enters):
         runs_body = enters or _runs_for_its_effects(gate, call, caller, node)
         return Plan("replay", caller.context, node=node, runs_body=runs_body)
@@ -176,6 +178,7 @@ def _the_past_output(gate: Gate, call: FunctionCall, caller: Caller) -> Response
     runs_again = not target.delegates and not (gate.is_sandboxed and gate.settings.allow_real)
     if runs_again:
         check_rerun(gate, caller, node, target.owner)
+        runs_again = not gate.has_own_process  # In a new process nothing changes twice.
     # The call goes on beyond the past. In a replay, the recording still has its output.
     recorded = None if playback.runs_for_real(call.tool) else playback.recorded(node)
     return Plan("real", caller.context, node=recorded, runs_body=True, runs_again=runs_again)
@@ -224,6 +227,7 @@ def _the_recorded_output(gate: Gate, call: FunctionCall, caller: Caller) -> Resp
     if not isinstance(node, ToolNode):
         return _NO_OUTPUT if replay.real_tools else None
     is_free = gate.is_sandboxed and gate.settings.allow_real and _ran(node)
+    is_free |= _rebuilds_a_script(gate, node)
     enters = (call.target.delegates or is_free) and bool(node.inside)
     runs_for_real = playback.runs_for_real(call.tool) or (replay.real_tools and enters)
     if (output := node.output) is None:
@@ -259,15 +263,22 @@ def _ran(node: ToolNode) -> bool:
     return node.output is not None and origin(node.output) in ("real", None)
 
 
+def _rebuilds_a_script(gate: Gate, node: ToolNode) -> bool:
+    """Return whether a logged call runs again, as it kept to its process, its folder and HTTP."""
+    return gate.has_own_process and _ran(node) and not gate.playback.index.has_reached_outside(node)
+
+
 def _by_the_guard(output: Event | None) -> bool:
     return output is not None and origin(output) == "guard"
 
 
 def _runs_for_its_effects(gate: Gate, call: FunctionCall, caller: Caller, node: ToolNode) -> bool:
-    """Return whether a logged call's body runs again: in a sandbox, or as it has `rerun`."""
+    """Return whether a logged call's body runs again: in a sandbox or a script, or by `rerun`."""
     target = call.target
     if gate.is_sandboxed and target.run is not None and not target.delegates:
         return _ran(node) and gate.settings.allow_real and not node.inside
+    if gate.has_own_process:
+        return _rebuilds_a_script(gate, node) and not node.inside
     if target.changes_the_program and _ran(node):
         if not gate.settings.allow_real:
             raise RerunRefused(

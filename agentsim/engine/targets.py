@@ -1,9 +1,10 @@
 """What adapters and users see of a call: the real thing behind it, its result, and a view of it."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from agentsim.log.asides import Aside
 from agentsim.log.chat import Chat
 from agentsim.log.events import Event, Source
 from agentsim.log.replies import Reply
@@ -25,6 +26,7 @@ class Target:
     - `context_name`: the argument in which the body takes a ToolContext.
     - `function`: the user's own function that the body calls. A saved result is rebuilt by its
       return type. If it is sync, an interrupt cannot end it, so its result is kept for the call.
+    - `put_back(output, asides)`: for a script's tool, it is told of a logged call that is skipped.
 
     `timeout` is in seconds of work, not counting pauses.
     """
@@ -38,6 +40,7 @@ class Target:
     context_name: str | None = None
     function: Callable[..., Any] | None = None
     changes_the_program: bool = False
+    put_back: Callable[[Event, Sequence[Aside]], None] | None = None
 
 
 class ModelTarget(NamedTuple):

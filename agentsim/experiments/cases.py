@@ -13,6 +13,7 @@ from typing import Any
 from agentsim.adapters.frameworks import is_agent
 from agentsim.adapters.own import OwnAdapter
 from agentsim.adapters.program.console import listen_to_output
+from agentsim.adapters.script.script import Script
 from agentsim.engine.targets import Decision, PendingCall
 from agentsim.errors import NotTheProgram, UsageError, describe
 from agentsim.experiments.earlier import EarlierReplies
@@ -89,10 +90,12 @@ class Case:
         self._setup, self._plan, self._meter, self._allowance = setup, plan, meter, allowance
         self._id = uuid.uuid4()  # Dask would answer an equal task from its cache.
         self._agent: Any = plan.changes.get("agent") or setup.agent
-        is_fresh = isinstance(self._agent, Sandbox) or setup.makes_agent
+        self.is_a_script = isinstance(self._agent, Script)
+        is_made_anew = self.is_a_script or setup.makes_agent
+        is_fresh = is_made_anew or isinstance(self._agent, Sandbox)
         self._allow_real = is_fresh if setup.allow_real is NOT_GIVEN else setup.allow_real
         self.refuses_real_tools = setup.allow_real is NOT_GIVEN and not is_fresh
-        self.refuses_real_effects = setup.allow_real is NOT_GIVEN and setup.makes_agent
+        self.refuses_real_effects = setup.allow_real is NOT_GIVEN and is_made_anew
         self.varies_mocks = not setup.is_sweep
         self.on_first_request: Callable[[], object] | None = None
         self._sim: Simulator | None = None
@@ -275,9 +278,10 @@ class Case:
 
     def _stop_at_real_tool(self, ending: Ending) -> None:
         if ending.needs_real and (self.refuses_real_tools or self.refuses_real_effects):
+            new_world = "or give a Script or a Sandbox, which has a new world for each run, "
             raise BadExperiment(
                 f"{ending.reason} So that no real tool runs again and again, the experiment was "
-                "stopped. Mock the tool, or give a Sandbox, which makes a new world for each run, "
+                f"stopped. Mock the tool, {'' if self.is_a_script else new_world}"
                 f"or {self._setup.how_to_allow_real}."
             )
 

@@ -26,6 +26,7 @@ from typing import Any
 
 from agentsim.adapters.common.survey import with_inner_code
 from agentsim.adapters.frameworks import given_to_adapt
+from agentsim.adapters.script.script import Script, inputs_of
 from agentsim.hooks.tools import unswapped
 from agentsim.recording import Readable
 from agentsim.secrets.names import Kind, kind_of, secret_in, variable_holds_key
@@ -109,6 +110,8 @@ class _Walk:
     def _external_inputs(self, thing: Any, is_used_directly: bool) -> Fingerprint:
         """Return the files and environment variables that a value or a function names."""
         parts, values = {}, [thing]
+        if isinstance(thing, Script):
+            parts = {f"the file {f}": self._digest_of_file(str(f)) for f in inputs_of(thing)}
         if isinstance(thing, types.FunctionType) and _is_user_code(thing):
             codes = with_inner_code(unswapped(thing).__code__)
             values = [constant for code in codes for constant in code.co_consts]

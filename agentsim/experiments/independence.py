@@ -74,5 +74,6 @@ def _shared(how: str) -> DivergenceError:
     return DivergenceError(
         f"These runs are not independent, so there is no rate: the first request grows from one to "
         f"the next ({how}). The agent keeps state between runs, such as a list of messages in a "
-        "module. Make that inside the program, or give a Sandbox, whose function makes it anew."
+        "module. Make that inside the program, or give a Script or a Sandbox, which make it "
+        "anew. A script has to keep it in its own folder."
     )

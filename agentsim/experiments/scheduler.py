@@ -6,6 +6,7 @@ runs started, and none counts once an earlier run has been cut short.
 
 import contextlib
 import math
+import os
 import queue
 import signal
 import tempfile
@@ -17,6 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from agentsim.adapters.script.script import Script
 from agentsim.errors import DivergenceError, NotTheProgram, UsageError, describe
 from agentsim.experiments.cases import Case, RunResult
 from agentsim.experiments.endings import CUT_SHORT, STOPPED, Ending, RunOutcome
@@ -68,7 +70,9 @@ class Scheduler(Generic[K]):
             raise UsageError(f"budget is a number of model calls, not {budget!r:.40}.")
         self._setup, self._on_result, self._on_progress = setup, on_result, on_progress
         self._executor, self._budget = executor, budget or math.inf
-        self._at_once = concurrency or (THREADS if executor is None else _MOST_SUBMITTED)
+        # A script's runs are processes, so they can keep every core busy.
+        threads = max(THREADS, os.cpu_count() or 1) if isinstance(setup.agent, Script) else THREADS
+        self._at_once = concurrency or (threads if executor is None else _MOST_SUBMITTED)
         self.spent = 0
         """The model calls that have been made, once `run` has returned."""
         self._longest = self._ended = 0
@@ -244,7 +248,7 @@ class Scheduler(Generic[K]):
 
 def _submit_first(executor: Executor, case: Case) -> Future[RunResult]:
     """Let it make its first request alone, so that any state that runs share shows in the next."""
-    if not isinstance(executor, ThreadPoolExecutor):
+    if case.is_a_script or not isinstance(executor, ThreadPoolExecutor):
         return _submit(executor, case)
     has_asked = threading.Event()
     case.on_first_request = has_asked.set

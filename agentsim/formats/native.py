@@ -261,10 +261,12 @@ def _check_value(aside: Aside) -> None:
         raise FormatError(f"field 'value' of a {kind} must be text")
     if kind == "mark" and value not in get_args(Mark):
         raise FormatError(f"unknown mark {value!r:.60}")
-    if kind in ("effect", "response", "program") and not isinstance(value, dict):
+    if kind in ("effect", "response", "program", "readings") and not isinstance(value, dict):
         raise FormatError(f"field 'value' of this {kind} must be an object")
     if kind == "response" and not isinstance(value.get("id"), str):
         raise FormatError("a response needs an 'id'")
+    if kind == "readings" and not all(isinstance(each, list) for each in value.values()):
+        raise FormatError("a script's readings must be lists")
     if kind == "effect":
         whole = value if "id" in value else _NO_ID | value
         for name, expected in _EFFECT.items():

@@ -23,6 +23,10 @@ class Mailbox(Generic[T]):
             loop, arrived = waiter
             call_soon(loop, arrived.set)
 
+    @property
+    def is_empty(self) -> bool:
+        return self._items.empty()
+
     def get(self) -> T:
         while True:
             with contextlib.suppress(Empty):

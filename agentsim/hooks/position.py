@@ -54,6 +54,8 @@ _thread = _OfThread()
 only_watched: contextvars.ContextVar[Position | None]
 only_watched = contextvars.ContextVar("agentsim_only_watched", default=None)
 """The position of a thread that is not a program's. It makes no calls, but it may have effects."""
+by_default: Position | None = None
+"""In a script's process all code is the run's, even on a thread that Python has not started."""
 
 
 def current() -> Position | None:
@@ -63,7 +65,7 @@ def current() -> Position | None:
 
 
 def watched() -> Position | None:
-    return current() or only_watched.get()
+    return current() or only_watched.get() or by_default
 
 
 move_to = _position.set

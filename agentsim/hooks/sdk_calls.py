@@ -68,6 +68,13 @@ def current_worker() -> object:
     return (running_loop() and asyncio.current_task()) or threading.current_thread()
 
 
+def has_ended(worker: Any) -> bool:
+    """A script's thread or task has a stand-in here, which is told when it has."""
+    if isinstance(worker, threading.Thread):
+        return not worker.is_alive()
+    return worker.done() if asyncio.isfuture(worker) else getattr(worker, "has_ended", False)
+
+
 def current_sdk_call() -> SDKCall | None:
     return _open.get(current_worker())
 

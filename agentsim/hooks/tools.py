@@ -131,6 +131,11 @@ def unswapped(function: types.FunctionType) -> types.FunctionType:
     return function if found is None else found.original
 
 
+def is_an_original(function: types.FunctionType) -> bool:
+    """Return whether it is our own copy of a function that has been swapped."""
+    return any(each.original is function for each in list(_swaps.values()))
+
+
 def _stand_in(code: types.CodeType) -> types.CodeType:
     """Code with the same parameters and closure, so that a schema made from it is the same.
 

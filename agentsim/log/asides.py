@@ -8,7 +8,9 @@ from typing import Any, Literal, final
 from agentsim.secrets import hide
 
 EFFECT_KINDS = frozenset(["http", "connection", "process", "file"])
-AsideKind = Literal["print", "update", "mark", "effect", "response", "program", "result"]
+AsideKind = Literal[
+    "print", "update", "mark", "effect", "response", "program", "result", "readings"
+]
 """What an aside's `value` is.
 
 - `print`: Text that was printed.
@@ -17,10 +19,14 @@ AsideKind = Literal["print", "update", "mark", "effect", "response", "program", 
 - `effect`: What reached outside: its `kind`, its `target`, `where` in the user's code, and the
   `path` of the thread or task. HTTP outside a tool also has an `id`, the `digests` by which the
   request is known again, and the response's head, or the failure, in `http_responses`.
+  A change that a script's tool made to its folder has the `change` (`added`, `changed` or
+  `removed`) and a `diff`. If the call reached outside, it has the file's `mode` and `content` too.
 - `response`: The response to the request with that `id`, as far as it was read, and its `ending`:
   `whole`, `closed` or `too large`.
 - `program`: A digest of each function of a program, by name. They tell whether it has been edited.
+  A script has several, with the digests of the files that it has loaded, and its hash seed.
 - `result`: What a program's turn returned, as the text that the control compares.
+- `readings`: What a script has read of the clock and of chance, in lists by who read what.
 """
 
 SHOWN_KINDS = ("print", "update")
@@ -58,6 +64,17 @@ class Aside:
     """The headers by which a response set them. They are never saved."""
     row: int = 0
     """How many events had been logged by then."""
+
+
+def is_a_file_change(aside: Aside) -> bool:
+    return aside.kind == "effect" and "change" in aside.value
+
+
+def cannot_be_repeated(aside: Aside) -> bool:
+    """Return whether a script's call that has this must be skipped in a fork."""
+    if aside.kind == "response":
+        return bool(aside.value.get("ending") == "too large")
+    return aside.kind == "effect" and "id" not in aside.value and not is_a_file_change(aside)
 
 
 def evidence_in(asides: Sequence[Aside]) -> int:

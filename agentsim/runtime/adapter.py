@@ -58,6 +58,24 @@ class ProgramLike(Adapter):
         return False
 
 
+class Program(ProgramLike):
+    """A function or a script. A run of it has to pass the control before it is forked."""
+
+    has_own_process = False
+    reruns_all = False
+    """Whether a fork runs each of its past's tools again."""
+    cures: str
+    """What the user can do if a fork is not the same program."""
+
+    @abstractmethod
+    def is_edited(self, logged: dict[str, str]) -> bool:
+        """Return whether its code is known to be other than that of a logged run."""
+
+
+def has_own_process(adapter: Adapter) -> bool:
+    return isinstance(adapter, Program) and adapter.has_own_process
+
+
 def starts_itself(adapter: Adapter) -> bool:
     return isinstance(adapter, ProgramLike) and adapter.starts_itself
 
@@ -71,3 +89,15 @@ class Stateful(Conversation):
     def refusal(self) -> str | None:
         """Return why it can take no further message, if it cannot."""
         return None
+
+
+class OwnProcess(Stateful):
+    """A script's conversation."""
+
+    @abstractmethod
+    def world(self) -> Any:
+        """Return the run's folder."""
+
+    @abstractmethod
+    async def cut_off(self, is_in_a_call: bool) -> None:
+        """End its processes, and remove its folder. Unless it `is_in_a_call`, the turn fails."""

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -30,6 +31,10 @@ _INTERRUPTED = "Interrupted. The call is pending again."
 _GOES_ON = (
     "Interrupted. The call is pending again, but a sync tool cannot be cancelled. "
     "To release the call takes the result of that first run."
+)
+_CUT_OFF = (
+    "Stopped, and the script's processes were ended. The call is pending again. To release it "
+    "starts it anew, whatever it had done outside by then."
 )
 
 
@@ -59,7 +64,8 @@ async def pass_through(
                 return await carry_out(gate, call, plan)
             except Interrupted:
                 goes_on = call.step in gate.unfinished
-                writer.log_error(gate, call, _GOES_ON if goes_on else _INTERRUPTED)
+                text = _CUT_OFF if gate.is_cut_off else _GOES_ON if goes_on else _INTERRUPTED
+                writer.log_error(gate, call, text)
                 if isinstance(call, ModelCall) and call.has_begun_to_answer:
                     gate.failures.to_retry.add(call.step)
             except _PendingAgain:
@@ -140,6 +146,8 @@ async def answer_tool(gate: AsyncGate, call: FunctionCall, plan: Plan) -> ToolRe
     if isinstance(plan.node, ToolNode):
         if plan.node.output is None:
             return _drop(gate, call)
+        if (put_back := call.target.put_back) is not None:
+            put_back(plan.node.output, gate.playback.index.asides_inside(plan.node))
         return writer.log_recorded_output(gate, call, plan.node, plan.value)
     if call.blocked_by is not None and plan.source == "guard":
         result = writer.guard_result(call.blocked_by)
@@ -205,7 +213,7 @@ def _conclude(
     if isinstance(node := plan.node, ToolNode) and node.output is not None:
         has_left_inside = call.had_sub_agent and not gate.playback.following
         if gate.playback.is_past(node) or not has_left_inside:
-            if gate.is_sandboxed and error is None and not node.inside:
+            if (gate.is_sandboxed or gate.has_own_process) and error is None and not node.inside:
                 _warn_of_drift(gate, call, node.output, value)
             if error is not None and not node.output.is_error:
                 writer.log_error(gate, call, f"Running it again failed: {explain(error)}", error)
@@ -218,7 +226,7 @@ def _conclude(
         result = _failed(error, source)
     elif isinstance(value, ToolResult):
         output, data = capture(value.output), capture(value.data)
-        result = ToolResult(value.value, output, source, value.is_error, value.error, data)
+        result = replace(value, output=output, source=source, data=data)
         gate.book.objects.results[call.step] = KeptResult(value.value)
     else:
         result = _succeeded(gate, call, value, source)

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from time import time
 from typing import Any, Literal, TypeVar
 
-from agentsim.effects import stack
 from agentsim.engine import arrivals, writer
 from agentsim.engine.call import Actor, Call, FunctionCall
 from agentsim.engine.targets import Decision, ModelTarget, Target, ToolResult
@@ -215,10 +214,10 @@ class Invocation:
             book.write([Aside("update", values, self.agent, book.last_step + 1, node=node)])
             self._gate.settings.listeners.notify()
 
-    def printed(self, text: str) -> bool:
+    def printed(self, text: str, is_incidental: bool) -> bool:
         """Log what the current code prints, from any thread. Return whether to show it too."""
         gate, call = self._gate, self.current_call() or self._actor.parent
-        here, is_incidental = position.current(), stack.is_incidental()
+        here = position.current()
         path = here.path if here is not None and here.path else None
 
         def log() -> None:
@@ -231,6 +230,11 @@ class Invocation:
                 gate.settings.listeners.notify()
 
         self.keep(GatePortal, self.portal).soon(log)
+        return self.shows_printed
+
+    @property
+    def shows_printed(self) -> bool:
+        gate = self._gate
         return not (self.is_in_experiment or gate.closed or gate.playback.cut or gate.past.is_final)
 
     # Other invocations
@@ -359,8 +363,8 @@ class Invocation:
         here = position.current()
         return here.path if here is not None and self._actor.is_program else self._actor.path
 
-    def log_for_control(self, kind: Literal["program", "result"], value: Any) -> None:
-        """Log what the program's code is, or what its turn has returned."""
+    def log_for_control(self, kind: Literal["program", "result", "readings"], value: Any) -> None:
+        """Log what the program's code is, what its turn has returned, or what a script has read."""
         book = self._gate.book
         book.write([Aside(kind, value, self.agent, book.last_step + 1)])
 

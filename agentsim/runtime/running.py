@@ -70,7 +70,9 @@ class RunningCall:
             return "mock"
         if call.target.delegates:
             return "delegating"
-        return "repeated" if plan.source == "replay" or plan.runs_again else "live"
+        was_entered = isinstance(call.logged, ToolNode) and bool(call.logged.inside)
+        is_rebuilt = self._gate.has_own_process and was_entered
+        return "repeated" if plan.source == "replay" or plan.runs_again or is_rebuilt else "live"
 
     def mocks_inner(self, tool: str, owner: object) -> bool:
         """Return whether a call of `tool` that this one's body makes is for a mock to answer."""
@@ -153,7 +155,7 @@ class RunningCall:
             job.cancel()  # It is not waited for, as a pending sync call may be blocking that loop.
 
     @contextlib.contextmanager
-    def waiting_for(self, loop: asyncio.AbstractEventLoop | None) -> Iterator[None]:
+    def waiting_for(self, loop: object) -> Iterator[None]:
         """Say that the body can go on only while the program's own `loop` does."""
         self._call.event_loop = loop
         self._gate.changed()

@@ -21,7 +21,7 @@ from agentsim.log.names import name_of
 from agentsim.log.replies import as_reply
 from agentsim.log.tree import Turn
 from agentsim.mocks.scopes import Caller
-from agentsim.runtime.adapter import Adapter
+from agentsim.runtime.adapter import Adapter, OwnProcess, has_own_process
 from agentsim.runtime.breakpoints import as_condition, calls_tool
 from agentsim.runtime.catch_up import catch_up
 from agentsim.runtime.commands import Answer, Command, Decide, Pause, Run, Say, Start, Step, Stop
@@ -50,6 +50,7 @@ class Session:
     ) -> None:
         self.subject = subject
         self.gate = AsyncGate(settings, resources, seed, subject.is_sandboxed)
+        self.gate.has_own_process = has_own_process(subject.adapter)
         self.gate.kept[Session] = self
         self.turns = Turns(subject.adapter, self.gate)
         self.hold_up: str | None = None
@@ -75,6 +76,11 @@ class Session:
         return "aborted" if self.turns.aborted else "idle"
 
     @property
+    def world(self) -> Any:
+        own = self.turns.own_process
+        return own.world() if own and self.subject.world is None else self.subject.world
+
+    @property
     def error(self) -> BaseException | None:
         return self.gate.refusal or self.turns.crash or next(iter(self._failures.values()), None)
 
@@ -87,6 +93,11 @@ class Session:
     def _failures(self) -> dict[int, BaseException]:
         pending = self.gate.open_calls("pending")
         return {c.step: c.failure for c in pending if isinstance(c, ModelCall) and c.failure}
+
+    @property
+    def needs_a_rewind(self) -> bool:
+        """Whether calls are pending for which no code waits any more."""
+        return bool(self.gate.failures.to_retry) or self.gate.is_cut_off
 
     @property
     def rerun_by_a_retry(self) -> list[str]:
@@ -254,7 +265,20 @@ class Session:
             if limit.when() is None:
                 limit.reschedule(0)
         self.gate.halt()
+        if (process := self.turns.own_process) is None or self.gate.is_cut_off:
+            await self._interrupt(spared=())
+        else:
+            await self._stop_a_script(process)
+
+    async def _stop_a_script(self, process: OwnProcess) -> None:
+        """A request can be taken back. A tool, or code that comes to no call, has to be ended."""
+        gate = self.gate
+        gate.is_cut_off = any(c.is_working and _is_the_scripts(c) for c in gate.running)
         await self._interrupt(spared=())
+        await gate.until(lambda: gate.is_cut_off or not gate.busy, CANCEL_GRACE)
+        if gate.is_cut_off or gate.busy:
+            await process.cut_off(is_in_a_call=gate.is_cut_off)
+            await gate.until(lambda: not gate.busy, CANCEL_GRACE)
 
     async def _interrupt(self, spared: Iterable[object]) -> None:
         """Make running calls pending again, but not those that the `spared` commands released."""
@@ -393,6 +417,10 @@ class Session:
 
     async def _find_tools(self) -> None:
         self.gate.settings.catalog.add(await self.subject.adapter.find_tools(self.gate.resources))
+
+
+def _is_the_scripts(call: Call) -> bool:
+    return call.kind == "tool" and call.plan is not None and call.plan.runs_body
 
 
 def _needs_approval(call: Call) -> bool:

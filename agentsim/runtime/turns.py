@@ -17,7 +17,7 @@ from agentsim.log.chat import Chat
 from agentsim.log.events import USER, Event
 from agentsim.log.tree import Turn
 from agentsim.mocks.scopes import Caller
-from agentsim.runtime.adapter import Adapter, Stateful, starts_itself
+from agentsim.runtime.adapter import Adapter, OwnProcess, Stateful, starts_itself
 from agentsim.runtime.invocation import Copiers, Invocation, at_work, new_invocation
 from agentsim.runtime.portal import CANCEL_GRACE
 from agentsim.runtime.threads import invoke
@@ -61,6 +61,10 @@ class Turns:
     @property
     def refusal(self) -> str | None:
         return self._conversation.refusal() if isinstance(self._conversation, Stateful) else None
+
+    @property
+    def own_process(self) -> OwnProcess | None:
+        return self._conversation if isinstance(self._conversation, OwnProcess) else None
 
     def begin(
         self,

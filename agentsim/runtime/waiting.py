@@ -172,6 +172,12 @@ class GatePortal(Portal):
     @contextlib.contextmanager
     def _in_place(self, caller: position.Position | None, blocked_loop: object) -> Iterator[None]:
         position.move_to(caller)
+        with self.blocking(blocked_loop):
+            yield
+
+    @contextlib.contextmanager
+    def blocking(self, blocked_loop: object) -> Iterator[None]:
+        """Say, on the gate's loop, that a sync call keeps a program's loop from going on."""
         self._gate.blocked_loops[blocked_loop] += blocked_loop is not None
         try:
             yield

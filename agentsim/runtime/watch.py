@@ -8,17 +8,18 @@ from typing import Any, NoReturn
 
 from agentsim.effects import stack
 from agentsim.effects.audit import Effect, Scratch
-from agentsim.engine.playback.effects import LoggedRequest
+from agentsim.engine.playback.effects import LoggedRequest, PastEffects
 from agentsim.errors import EffectRefused, RealEffectRefused
 from agentsim.hooks import position
 from agentsim.hooks.position import Position
-from agentsim.log.asides import Aside
+from agentsim.log.asides import Aside, cannot_be_repeated, is_a_file_change
 from agentsim.log.replies import ToolCall
 from agentsim.log.tree import ToolNode
+from agentsim.mocks.catalog import UnlistedTool
 from agentsim.runtime.invocation import Invocation, gate_and_actor
 from agentsim.runtime.portal import Portal
 from agentsim.runtime.waiting import AsyncGate
-from agentsim.secrets import hide_start
+from agentsim.secrets import hide, hide_start
 
 _LONGEST_TARGET = 300
 _DOING = {
@@ -27,7 +28,7 @@ _DOING = {
     "process": "start the process",
     "file": "write to",
 }
-_SANDBOX = "give a Sandbox, which makes a new world for each run"
+_NEW_WORLD = "give a Script or a Sandbox, which has a new world for each run"
 _taking = threading.Lock()
 
 
@@ -55,8 +56,8 @@ class Watch:
 
     @property
     def records_http(self) -> bool:
-        """Whether the code is outside every tool, or in one that only leads to another agent."""
-        return self._call is None or self._call.body == "delegating"
+        """Whether it is a script, or outside every tool, or in one that only leads to an agent."""
+        return self._gate.has_own_process or self._call is None or self._call.body == "delegating"
 
     @property
     def is_in_the_past(self) -> bool:
@@ -74,15 +75,51 @@ class Watch:
         is_late = self._inside is None and gate.past.is_owed(kind, where, path)
         if (self.is_in_the_past or is_late) and kind not in gate.settings.allow_effects:
             tool = self._call and self._call.tool
-            self.refuse(_done_before(Effect(kind, target), where, tool, why))
-        if self._call is not None and self._call.body == "live" and self._stops_at_real_effects:
-            self.refuse(
-                RealEffectRefused(
-                    f"The tool {self._call.tool!r} (step {self._call.step}) would {_DOING[kind]} "
-                    f"{target}{where and ', at ' + where}."
-                )
-            )
+            self.refuse(_done_before(Effect(kind, target), where, tool, why, gate.has_own_process))
+        if self._stops_at_real_effects and not self.is_in_the_past and (who := self._real_tool()):
+            text = f"The tool {who} would {_DOING[kind]} {target}{where and ', at ' + where}."
+            self.refuse(RealEffectRefused(f"{text} {why}".strip() if kind != "http" else text))
         return self._aside({"kind": kind, "target": target, "where": where, "path": path})
+
+    def _real_tool(self) -> str | None:
+        """Return words for the tool that is running. One that is not held looks like other code."""
+        if (call := self._call) is not None:
+            return None if call.body == "delegating" else f"{call.tool!r} (step {call.step})"
+        unheld = {
+            e.name for e in self._gate.settings.catalog.entries if isinstance(e, UnlistedTool)
+        }
+        asked = (each for each in self._actor.announced.copy().values() if each.tool in unheld)
+        return next(
+            (f"{each.tool!r} (step {each.step}), which is not held," for each in asked), None
+        )
+
+    @property
+    def asides_so_far(self) -> int:
+        return len(self._gate.book.asides)
+
+    def has_reached_outside(self, since: int) -> bool:
+        """Return whether a script has done what a fork must not, in the asides from `since` on."""
+        return any(map(cannot_be_repeated, self._gate.book.asides[since:]))
+
+    def log_changes(self, changes: Sequence[dict[str, Any]]) -> None:
+        """Log what a script's call has done to its folder, and compare that with its past."""
+        gate, call = self._gate, self._call
+        for change in changes:
+            self.log(self._aside({"kind": "file", "path": "", **change}))
+        if call is not None and self.is_in_the_past and gate.past.program:
+            before = (
+                a.value
+                for a in gate.playback.index.asides.get(call.step, ())
+                if is_a_file_change(a)
+            )
+            was, now = (
+                {c["target"]: hide(c.get("diff")) for c in each} for each in (before, changes)
+            )
+            for target in (name for name in was if was[name] != now.get(name)):
+                gate.warnings["files"] = (
+                    f"In this fork, {call.tool} (step {call.step}) has changed {target} otherwise "
+                    "than the log says, so the folder may not be as it was."
+                )
 
     def logged_request(self, digests: Sequence[str], target: str) -> LoggedRequest | None:
         """Return the past's own HTTP request, if this is one, and log it as this run's too."""
@@ -129,6 +166,14 @@ def has_a_past(invocation: Invocation) -> bool:
     return not gate_and_actor(invocation)[0].past.is_empty
 
 
+def past_of(invocation: Invocation) -> PastEffects:
+    return gate_and_actor(invocation)[0].past
+
+
+def is_repeating(invocation: Invocation) -> bool:
+    return gate_and_actor(invocation)[0].is_repeating
+
+
 def has_refused(invocation: Invocation) -> bool:
     return gate_and_actor(invocation)[0].past.has_refused
 
@@ -157,22 +202,25 @@ def refuse_if_it_has_run(invocation: Invocation, call: ToolCall, where: str) -> 
         text = (
             f"The tool {call.name!r} (step {node.step}) is not held, so the program at {where} "
             "would run it again. It was stopped before it did. List it, in "
-            f"adapt(function, tools=[...]), and run the program anew; or {_SANDBOX}; or let it run "
-            "again with allow_effects=True."
+            f"adapt(function, tools=[...]), and run the program anew; or {_NEW_WORLD}; or let "
+            "it run again with allow_effects=True."
         )
         _refuse(gate, EffectRefused(text))
 
 
-def _done_before(effect: Effect, where: str, tool: str | None, why: str) -> EffectRefused:
+def _done_before(
+    effect: Effect, where: str, tool: str | None, why: str, is_a_script: bool
+) -> EffectRefused:
     who = f"the tool {tool!r} has to run again, and" if tool else "the agent's own code"
     first_cure = (
         "Go to a step before that tool's"
         if tool
         else "Move that into a function that is listed in tools=, which a fork skips"
     )
+    cures = first_cure if is_a_script else f"{first_cure}; or {_NEW_WORLD}"
     return EffectRefused(
         f"To go through this run's past, {who} would {_DOING[effect.kind]} {effect.target}"
         f"{where and ', at ' + where}.{why and ' ' + why} It was stopped before it did. "
-        f"{first_cure}; or {_SANDBOX}; or let it happen again with "
+        f"{cures}; or let it happen again with "
         f'allow_effects=["{effect.kind}"].'
     )

@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from agentsim.adapters.program.adapter import ProgramAdapter
 from agentsim.engine.playback.cut import Cut, Snapshot, before_step
 from agentsim.engine.settings import Listeners, Settings
 from agentsim.errors import DivergenceError, NotTheProgram, Refusal, explain, logger
@@ -22,22 +21,13 @@ from agentsim.log.requests import asides_of
 from agentsim.log.values import canonical
 from agentsim.mocks.scopes import Caller
 from agentsim.providers.stored import responses_in
+from agentsim.runtime.adapter import Program
 from agentsim.runtime.catch_up import catch_up
 from agentsim.runtime.resources import Resources
 from agentsim.runtime.session import Session, Subject
 from agentsim.simulator.sameness import Difference, Source, Texts, first_difference, texts_of
 
-_RERUN = (
-    "If its tools change the program's own state, have them run again, with "
-    "adapt(function, rerun=[...])."
-)
-_CURES = (
-    f"{_RERUN} If it keeps state between runs, as in a module, give a Sandbox, whose function "
-    "makes all of that anew."
-)
-_UNCHECKED = (
-    "A replay of this run cannot get to its end, so its forks are checked only in part. " + _RERUN
-)
+_UNCHECKED = "A replay of this run cannot get to its end, so its forks are checked only in part."
 
 
 class _Replayed(NamedTuple):
@@ -65,7 +55,7 @@ async def check_replays_alike(
         checked.evidence, checked.fork_texts = evidence, None
         checked.is_cut_short = last.met_a_refusal and not ends_live and _skips_tools(cut, subject)
         if checked.is_cut_short:
-            logger.warning(_UNCHECKED)
+            logger.warning("%s %s", _UNCHECKED, _cures(subject))
     return snapshot if checked.is_cut_short else checked.parent
 
 
@@ -78,14 +68,19 @@ def to_compare_with(recording: Snapshot, subject: Subject) -> Snapshot | None:
 
 
 def _is_logged_for_a_control(snapshot: Snapshot, subject: Subject) -> bool:
-    is_a_program = isinstance(subject.adapter, ProgramAdapter) and not subject.is_sandboxed
+    is_a_program = isinstance(subject.adapter, Program) and not subject.is_sandboxed
     return is_a_program and any(aside.kind == "program" for aside in asides_of(snapshot.events))
 
 
 def _is_edited(snapshot: Snapshot, subject: Subject) -> bool:
-    assert isinstance(subject.adapter, ProgramAdapter)
-    code = next(aside.value for aside in asides_of(snapshot.events) if aside.kind == "program")
-    return subject.adapter.is_edited(code)
+    assert isinstance(subject.adapter, Program)
+    parts = (aside.value for aside in asides_of(snapshot.events) if aside.kind == "program")
+    return subject.adapter.is_edited({name: each for part in parts for name, each in part.items()})
+
+
+def _cures(subject: Subject) -> str:
+    assert isinstance(subject.adapter, Program)
+    return subject.adapter.cures
 
 
 async def _compare(cut: Cut, subject: Subject, settings: Settings, caller: Caller) -> _Replayed:
@@ -93,9 +88,9 @@ async def _compare(cut: Cut, subject: Subject, settings: Settings, caller: Calle
     if first.divergence or first_difference(was, first.texts):
         second = await _replay(cut, subject, settings, caller)
         if difference := first_difference(was, first.texts, second.texts):
-            raise NotTheProgram(_described(difference))
+            raise NotTheProgram(_described(difference, subject))
         if first.divergence and first.divergence == second.divergence:
-            raise NotTheProgram(f"{first.divergence}\n{_CURES}")
+            raise NotTheProgram(f"{first.divergence}\n{_cures(subject)}")
     return first
 
 
@@ -121,7 +116,9 @@ async def _replay(cut: Cut, subject: Subject, settings: Settings, caller: Caller
 
 
 def _skips_tools(cut: Cut, subject: Subject) -> bool:
-    assert isinstance(subject.adapter, ProgramAdapter)
+    assert isinstance(subject.adapter, Program)
+    if subject.adapter.has_own_process:
+        return any(map(cut.index.has_reached_outside, cut.index.tools.values()))
     outputs = (node.output for node in cut.index.tools.values() if node.output)
     return not subject.adapter.reruns_all and any(origin(output) == "real" for output in outputs)
 
@@ -142,9 +139,9 @@ def compare_with_parent(fork: Session) -> None:
         return
     parent.checked.fork_texts = now
     if before is not None and (again := first_difference(was, now, before)):
-        raise NotTheProgram(_described(again))
+        raise NotTheProgram(_described(again, fork.subject))
     doubt = "This may be chance, and is refused if it happens again."
-    gate.warnings["control"] = f"{_described(difference)} {doubt}"
+    gate.warnings["control"] = f"{_described(difference, fork.subject)} {doubt}"
 
 
 def _calls_in(events: Sequence[Event]) -> list[str]:
@@ -154,10 +151,10 @@ def _calls_in(events: Sequence[Event]) -> list[str]:
     return sorted([*map(canonical, calls), *bodies])
 
 
-def _described(difference: Difference) -> str:
+def _described(difference: Difference, subject: Subject) -> str:
     source = difference.source
     did = "returned another result" if source.kind == "result" else "printed other text"
     return (
         f"A fork is not the same program: given the same answers, it {did} in turn {source.turn}.\n"
-        f"- expected: {difference.expected}\n+ got: {difference.got}\n{_CURES}"
+        f"- expected: {difference.expected}\n+ got: {difference.got}\n{_cures(subject)}"
     )

@@ -102,8 +102,8 @@ class Controls(Readable):
 
     @property
     def world(self) -> Any:
-        """What a Sandbox has made for this run, or else None."""
-        return self._core.session.subject.world
+        """What a Sandbox has made for this run, or a Script's folder, or else None."""
+        return self._core.session.world
 
     def request(self, step: Any) -> Chat:
         """What the model call at `step` was sent, or is about to be."""

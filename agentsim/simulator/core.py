@@ -174,7 +174,7 @@ class Core:
             case Close():
                 await self._close()
             case _:
-                if self.session.gate.failures.to_retry and self._retries(command):
+                if self.session.needs_a_rewind and self._retries(command):
                     await self.rewind_to_retry(caller)
                 await self.session.execute(command, caller)
                 compare_with_parent(self.session)
@@ -294,7 +294,7 @@ class Core:
         await self.pending_rewind.arrival()
         async with self._moving:
             # A gather lets out only the first failure, so another may surface in the new run.
-            while (gate := self.session.gate).failures.to_retry and not gate.closed:
+            while self.session.needs_a_rewind and not (gate := self.session.gate).closed:
                 await gate.until(lambda: self.session.gate.quiet)
                 await self._start_afresh(Destination(), caller)
 
@@ -308,7 +308,9 @@ class Core:
             cut, later, caller, True, leaves_branch=present.edits, to_check=snapshot
         )
         new = self.session.gate
-        if not new.is_sandboxed:  # Their effects are in a world that goes on.
+        if not (
+            new.is_sandboxed or new.has_own_process
+        ):  # Their effects are in a world that goes on.
             new.unfinished = {
                 s: body for s, body in old.unfinished.items() if s != present.edited_step
             }

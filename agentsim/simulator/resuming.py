@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
-from agentsim.adapters.program.adapter import ProgramAdapter
 from agentsim.adapters.recorded import main_agent
 from agentsim.engine.logbook import Objects
 from agentsim.engine.playback.cut import Checked, Snapshot
@@ -16,7 +15,7 @@ from agentsim.log.events import USER, Event
 from agentsim.log.requests import Entry, Log, Request, asides_of, entries_of, log_of, requests_of
 from agentsim.log.tree import Tree, Turn
 from agentsim.recording import Readable, Recording, events_of
-from agentsim.runtime.adapter import Adapter, starts_itself
+from agentsim.runtime.adapter import Adapter, Program, starts_itself
 
 _checked = WeakKeyDictionary[Recording, tuple[object, Checked]]()
 """The agent on which each recording was last resumed, so that the control runs only once."""
@@ -50,7 +49,7 @@ def fitted_log(events: Sequence[Event], was: object, adapter: Adapter, advice: s
     is_ours = bool(requests) and any(event.reply_source for event in events)
     names = {r.agent for r in requests.values()} | {event.agent for event in events}
     # A program's or a graph's agents have names of their own, and it need make no call itself.
-    is_the_same = adapter.name == was or isinstance(adapter, ProgramAdapter)
+    is_the_same = adapter.name == was or isinstance(adapter, Program)
     keeps_names = adapter.name in names or (is_ours and is_the_same)
     asked = (request.agent for request in requests.values() if request.agent != USER)
     old = None if keeps_names else next(asked, None) or main_agent(tree)

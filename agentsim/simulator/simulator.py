@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Self, TypeVar
 
 from agentsim import display
-from agentsim.adapters.program.adapter import ProgramAdapter
 from agentsim.agents.agent import Agent, Model
 from agentsim.engine.playback.cut import Snapshot
 from agentsim.engine.users import SimulatedUser
@@ -15,6 +14,7 @@ from agentsim.mocks.scopes import Caller
 from agentsim.mocks.table import MockTable
 from agentsim.recording import Readable, Recording
 from agentsim.repeats.policy import DEFAULT_POLICY, RepeatPolicy, check_policy
+from agentsim.runtime.adapter import Program
 from agentsim.runtime.loop import portal_for_runner
 from agentsim.simulator.cell import Cell
 from agentsim.simulator.commands import Begin, Fork
@@ -116,7 +116,7 @@ class Simulator(Controls):
         sim = cls.__new__(cls)
         sim._adopt(core, journal)  # noqa: SLF001
         sim._send(Begin(), Caller())  # noqa: SLF001
-        if isinstance(subject.adapter, ProgramAdapter) and not options.real_tools:
+        if isinstance(subject.adapter, Program) and not options.real_tools:
             core.session.checked.parent = to_compare_with(snapshot_of(recording, agent), subject)
         return sim
 

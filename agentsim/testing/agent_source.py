@@ -3,6 +3,7 @@
 import dataclasses
 import keyword
 import math
+import os
 import site
 import sys
 import sysconfig
@@ -11,6 +12,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from agentsim.adapters.frameworks import given_to_adapt
+from agentsim.adapters.script.script import Script
 from agentsim.agents.agent import Agent, AgentTool
 from agentsim.agents.tools import Tool, body_of
 from agentsim.errors import UsageError, describe
@@ -36,7 +38,9 @@ _ADVICE = (
 class Imports:
     """The imports that generated code needs, each under a name of its own."""
 
-    def __init__(self, reserved: set[str]) -> None:
+    def __init__(self, reserved: set[str], here: Path) -> None:
+        self.here = here
+        """The folder of the generated file."""
         self._taken = set(reserved)
         self._names: dict[tuple[str, str], str] = {}
 
@@ -136,6 +140,8 @@ def from_object(agent: object, imports: Imports, outer: tuple[object, ...] = ())
     """Import `agent` if a module has it. Otherwise rebuild it from its tools, with no model."""
     if (name := _import_of(agent, imports)) is not None:
         return name
+    if isinstance(agent, Script):
+        return _script_source(agent, imports)
     if isinstance(agent, Sandbox):
         return f"{imports.name('agentsim', 'Sandbox')}({from_object(agent.make, imports)})"
     if (given := given_to_adapt(agent)) is not None:
@@ -151,6 +157,21 @@ def from_object(agent: object, imports: Imports, outer: tuple[object, ...] = ())
         others = (from_object(other, imports, outer) for other in agent.handoffs)
         parts.append(f"handoffs=[{', '.join(others)}]")
     return f"{imports.name('agentsim', 'Agent')}({', '.join(parts)})"
+
+
+def _script_source(script: Script, imports: Imports) -> str:
+    def place(path: Path | str) -> str:
+        return f"Path(__file__).parent / {Path(os.path.relpath(path, imports.here)).as_posix()!r}"
+
+    parts = [place(script.path) if script.path else repr(f"-m {script.module}")]
+    for option in ("args", "tools", "env"):
+        if value := getattr(script, option):
+            parts.append(f"{option}={_value_source(value, option, imports)}")
+    if script.path is None or script.folder != script.path.parent:
+        parts.append(f"folder={place(script.folder)}")
+    if script.python is not None:
+        parts.append(f"python={place(script.python)}")
+    return f"{imports.name('agentsim', 'Script')}({', '.join(parts)})"
 
 
 def _tool_source(item: Any, imports: Imports, outer: tuple[object, ...]) -> str:

@@ -14,6 +14,7 @@ from agentsim.engine.playback.index import LogIndex
 from agentsim.errors import ToolError, UsageError, describe
 from agentsim.experiments.sweeps import makes_an_agent
 from agentsim.formats.saving import save_file
+from agentsim.log.asides import is_a_file_change
 from agentsim.log.events import USER, Event, origin, starts_turn
 from agentsim.log.requests import asides_of
 from agentsim.log.rewriting import learn_from
@@ -91,7 +92,8 @@ def export_test(
 
     name = "test_" + re.sub(r"[^A-Za-z0-9]+", "_", test.stem).removeprefix("test_").strip("_")
     imports = Imports(
-        {name, "Path", "sys", "RECORDING", "MOCKS", "REAL_TOOLS", "sim", *vars(builtins)}
+        {name, "Path", "sys", "RECORDING", "MOCKS", "REAL_TOOLS", "sim", *vars(builtins)},
+        test.resolve().parent,
     )
     simulator, load = imports.name("agentsim", "Simulator"), imports.name("agentsim", "load")
     allowed = run.allow_effects if isinstance(run, Controls) else []
@@ -105,7 +107,7 @@ def export_test(
         more=f", allow_effects={allowed!r}" if allowed else "",
         checks="\n".join(f"        sim.expect.{check}" for check in _checks(events)),
         imports="\n".join(imports.lines()),
-        preamble=_preamble(imports.folders(), test.resolve().parent),
+        preamble=_preamble(imports.folders(), imports.here),
     )
     run.save(recording)
     save_file(test, [source.encode()])
@@ -164,7 +166,8 @@ def _preamble(folders: Sequence[Path], here: Path) -> str:
 def _real_tools_source(run: Readable) -> str:
     """List the tools that ran and kept to the process. In a sandbox, that is all that ran."""
     asides, tools = asides_of(run.events), LogIndex(run.events).tools
-    reached = {aside.step for aside in asides if aside.kind == "effect" and aside.inside}
+    inside = (aside for aside in asides if aside.kind == "effect" and aside.inside)
+    reached = {aside.step for aside in inside if not is_a_file_change(aside)}
     # Earlier releases did not watch for effects, and only their outputs have this mark.
     unwatched = {a.step for a in asides if a.kind == "mark" and a.value == "untyped"}
     if isinstance(run, Controls) and isinstance(core_of(run).agent, Sandbox):

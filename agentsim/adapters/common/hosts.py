@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, TypeVar
 
@@ -22,6 +22,8 @@ class ProgramTools:
 
     where = ""
     """The file and the line at which the program is defined."""
+    how_to_list = "adapt(function, tools=[...])"
+    reruns_all = False
 
     def __contains__(self, name: object) -> bool:
         return False
@@ -30,17 +32,16 @@ class ProgramTools:
     def has_sync_ones(self) -> bool:
         return False
 
-    @property
-    def reruns_all(self) -> bool:
-        return False
-
     def keep(self) -> Callable[[], None]:
         """Keep the tools held, even once the run is closed, until what this returns is called."""
         return lambda: None
 
-    def take_in(self, agent: str, spec: ToolSpec) -> ToolEntry | None:
-        """Hold a tool that is not listed, if it can be found. Return it if it is new."""
-        return None
+    async def take_in(self, agent: str, specs: Sequence[ToolSpec], opening: str) -> list[ToolEntry]:
+        """Hold those of a request's tools that are not listed and can be found. Return the new.
+
+        If it declares none, `opening` is the text with which it begins.
+        """
+        return []
 
 
 class Host:
@@ -51,6 +52,8 @@ class Host:
         self.is_program = False
         self.held = ProgramTools()
         self.ended_for: Exception | None = None
+        self.folder_names: tuple[str, str] | None = None
+        """The name in the path of a script's folder, and what the log has in its place."""
 
     def ending(self, why: Exception) -> BaseException:
         """Return what unwinds a program whose turn is over. No `except Exception` can catch it."""

@@ -16,15 +16,21 @@ from agentsim.errors import UsageError
 from agentsim.hooks.tools import Listed, listed, unswapped
 from agentsim.log.chat import ToolSpec
 from agentsim.mocks.catalog import ToolEntry
-from agentsim.runtime.adapter import Adapter, Conversation, ProgramLike
+from agentsim.runtime.adapter import Adapter, Conversation, Program
 from agentsim.runtime.resources import Resources
 
 AdapterFor = Callable[[object], Adapter | None]
 _ENTRY, _PYTHON, _VERSION = "entry", "python", sys.implementation.cache_tag or ""
 
 
-class ProgramAdapter(ProgramLike):
+class ProgramAdapter(Program):
     """A plain function. `adapter_for` gives a framework's adapter for an object of its own."""
+
+    cures = (
+        "If its tools change the program's own state, have them run again, with "
+        "adapt(function, rerun=[...]). If it keeps state between runs, as in a module, give a "
+        "Script, or a Sandbox whose function makes all of that anew."
+    )
 
     def __init__(
         self, function: Callable[..., Any], adapter_for: AdapterFor, tools: Any, rerun: Any = False
@@ -36,12 +42,9 @@ class ProgramAdapter(ProgramLike):
         self._listed = listed(tools)
         self._adapter_for = adapter_for
         self._rerun = rerun if isinstance(rerun, bool) else self._list_for_rerun(rerun)
+        self.reruns_all = rerun is True
         code = getattr(named, "__code__", None)
         self._where = line_in(code.co_filename, code.co_firstlineno) if code else self.name
-
-    @property
-    def reruns_all(self) -> bool:
-        return self._rerun is True
 
     def _list_for_rerun(self, given: Any) -> list[object]:
         """Return the functions of `rerun=`. Each is held, whether or not `tools=` has it too."""
@@ -69,7 +72,6 @@ class ProgramAdapter(ProgramLike):
         return ProgramConversation(self.function, not self.starts_itself, tools, code)
 
     def is_edited(self, logged: dict[str, str]) -> bool:
-        """Return whether its code is known to be other than that of a logged run."""
         now = code_digests(self._roots) if logged.get(_PYTHON) == _VERSION else {}
         both = (
             (now[name].split(), str(logged[name]).split()) for name in now.keys() & logged.keys()

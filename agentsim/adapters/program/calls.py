@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,12 +15,10 @@ from agentsim.adapters.common.hosts import (
     tool_body,
 )
 from agentsim.adapters.program.held import HeldTools
-from agentsim.adapters.transport.traffic import traffic_of
+from agentsim.adapters.transport.traffic import Sender, traffic_of
 from agentsim.engine.targets import NoOutput, Target, ToolResult, TurnAborted
 from agentsim.errors import StateError, ToolError
-from agentsim.hooks.loops import POLL, running_loop
-from agentsim.hooks.sdk_calls import current_worker
-from agentsim.hooks.tools import Listed
+from agentsim.hooks.loops import POLL
 from agentsim.log.replies import ToolCall
 from agentsim.log.values import capture
 from agentsim.runtime.invocation import Invocation
@@ -36,26 +35,27 @@ def call_tool(function: Any, original: Any, args: tuple[Any, ...], kwargs: dict[
     host = host_of(invocation)
     tools = host.held if isinstance(host.held, HeldTools) else HeldTools((), None)
     called = [tool for tool in tools.listed if tool.is_called(function, args)]
-    if not called or _is_part_of_a_call({tool.name for tool in called}, tools.owner):
+    if not called or is_part_of_a_call({tool.name for tool in called}, tools.owner):
         return run()
-    blocked_loop = None if is_async(original) else running_loop()
-    replies_logged = partial(
-        traffic_of(invocation).before_a_call, current_worker(), blocked_loop, True
-    )
-    hold = partial(_hold, replies_logged, called, called[0].arguments(args, kwargs), tools)
+    sender, arguments = Sender.here(is_async(original)), called[0].arguments(args, kwargs)
+    target = Target(None, lambda _: dict(arguments), tools.owner, function=called[0].function)
+    target.changes_the_program = tools.runs_again(called[0])
+    held = partial(hold, sender, [tool.name for tool in called], arguments, target)
     portal = host.portal
     if not is_async(original):
 
         async def in_its_turn(run_here: RunInWaiter) -> Any:
-            await _let_async_tools_start(set(tools.waiting_loops) - {blocked_loop})
+            await _let_async_tools_start(
+                {loop for loop in tools.waiting_loops.copy() if loop is not sender.blocked_loop}
+            )
             return await run_here(run)
 
-        return _value_of(portal.block_and_serve(lambda here: hold(partial(in_its_turn, here))))
+        return _value_of(portal.block_and_serve(lambda here: held(partial(in_its_turn, here))))
 
     async def wait() -> Any:
         tools.waiting_loops.append(loop := asyncio.get_running_loop())
         try:
-            return _value_of(await portal.wait(hold(on_this_loop(portal, run))))
+            return _value_of(await portal.wait(held(on_this_loop(portal, run))))
         finally:
             tools.waiting_loops.remove(loop)
 
@@ -79,7 +79,7 @@ async def _let_async_tools_start(loops: set[asyncio.AbstractEventLoop]) -> None:
                 await job.ended()
 
 
-def _is_part_of_a_call(names: set[str], owner: object) -> bool:
+def is_part_of_a_call(names: set[str], owner: object) -> bool:
     """A tool that another calls is a part of that one's body, unless it is mocked or asked for."""
     if (call := Invocation.current_call()) is None:
         return False
@@ -89,32 +89,34 @@ def _is_part_of_a_call(names: set[str], owner: object) -> bool:
     return not (is_asked_for or any(call.mocks_inner(name, owner) for name in names))
 
 
-async def _hold(
-    replies_logged: Callable[[], Awaitable[None]],
-    tools: list[Listed],
+async def hold(
+    sender: Sender,
+    names: list[str],
     arguments: dict[str, Any],
-    held: HeldTools,
+    target: Target,
     run: Callable[[], Awaitable[Any]],
 ) -> ToolResult:
-    await replies_logged()
+    """Take a call of a function that is held under `names` through the gate. `run` is its body."""
     outer, invocation = Invocation.current_call(), Invocation.current()
-    if invocation is None or outer is None or tool_body() is not None:
-        return await _call(invocation_here(), tools, arguments, held, run)
+    assert invocation is not None
+    await traffic_of(invocation).before_a_call(sender, is_for_a_tool=True)
+    if outer is None or tool_body() is not None:
+        return await _call(invocation_here(), names, arguments, target, run)
     with invocation.child(outer.tool or "") as gate:  # A framework's tool is calling it.
         gate.as_program()
-        return await _call(gate, tools, arguments, held, run)
+        return await _call(gate, names, arguments, target, run)
 
 
 async def _call(
     gate: Invocation,
-    tools: list[Listed],
+    names: list[str],
     arguments: dict[str, Any],
-    held: HeldTools,
+    target: Target,
     run: Callable[[], Awaitable[Any]],
 ) -> ToolResult:
     data = capture(arguments)
     learn_fields(data)  # The log has only the model's arguments, and the program may add a key.
-    host, asked = host_of(gate), gate.announced_like({tool.name for tool in tools}, data)
+    host, asked = host_of(gate), gate.announced_like(set(names), data)
     if gate.is_aborted and asked is None:
         raise host.ending(TurnAborted())
 
@@ -136,9 +138,7 @@ async def _call(
             finally:
                 del call.kept[ToolBody]
 
-    target = Target(body, lambda _: dict(arguments), held.owner, function=tools[0].function)
-    target.changes_the_program = held.runs_again(tools[0])
-    result = await gate.tool(asked or ToolCall(tools[0].name, data), target)
+    result = await gate.tool(asked or ToolCall(names[0], data), replace(target, run=body))
     if result.source is None:
         raise host.ending(NoOutput())
     return result

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from wrapt import ObjectProxy
 
+from agentsim.effects.stack import is_incidental
 from agentsim.runtime.invocation import Invocation
 
 _replacing = threading.Lock()
@@ -38,7 +39,7 @@ class _Output(ObjectProxy):  # type: ignore[type-arg]
     def write(self, text: str) -> Any:
         invocation = Invocation.current() if isinstance(text, str) else None
         is_kept = invocation is not None and (invocation.is_in_experiment or _console())
-        is_shown = invocation.printed(text) if invocation and is_kept else True
+        is_shown = invocation.printed(text, is_incidental()) if invocation and is_kept else True
         return self.__wrapped__.write(text) if is_shown else len(text)
 
 

@@ -30,7 +30,7 @@ class HeldTools(ProgramTools):
         where: str = "",
     ) -> None:
         self.listed, self.owner, self.where = list(listed), owner, where
-        self._find, self._rerun = find, rerun
+        self._find, self._rerun, self.reruns_all = find, rerun, rerun is True
         self.waiting_loops: list[asyncio.AbstractEventLoop] = []
         """The event loop of each async call that is open."""
         self._lock, self._keepers = threading.RLock(), 0
@@ -43,10 +43,6 @@ class HeldTools(ProgramTools):
     @property
     def has_sync_ones(self) -> bool:
         return not all(is_async(unswapped(tool.function)) for tool in self.listed)
-
-    @property
-    def reruns_all(self) -> bool:
-        return self._rerun is True
 
     def runs_again(self, tool: Listed) -> bool:
         return self._rerun if isinstance(self._rerun, bool) else tool.function in self._rerun
@@ -62,7 +58,10 @@ class HeldTools(ProgramTools):
             self._keepers += 1
         return self._release
 
-    def take_in(self, agent: str, spec: ToolSpec) -> ToolEntry | None:
+    async def take_in(self, agent: str, specs: Sequence[ToolSpec], opening: str) -> list[ToolEntry]:
+        return list(filter(None, (self._take_in(agent, spec) for spec in specs)))
+
+    def _take_in(self, agent: str, spec: ToolSpec) -> ToolEntry | None:
         if spec.name in self or spec.name in self._not_found:
             return None
         if (tool := self._find(spec)) is None:

@@ -51,6 +51,14 @@ def _after(reading: Reading) -> str:
     return f" after {shorten(said, 200)!r}" if said else ""
 
 
+def with_text_replaced(codec: Codec, reply: Reply, whole: Data, old: str, new: str) -> Reply:
+    """If the reply has `old`, only its whole is logged: a stream may have split the text."""
+    if old not in (text := json.dumps(whole)):
+        return reply
+    whole = json.loads(text.replace(old, new))
+    return replace(codec.read(whole), finish_reason=reply.finish_reason, data={codec.name: whole})
+
+
 class Answer(NamedTuple):
     responses: list[KeptResponse]
     whole: Data | None
@@ -62,7 +70,7 @@ def answer_for(
 ) -> Answer:
     """Return the logged responses if they still say what `reply` does, or else one of our own."""
     responses, key = responses_in(reply.data), f"agentsim{step}"
-    # A reply that earlier releases logged has only its whole.
+    # A reply whose text was replaced, or that earlier releases logged, has only its whole.
     whole = (
         read_body(codec, responses[-1].body).whole
         if responses
@@ -88,4 +96,5 @@ def answer_for(
     )
     head = (responses and responses[-1].head) or _OK
     head = head.with_header("content-type", CONTENT_TYPES[framing])
+    head = head.with_header("content-encoding", None)
     return Answer([KeptResponse(head, pieces)], whole, is_the_servers)

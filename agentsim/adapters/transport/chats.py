@@ -1,7 +1,7 @@
 """A program's request as the `Chat` that the gate logs."""
 
 import contextlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from agentsim.adapters.common.hosts import Host
@@ -19,8 +19,6 @@ from agentsim.runtime.invocation import Invocation
 from agentsim.runtime.watch import refuse_if_it_has_run
 from agentsim.secrets import learn_fields
 
-_UNLISTED = "the program answers it itself. To hold it, list it: adapt(function, tools=[...])"
-
 
 class ChatReader:
     """Reads the requests of one role in one conversation. An unknown item is kept as text."""
@@ -29,12 +27,15 @@ class ChatReader:
         self._codec, self._host = codec, host
         self._copier = Copier(items_may_change=False)
         self._declared: Any = None
+        self._opening = ""
         self._specs: tuple[ToolSpec, ...] = ()
 
-    def chat(self, gate: Invocation, sent: Sent, path: str) -> Chat:
+    async def chat(self, gate: Invocation, sent: Sent, path: str) -> Chat:
         """Read a request, and log the calls that it shows the program to have answered itself."""
-        if sent.tools != self._declared:
+        if is_new := sent.tools != self._declared:
             self._read_tools(gate, sent.tools)
+        if self._host.is_program:
+            await self._hold_tools(gate, sent, is_new)
         messages = self._copier.update(sent.instructions, sent.items, None, self._entries)
         if announced := gate.announced(path):
             for call, output in outputs_in(messages.entries(), announced):
@@ -59,29 +60,35 @@ class ChatReader:
         self._specs = tuple(tool for tool in tools if isinstance(tool, ToolSpec))
         hosted = (name for name in tools if isinstance(name, str))
         gate.add_tools(ToolEntry(gate.agent, name, unreachable=HOSTED) for name in hosted)
-        if self._host.is_program:
-            _take_in(gate, self._host, self._specs)
-            own = (tool for tool in self._specs if tool.name not in self._host.held)
-            gate.add_tools(
-                UnlistedTool(gate.agent, t.name, t.description, None, _UNLISTED) for t in own
-            )
+
+    async def _hold_tools(self, gate: Invocation, sent: Sent, are_new: bool) -> None:
+        held = self._host.held
+        if not (self._specs or self._opening):
+            self._opening = as_text(capture([sent.instructions, *sent.items[:2]]))
+        gate.add_tools(await held.take_in(gate.agent, self._specs, self._opening))
+        own = (tool for tool in self._specs if are_new and tool.name not in held)
+        why = _why_unheld(self._host)
+        gate.add_tools(UnlistedTool(gate.agent, t.name, t.description, None, why) for t in own)
 
 
-def _take_in(gate: Invocation, host: Host, specs: Iterable[ToolSpec]) -> None:
-    gate.add_tools(filter(None, (host.held.take_in(gate.agent, spec) for spec in specs)))
+def _why_unheld(host: Host) -> str:
+    return f"the program answers it itself. To hold it, list it: {host.held.how_to_list}"
 
 
-def refuse_unheld(gate: Invocation, host: Host, reply: Reply, declared: Sequence[ToolSpec]) -> None:
+async def refuse_unheld(
+    gate: Invocation, host: Host, reply: Reply, declared: Sequence[ToolSpec]
+) -> None:
     """Refuse a reply that asks for a tool which the program would run itself, and must not."""
     if not host.is_program:
         return
     if not declared:  # The program tells its model of its tools in some other way.
-        _take_in(gate, host, (ToolSpec(call.name, "", {}) for call in reply.calls))
+        asked = [ToolSpec(call.name, "", {}) for call in reply.calls]
+        gate.add_tools(await host.held.take_in(gate.agent, asked, ""))
     for call in (call for call in reply.calls if call.name not in host.held):
         if not gate.allow_real:
             refusal = CannotHoldBack(
                 f"allow_real=False cannot hold back {call.name!r}, so the program was not "
-                f"given the reply that asks for it: {_UNLISTED}."
+                f"given the reply that asks for it: {_why_unheld(host)}."
             )
             raise host.ending(refusal)
         # A name that the model has made up gets only an error from the program.

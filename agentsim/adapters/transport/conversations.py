@@ -1,14 +1,13 @@
 """Telling apart the conversations that a program keeps, from its requests alone."""
 
-import asyncio
 import itertools
-import threading
 from collections.abc import Sequence
 from typing import Any
 
 from agentsim.adapters.transport.roles import Roles, carries_on
 from agentsim.adapters.transport.server_conversations import conversations_of
 from agentsim.adapters.transport.server_history import ServerHistory
+from agentsim.hooks.sdk_calls import has_ended
 from agentsim.providers.codec import Sent
 from agentsim.runtime.invocation import Invocation
 
@@ -68,7 +67,7 @@ class Conversations:
     def _begun(
         self, gate: Invocation, free: list[SDKConversation], worker: object
     ) -> SDKConversation:
-        left = (c for c in free if c.last_worker is worker or _has_ended(c.last_worker))
+        left = (c for c in free if c.last_worker is worker or has_ended(c.last_worker))
         if (begun := next((c for c in left if not gate.announced(c.path)), None)) is None:
             self._all.append(begun := SDKConversation())
         taken = {each.path for each in self._all if each is not begun}
@@ -76,9 +75,3 @@ class Conversations:
         begun.path = next(p for p in itertools.chain([gate.path], numbered) if p not in taken)
         begun.scope = object()
         return begun
-
-
-def _has_ended(worker: object) -> bool:
-    if isinstance(worker, threading.Thread):
-        return not worker.is_alive()
-    return isinstance(worker, asyncio.Task) and worker.done()

@@ -5,15 +5,14 @@ import contextlib
 from functools import partial
 
 from agentsim.adapters.common.hosts import host_of, invocation_here
-from agentsim.adapters.transport.answers import answer_for
+from agentsim.adapters.transport.answers import answer_for, with_text_replaced
 from agentsim.adapters.transport.chats import ChatReader, refuse_unheld
 from agentsim.adapters.transport.conversations import Conversations
 from agentsim.adapters.transport.live import Attempt, LiveCall
 from agentsim.adapters.transport.traffic import traffic_of
 from agentsim.engine.targets import ModelTarget, NoOutput, TurnAborted
-from agentsim.hooks.loops import running_loop
 from agentsim.hooks.messages import Request, Response
-from agentsim.hooks.sdk_calls import SDKCall, current_worker
+from agentsim.hooks.sdk_calls import SDKCall
 from agentsim.log.replies import Reply
 from agentsim.providers.codec import MALFORMED, Codec, Data, Sent
 from agentsim.providers.reading import read_body
@@ -44,14 +43,9 @@ class Exchange:
         self._logged: list[KeptResponse] = []
         """The responses to the attempts that come after the call has ended."""
         self._has_failed = self._is_unfinished = False
-        self.worker, self.loop, self.inside = (
-            current_worker(),
-            first.loop,
-            Invocation.current_call(),
-        )
-        blocks = first.loop is None
-        work = self._carry_out(running_loop() if blocks else None)
-        self._job: Job[None] = self._host.portal.job(work, blocks)
+        self.worker, self.loop = first.sender.worker, first.sender.loop
+        self.inside = Invocation.current_call()
+        self._job: Job[None] = self._host.portal.job(self._carry_out(), blocks=first.loop is None)
 
     # The program's side
 
@@ -163,9 +157,9 @@ class Exchange:
             self._call.failed_as(error)
             self._traffic.failed_call = None
 
-    async def _carry_out(self, blocked_loop: asyncio.AbstractEventLoop | None) -> None:
+    async def _carry_out(self) -> None:
         codec, body = self._codec, self._body
-        await self._traffic.before_a_call(self.worker, blocked_loop)
+        await self._traffic.before_a_call(self._first.sender)
         gate, outer = invocation_here(), self.inside
         known = gate.keep(
             (Conversations, gate.agent, outer and outer.step), partial(Conversations, gate)
@@ -174,11 +168,11 @@ class Exchange:
         role = known.roles.find(sent) if gate.is_program else None
         conversation = known.find(gate, sent, self.worker, bool(codec.previous_id(body)))
         reader = gate.keep((conversation, role, codec), partial(ChatReader, codec, self._host))
-        chat = reader.chat(gate, sent, conversation.path)
-        ask = partial(self._ask, known, self._must_hold_back_calls(gate))
-        target = ModelTarget(ask, model_types=(str,), on_arrival=self._arrive, role=role)
         conversation.is_asking = True
         try:
+            chat = await reader.chat(gate, sent, conversation.path)
+            ask = partial(self._ask, known, self._must_hold_back_calls(gate))
+            target = ModelTarget(ask, model_types=(str,), on_arrival=self._arrive, role=role)
             reply = await gate.model(chat, target, path=conversation.path)
         except (TurnAborted, NoOutput) as ended:
             raise self._host.ending(ended) from None
@@ -189,12 +183,12 @@ class Exchange:
             self._answer_from(responses := responses_in(self._call.failure_data))
             # A stream may have asked for a tool before it failed.
             so_far = read_body(codec, responses[-1].body).reply or Reply()
-            refuse_unheld(gate, self._host, so_far, chat.tools)
+            await refuse_unheld(gate, self._host, so_far, chat.tools)
             return
         finally:
             conversation.is_asking = False
             self._traffic.open_replies.pop(self, None)
-        refuse_unheld(gate, self._host, reply, chat.tools)
+        await refuse_unheld(gate, self._host, reply, chat.tools)
         conversation.reply_id = self._take_reply(reply, sent.model or "", known)
         # The call leads back here, and a request's body should not wait for a collection.
         self._call = None
@@ -211,7 +205,9 @@ class Exchange:
 
     async def _ask(self, known: Conversations, holds_back_calls: bool) -> Reply:
         assert self._call is not None
-        return await self._live.ask(self._call, known.on_servers, holds_back_calls, self._open)
+        reply = await self._live.ask(self._call, known.on_servers, holds_back_calls, self._open)
+        names, whole = self._host.folder_names, self._live.whole
+        return with_text_replaced(self._codec, reply, whole, *names) if names and whole else reply
 
     def _open(self) -> None:
         self._traffic.open_replies[self] = None

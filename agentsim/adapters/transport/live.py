@@ -15,6 +15,7 @@ from agentsim.adapters.transport.answers import outcome_of
 from agentsim.adapters.transport.outgoing import Outgoing, change_for, outgoing, refusals_reported
 from agentsim.adapters.transport.relay import Relay
 from agentsim.adapters.transport.server_history import ServerHistory
+from agentsim.adapters.transport.traffic import Sender
 from agentsim.errors import ModelError
 from agentsim.hooks.mailbox import Mailbox
 from agentsim.hooks.messages import Request, Response, Sign
@@ -37,7 +38,8 @@ class Attempt:
     request: Request
     transmit: Any
     loop: asyncio.AbstractEventLoop | None
-    """The event loop of an async client."""
+    """The event loop on which `transmit` is awaited, if it is async."""
+    sender: Sender
     sign: Sign | None = None
     made_at: float = field(default_factory=time.monotonic)
     answer: Mailbox[Response | KeptResponse | None] = field(default_factory=Mailbox)
@@ -120,7 +122,7 @@ class LiveCall:
         streams = is_for_a_reply and self._codec.framing(sent.request.url, self._body) != "json"
         on_stream = partial(self._begin_stream, attempt) if streams else None
         relay = Relay(self._codec, on_stream, self._call.stream, self._holds_back_calls)
-        with self._call.waiting_for(attempt.loop):
+        with self._call.waiting_for(attempt.sender.loop):
             send = sent.send if attempt.loop is None else sent.asend
             await relay.run(partial(send, attempt.transmit), attempt.loop)
         return relay
@@ -180,4 +182,5 @@ class LiveCall:
         request = request._replace(
             method="GET", url=f"{path}/{self.background_id}{mark}{query}", body=b""
         )
-        return Attempt(first.sign(request) if first.sign else request, first.transmit, first.loop)
+        request = first.sign(request) if first.sign else request
+        return Attempt(request, first.transmit, first.loop, first.sender)

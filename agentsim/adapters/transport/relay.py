@@ -34,6 +34,10 @@ class Body:
         self._has_ended = False
         self.put = self._items.put
 
+    @property
+    def has_more_now(self) -> bool:
+        return not self._items.is_empty
+
     def __iter__(self) -> "Body":
         return self
 

@@ -17,7 +17,7 @@ from agentsim.adapters.transport.outgoing import Outgoing
 from agentsim.adapters.transport.outside import OutsideCall, exchanges_credentials, is_recorded
 from agentsim.adapters.transport.relay import whole_response
 from agentsim.adapters.transport.server_conversations import conversations_of
-from agentsim.adapters.transport.traffic import traffic_of
+from agentsim.adapters.transport.traffic import Sender, traffic_of
 from agentsim.effects.stack import unwatched
 from agentsim.hooks.messages import AsyncTransmit, Request, Response, Transmit
 from agentsim.hooks.sdk_calls import (
@@ -53,7 +53,8 @@ def closes_connections(invocation: Invocation, is_watched: bool) -> bool:
 
 
 def send(invocation: Invocation, request: Request, transmit: Transmit) -> Response:
-    sdk_call, attempt = _attempt(invocation, request, transmit, None)
+    sdk_call = current_sdk_call()
+    attempt = _attempt(Sender.here(is_async=False), sdk_call, invocation, request, transmit, None)
     with _past_the_sdk(sdk_call):
         if (stale := _take_other_failure(sdk_call, request)) is not None:
             stale.give_up(None)
@@ -71,7 +72,18 @@ def send(invocation: Invocation, request: Request, transmit: Transmit) -> Respon
 
 
 async def asend(invocation: Invocation, request: Request, transmit: AsyncTransmit) -> Response:
-    sdk_call, attempt = _attempt(invocation, request, transmit, asyncio.get_running_loop())
+    sender = Sender.here(is_async=True)
+    return await asend_for(sender, current_sdk_call(), invocation, request, transmit)
+
+
+async def asend_for(
+    sender: Sender,
+    sdk_call: SDKCall | None,
+    invocation: Invocation,
+    request: Request,
+    transmit: AsyncTransmit,
+) -> Response:
+    attempt = _attempt(sender, sdk_call, invocation, request, transmit, asyncio.get_running_loop())
     with _past_the_sdk(sdk_call):
         if (stale := _take_other_failure(sdk_call, request)) is not None:
             await stale.agive_up(None)
@@ -96,11 +108,16 @@ def _outside_call(invocation: Invocation, request: Request) -> OutsideCall | Non
 
 
 def _attempt(
-    invocation: Invocation, request: Request, transmit: Any, loop: Any
-) -> tuple[SDKCall | None, Attempt]:
-    if (sdk_call := current_sdk_call()) is not None:
+    sender: Sender,
+    sdk_call: SDKCall | None,
+    invocation: Invocation,
+    request: Request,
+    transmit: Any,
+    loop: Any,
+) -> Attempt:
+    if sdk_call is not None:
         sdk_call.note_retry()
-    return sdk_call, Attempt(request, transmit, loop, signers_of(invocation).of(request))
+    return Attempt(request, transmit, loop, sender, signers_of(invocation).of(request))
 
 
 def signers_of(invocation: Invocation) -> Signers:

@@ -4,12 +4,13 @@ A program reads a stream while the call still runs. Before it goes on to a call 
 reply, or ends its turn, that reply has to be in the log: a fork gives them in that order too.
 """
 
-import asyncio
 import traceback
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from agentsim.adapters.transport.bodies import BodyParser
 from agentsim.engine.outages import causes_of
+from agentsim.hooks.loops import running_loop
+from agentsim.hooks.sdk_calls import current_worker
 from agentsim.runtime.invocation import Invocation
 from agentsim.runtime.running import RunningCall
 
@@ -19,8 +20,28 @@ _CLIENTS = {
 }
 
 
+class Loop(Protocol):
+    def is_running(self) -> bool: ...
+
+
+class Sender(NamedTuple):
+    """Who makes a call. A script's threads, tasks and loops have stand-ins."""
+
+    worker: object
+    """The thread or the task."""
+    loop: Loop | None
+    """The event loop of an async call."""
+    blocked_loop: object
+    """The event loop that a sync call keeps from going on."""
+
+    @staticmethod
+    def here(is_async: bool) -> "Sender":
+        loop = running_loop()
+        return Sender(current_worker(), *((loop, None) if is_async else (None, loop)))
+
+
 class OpenReply(Protocol):
-    loop: asyncio.AbstractEventLoop | None
+    loop: Loop | None
     inside: RunningCall | None
 
     def is_owed_to(self, worker: object, is_for_a_tool: bool) -> bool: ...
@@ -39,13 +60,10 @@ class Traffic:
         self.failed_call: RunningCall | None = None
         """The last call, if it has failed and no SDK has raised anything for that yet."""
 
-    async def before_a_call(
-        self, worker: object, blocked_loop: object, is_for_a_tool: bool = False
-    ) -> None:
-        """`worker` is the thread or task that makes the call. A sync call blocks its event loop."""
+    async def before_a_call(self, sender: Sender, is_for_a_tool: bool = False) -> None:
         for reply in list(self.open_replies):
-            if reply.is_owed_to(worker, is_for_a_tool):
-                await reply.finish(_can_go_on(reply, blocked_loop), is_the_end=False)
+            if reply.is_owed_to(sender.worker, is_for_a_tool):
+                await reply.finish(_can_go_on(reply, sender.blocked_loop), is_the_end=False)
         self.failed_call = None
 
     async def at_the_end(
@@ -73,7 +91,9 @@ def _can_go_on(reply: OpenReply, blocked_loop: object) -> bool:
 
 def _comes_from_a_client(error: BaseException) -> bool:
     """Return whether an SDK or an HTTP client raised it, as `raise_for_status` does."""
-    frames = (
-        frame for each in causes_of(error) for frame, _ in traceback.walk_tb(each.__traceback__)
-    )
-    return any(str(f.f_globals.get("__name__")).partition(".")[0] in _CLIENTS for f in frames)
+    modules: list[str] = []
+    for each in causes_of(error):
+        frames = traceback.walk_tb(each.__traceback__)
+        modules += [str(frame.f_globals.get("__name__")) for frame, _ in frames]
+        modules += vars(each).get("foreign_modules", ())
+    return any(module.partition(".")[0] in _CLIENTS for module in modules)

@@ -35,6 +35,13 @@ class PastEffects:
         """Whether the run is never to go on from its past."""
         recording = asides_of(replay.recording.events) if replay else ()
         own = asides_of(cut.source.events) if cut else ()
+        self.program = {
+            k: v for a in own or recording if a.kind == "program" for k, v in a.value.items()
+        }
+        self.readings = _readings_in(own)
+        """What a script has read of the clock and of chance. A recording goes on after a cut."""
+        for key, values in _readings_in(recording).items():
+            self.readings[key] += values[len(self.readings[key]) :]
         self._responses = {a.value["id"]: a for a in (*recording, *own) if a.kind == "response"}
         self._requests: defaultdict[object, deque[Aside]] = defaultdict(deque)
         self._taken: set[str] = set()
@@ -81,6 +88,14 @@ class PastEffects:
                 queue.popleft()
             if queue:
                 yield queue[0]
+
+
+def _readings_in(asides: Iterable[Aside]) -> defaultdict[str, list[object]]:
+    readings = defaultdict[str, list[object]](list)
+    for aside in (a for a in asides if a.kind == "readings"):
+        for key, values in aside.value.items():
+            readings[key] += values
+    return readings
 
 
 def _before(cut: Cut) -> Iterator[Aside]:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from agentsim.log.asides import Aside, Mark
+from agentsim.log.asides import Aside, Mark, cannot_be_repeated
 from agentsim.log.events import USER, Event
 from agentsim.log.requests import Request, asides_of, requests_of
-from agentsim.log.tree import Item, ModelNode, ToolNode, Tree, Turn, is_failure_of, walk
+from agentsim.log.tree import Item, ModelNode, ToolNode, Tree, Turn, is_failure_of, nodes_in, walk
 from agentsim.log.values import canonical
 
 Node = ModelNode | ToolNode
@@ -95,6 +95,14 @@ class LogIndex:
 
     def marked(self, mark: Mark) -> set[int]:
         return self._marked[mark]
+
+    def asides_inside(self, node: ToolNode) -> list[Aside]:
+        """Return those of a call and of all the calls inside it, in order."""
+        steps = [node.step, *(inner.step for inner in nodes_in(node.inside))]
+        return sorted((a for step in steps for a in self.asides.get(step, ())), key=lambda a: a.row)
+
+    def has_reached_outside(self, node: ToolNode) -> bool:
+        return any(map(cannot_be_repeated, self.asides_inside(node)))
 
     def row_of(self, event: Event) -> int:
         return self._rows[id(event)]

@@ -104,7 +104,8 @@ def _text(text: str) -> str:
 def _run(name: str, run: Readable, pool: _Pool) -> Data:
     book = WrittenLog()
     book.events, book.requests = list(run.events), dict(_requests(run))
-    inspector, rows = Inspector(book.events, book.requests), list[Data]()
+    inspector = Inspector(book.events, book.requests, asides=asides_of(run.events))
+    rows: list[Data] = []
     for row, (event, since) in enumerate(zip(book.events, _shown_from(book.events), strict=True)):
         details = inspector.row_details(row, more=True)
         details["values"] = [[title, pool(node)] for title, node in details["values"]]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from agentsim.errors import StateError, users_frames
-from agentsim.log.asides import Aside
+from agentsim.log.asides import Aside, is_a_file_change
 from agentsim.log.events import Event, origin, starts_turn
 from agentsim.log.likeness import differences
 from agentsim.log.requests import Request
@@ -21,7 +21,7 @@ from agentsim.views.rows import aside_row, row_of
 
 CHARACTERS = {False: 20_000, True: 400_000}
 _MESSAGES = {False: 30, True: 500}
-_PRINTS = 2000
+_PRINTS, _FILES = 2000, 50
 
 
 @dataclass
@@ -32,6 +32,14 @@ class Inspector:
     blocked: Collection[int] = ()
     """The pending calls that the guard will answer."""
     errors: Mapping[int, BaseException] = field(default_factory=dict)
+    asides: Sequence[Aside] = ()
+
+    @cached_property
+    def _file_changes(self) -> dict[int, list[Data]]:
+        changes: dict[int, list[Data]] = {}
+        for aside in filter(is_a_file_change, self.asides):
+            changes.setdefault(aside.step, []).append(aside.value)
+        return changes
 
     @cached_property
     def _calls(self) -> dict[tuple[int, str], Event]:
@@ -77,6 +85,7 @@ class Inspector:
             "row": timeline_row(row_of(event, self.requests)),
             "facts": _facts(event, output),
             "values": [[title, budgets[title].node(value)] for title, value in values.items()],
+            "files": files_details(self._file_changes.get(event.step, ()) if output else (), more),
             "cut": any(budget.exceeded for budget in budgets.values()),
             "model_step": asked and asked.step,
             "stale": [*differences(asked, asked.recorded)] if asked and asked.recorded else None,
@@ -106,6 +115,18 @@ class Inspector:
         earlier = len(request.messages) - len(lines)
         is_cut = about["cut"] or budget.exceeded or earlier > 0
         return about | {"messages": lines[::-1], "earlier": earlier, "cut": is_cut}
+
+
+def files_details(changes: Sequence[Data], more: bool) -> list[Data]:
+    """Return what a script's call did to each file. Past the limit, a file has only its name."""
+    files, room = [], CHARACTERS[more]
+    for change in changes[:_FILES]:
+        diff = hide(str(change.get("diff", "")))
+        shown, room = clip(diff, room) if room > 0 else "", room - len(diff)
+        title = f"{clip(hide(change['target']), 200)} ({clip(str(change['change']), 20)})"
+        files.append({"title": title, "lines": shown.splitlines()})
+    rest = [{"title": f"and {len(changes) - _FILES:,} more files", "lines": []}]
+    return files + rest if changes[_FILES:] else files
 
 
 def _facts(event: Event, output: Event | None) -> list[str]:

@@ -69,7 +69,8 @@ class RunView:
     @property
     def inspector(self) -> Inspector:
         book, blocked = self.book, {call.step for call in self.live.pending if call.is_blocked}
-        return Inspector(book.events, book.requests, self._guarding(), blocked, self.live.errors)
+        policy, errors = self._guarding(), self.live.errors
+        return Inspector(book.events, book.requests, policy, blocked, errors, book.asides)
 
     def describe(self) -> Data:
         cell, live, book, preview = self.cell, self.live, self.book, self.live.preview

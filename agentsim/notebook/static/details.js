@@ -57,7 +57,7 @@ export function details(app) {
       slot.element,
       found.repeat && repeatNotice(app, found.repeat),
       found.cut && cutNotice(app, more, () => choose({ row, more: true }), save),
-      h("div.values", found.values.map(section)),
+      h("div.values", found.values.map(section), found.files.map(fileChange)),
       found.debuggable &&
         app.hasCells &&
         h("div.muted", "To open it in the debugger, run ", h("span.data", `sim.debug(${step})`)),
@@ -102,4 +102,21 @@ export function details(app) {
       if (target?.awaitsOutput) refresh(target, screen.events);
     },
   };
+}
+
+const DIFF_LINES = { "+": "div.added", "-": "div.removed", "@": "div.muted" };
+
+/** What a script's call did to one file of its folder. */
+function fileChange({ title, lines }) {
+  return h(
+    "div.value.file-change",
+    { role: "group", "aria-label": title },
+    h("div.heading", title),
+    lines.length > 0 &&
+      h(
+        "div.json",
+        { tabindex: 0 },
+        lines.map((line) => h(DIFF_LINES[line[0]] ?? "div", line)),
+      ),
+  );
 }
