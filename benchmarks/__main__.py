@@ -10,6 +10,7 @@ NAMES = [
     "adapters",
     "sdks",
     "forks",
+    "scripts",
     "trials",
     "causes",
     "loop_rules",

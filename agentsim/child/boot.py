@@ -8,8 +8,8 @@ import sys
 def boot() -> None:
     if sys.version_info < (3, 10):
         sys.exit("A Script needs Python 3.10 or newer, and this is " + sys.version.split()[0] + ".")
-    at_first, here = set(sys.modules), os.path.dirname(os.path.abspath(__file__))
-    path = [entry for entry in sys.path if entry != here]
+    at_first, here = set(sys.modules), os.path.dirname(os.path.realpath(__file__))
+    path = [entry for entry in sys.path if os.path.realpath(entry) != here]
     # None of the user's modules may stand in for one of Python's while ours are imported.
     theirs = os.environ.get("PYTHONPATH", "").split(os.pathsep)
     sys.path[:] = [entry for entry in path if entry not in map(os.path.abspath, theirs)]

@@ -3,6 +3,7 @@
 The garbage collector knows every function, whichever decorator, class or closure has it.
 """
 
+import functools
 import gc
 import inspect
 import re
@@ -25,21 +26,27 @@ class Heap:
 
     def __init__(self) -> None:
         self._objects = gc.get_objects()
-        self._kinds = {kind for kind in set(map(type, self._objects)) if _may_be_a_tool(kind)}
+
+    @functools.cached_property
+    def _types(self) -> set[type]:
+        return set(map(type, self._objects))
 
     def functions_for(self, tools: dict[str, list[str] | None]) -> dict[str, list[FunctionType]]:
         """Return the functions that best fit each tool, by its name and its parameters."""
         found: dict[str, list[FunctionType]] = defaultdict(list)
         for name, function in (*self._by_name(tools), *self._in_dicts(tools)):
             found[name].append(function)
-        for name, holder in (*self.tool_objects(), *self._classes(tools)):
-            if name in tools:
+        # The rest of the search takes longer, and most tools are functions of the same name.
+        left = [n for n in tools if not any(_takes_all(f, tools[n]) for f in found[n])]
+        for name, holder in (*self.tool_objects(), *self._classes(left)) if left else ():
+            if name in left:
                 found[name] += _functions_in(holder)
         return {name: _best(functions, tools[name]) for name, functions in found.items()}
 
     def tool_objects(self) -> Iterator[tuple[str, object]]:
         """Yield each object that has a name and a description, as a framework's tool does."""
-        for thing in [each for each in self._objects if type(each) in self._kinds]:
+        kinds = set(filter(_may_be_a_tool, self._types))
+        for thing in [each for each in self._objects if type(each) in kinds]:
             name = inspect.getattr_static(thing, "name", None)
             described = (inspect.getattr_static(thing, each, None) for each in _DESCRIPTIONS)
             if isinstance(name, str) and any(each is not None for each in described):
@@ -61,7 +68,7 @@ class Heap:
     def _classes(self, names: Collection[str]) -> Iterator[tuple[str, type]]:
         """`GetUser` and `GetUserTool` are classes for the tool `get_user`."""
         spelled = {_letters(name): name for name in names}
-        metaclasses = {kind for kind in set(map(type, self._objects)) if issubclass(kind, type)}
+        metaclasses = {kind for kind in self._types if issubclass(kind, type)}
         for kind in [each for each in self._objects if type(each) in metaclasses]:
             if _is_own_class(kind):
                 given = vars(kind).get("name")
@@ -127,6 +134,11 @@ def _best(functions: list[FunctionType], declared: list[str] | None) -> list[Fun
             found.pop(inner if is_alike else function, None)
     misfits = {each: misfit for each in found if (misfit := _misfit(each, declared)) is not None}
     return [each for each, misfit in misfits.items() if misfit == min(misfits.values())]
+
+
+def _takes_all(function: FunctionType, declared: list[str] | None) -> bool:
+    """Return whether it takes the declared parameters and needs no other, and is no method."""
+    return _misfit(function, declared) == (0, 0, 0)
 
 
 def _misfit(function: FunctionType, declared: list[str] | None) -> tuple[int, ...] | None:

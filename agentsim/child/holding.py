@@ -53,7 +53,7 @@ class Holder:
             for tool in (tool for tools in self._tools.values() for tool in tools):
                 tool.declared = self._declared.get(tool.name)
             heap, words = Heap(), set(re.findall(r"[\w-]+", order["text"]))
-            wanted |= {name: None for name, _ in heap.tool_objects() if name in words}
+            wanted |= {n: None for n, _ in (heap.tool_objects() if words else ()) if n in words}
             unlisted = {name: each for name, each in wanted.items() if name not in self._listed}
             for name, functions in heap.functions_for(unlisted).items():
                 for function in functions:

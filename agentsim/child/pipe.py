@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import threading
+import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -14,6 +15,9 @@ from agentsim.child.frames import GREETING, SIZES, Message, decoded, encoded
 from agentsim.effects.stack import unwatched
 from agentsim.hooks.mailbox import Mailbox
 from agentsim.secrets.known import KNOWN
+
+_LINGERING = 5.0
+"""Seconds for which the process outlasts a killed simulator, so that its children can be found."""
 
 
 class Pipe:
@@ -53,6 +57,7 @@ class Pipe:
                         self.handlers[message["do"]](message)
                     elif (listener := self.listeners.get(message["of"])) is not None:
                         listener(message)
+            time.sleep(_LINGERING)
         except BaseException:
             traceback.print_exc()
         os._exit(1)  # With nobody to answer, the script must not go on.
@@ -73,8 +78,9 @@ class Pipe:
 
     def _write(self, frame: bytes) -> None:
         rest = memoryview(frame)
-        while rest:
-            rest = rest[os.write(self._outgoing, rest) :]
+        with contextlib.suppress(BrokenPipeError):  # The reading thread ends the process.
+            while rest:
+                rest = rest[os.write(self._outgoing, rest) :]
 
     def begin(self, message: Message) -> "Line":
         if not self.is_open:

@@ -58,7 +58,7 @@ def effect_of(event: str, args: tuple[Any, ...], scratch: Scratch) -> Effect | N
         named = ":".join(map(str, address[:2])) if isinstance(address, tuple) else address
         return None if address is None else Effect("connection", str(named))
     paths = (_absolute(path) for path in _FILES[event](*args) if not isinstance(path, int))
-    outside = (path for path in paths if not (path.startswith(_DEVICES) or scratch.takes(path)))
+    outside = [path for path in paths if not (path.startswith(_DEVICES) or scratch.takes(path))]
     return next((Effect("file", path) for path in outside), None)
 
 
@@ -106,10 +106,6 @@ def _unless_there(path: Any, *_: object) -> list[Any]:
     return [] if os.path.lexists(path) else [path]
 
 
-def _second(_: object, path: Any, *__: object) -> list[Any]:
-    return [path]
-
-
 def _database(name: Any) -> list[Any]:
     """A connection whose statements cannot be seen may write, unless it says otherwise."""
     return [] if is_being_watched() or not (file := file_of(name)) else [file]
@@ -130,8 +126,8 @@ _CONNECTIONS = ("socket.connect", "socket.sendto", "socket.sendmsg")
 _FILES: dict[str, Callable[..., list[Any]]] = {
     "open": _opened,
     "os.mkdir": _unless_there,
-    "os.rename": lambda source, target, *_: [target, source],
-    **dict.fromkeys(("os.link", "os.symlink"), _second),
+    **dict.fromkeys(("os.rename", "os.link"), lambda source, target, *_: [target, source]),
+    "os.symlink": lambda source, target, *_: [target],
     **dict.fromkeys(("os.remove", "os.rmdir", "os.truncate", "shutil.rmtree"), _if_there),
     **dict.fromkeys(("os.chmod", "os.chown", "os.utime"), _if_there),
     "sqlite3.connect": _database,

@@ -4,7 +4,7 @@ from operator import attrgetter
 from typing import Any
 
 from agentsim.log.chat import Chat, ToolSpec
-from agentsim.log.requests import without_secrets
+from agentsim.log.secret_fields import without_secrets
 from agentsim.log.values import capture
 from agentsim.secrets import learn_fields
 

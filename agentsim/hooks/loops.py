@@ -19,4 +19,4 @@ def running_loop() -> asyncio.AbstractEventLoop | None:
 def call_soon(loop: asyncio.AbstractEventLoop, function: Callable[..., object], *args: Any) -> None:
     """Have `loop` call `function`, from any thread, unless that loop has closed."""
     with contextlib.suppress(RuntimeError):
-        loop.call_soon_threadsafe(function, *args)
+        (loop.call_soon if running_loop() is loop else loop.call_soon_threadsafe)(function, *args)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from agentsim.errors import describe
-from agentsim.log.requests import is_secret, without_secrets
+from agentsim.log.secret_fields import is_secret, without_secrets
 from agentsim.log.values import NotPlainError, capture, copy_plain
 from agentsim.secrets import learn_fields
 

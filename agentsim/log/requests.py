@@ -1,8 +1,6 @@
 """What each model call was sent. Requests travel with the events, and take no place among them."""
 
-import functools
 import heapq
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar, final
@@ -12,14 +10,8 @@ from agentsim.log.chat import Chat, ToolSpec, ToolSpecs
 from agentsim.log.events import ConversationKey, Event
 from agentsim.log.messages import Messages, as_message, read_alike
 from agentsim.log.values import capture
-from agentsim.secrets import filled, has_placeholder, learn_fields
+from agentsim.secrets import filled, has_placeholder
 
-_SECRET = re.compile(
-    r"header|cookie|secret|passw|credential|authoriz|client|(^|[_-])(auth|url|query|proxy)$"
-    r"|(^|api|access|private|subscription)[_-]?key$|(^|[_-]|access|auth|bearer)token$",
-    re.IGNORECASE,
-)
-_SCHEMA_PARTS = ("properties", "$defs")
 _FIRST = ConversationKey()
 
 
@@ -169,26 +161,3 @@ def _agree(new: Any, old: Any) -> bool:
 
 def tools_as_data(request: Request) -> list[list[Any]]:
     return [[tool.name, tool.description, tool.parameters] for tool in request.tools]
-
-
-@functools.lru_cache(1024)
-def is_secret(name: str) -> bool:
-    return _SECRET.search(name) is not None
-
-
-def without_secrets(data: Any) -> Any:
-    """Settings, less the fields that could hold a key or a header. A schema stays whole."""
-    learn_fields(data)  # A server may repeat what is left out here.
-    return _without(data)
-
-
-def _without(data: Any) -> Any:
-    if isinstance(data, list):
-        return [_without(item) for item in data]
-    if not isinstance(data, dict):
-        return data
-    return {
-        name: value if name in _SCHEMA_PARTS else _without(value)
-        for name, value in data.items()
-        if not is_secret(name)
-    }

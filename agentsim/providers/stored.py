@@ -24,7 +24,7 @@ from typing import NamedTuple
 from agentsim.errors import FormatError, describe
 from agentsim.hooks.messages import ConnectionCut, Head
 from agentsim.log import exceptions
-from agentsim.log.requests import is_secret
+from agentsim.log.secret_fields import is_secret
 from agentsim.providers.codec import MALFORMED, Data
 from agentsim.providers.framing import Frame, frames_in, is_amazons
 from agentsim.secrets.names import kind_of

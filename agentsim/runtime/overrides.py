@@ -6,7 +6,7 @@ from agentsim.engine.call import ModelCall
 from agentsim.engine.changes import Changes
 from agentsim.engine.targets import ByHand
 from agentsim.errors import UsageError
-from agentsim.log.requests import without_secrets
+from agentsim.log.secret_fields import without_secrets
 from agentsim.log.values import capture
 from agentsim.runtime.threads import invoke
 

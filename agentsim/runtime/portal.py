@@ -52,7 +52,7 @@ class Job(Generic[T]):
             self._work.close()
             self.abandon()
             raise StateError("The event loop that this simulator was made on has closed.")
-        self._loop.call_soon_threadsafe(self._start)
+        call_soon(self._loop, self._start)
 
     def cancel(self) -> None:
         call_soon(self._loop, self._cancel)

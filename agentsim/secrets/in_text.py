@@ -12,10 +12,10 @@ _NAME_BACKWARDS = re.compile(
     r"""[ \t]{0,3}(?P<quote>["']\\{0,7})?(?P<name>[\w-]+)(?P<query>[?&;]?)"""
 )
 _BARE = re.compile(r"""(?i:bearer |basic )?[^\s"'`&#,;<>()\[\]{}\\]+[(\[]?""")
-_QUOTED = {q: re.compile(rf"(?:\\.|[^\\\n{q}]){{1,8192}}+(?={q})") for q in "\"'"}
+_QUOTED = {q: re.compile(rf"(?:\\.|[^\\\n{q}]){{1,8192}}(?={q})") for q in "\"'"}
 _LONGEST_QUOTED = 8192
 _BEARER = re.compile(r"Bearer ([\w.~+/=-]{11,}[\w=])")
-_USERINFO = re.compile(r"""://([^\s/:@"'?\[]{0,256}+)(?::(?!\d+[?#])([^\s/"]{1,256}))?@""")
+_USERINFO = re.compile(r"""://([^\s/:@"'?\[]{0,256})(?::(?!\d+[?#])([^\s/"]{1,256}))?@""")
 _IDENTIFIER = re.compile(r"[a-z_][a-z0-9_.]*|[A-Z][A-Z0-9]*(_[A-Z0-9]+)+")
 _SHORTEST_IN_A_QUERY = 16  # `?key=` may also name a ticket or a row.
 

@@ -7,9 +7,10 @@ import os
 import time
 import uuid
 import weakref
+from collections.abc import Coroutine
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from agentsim.adapters.watching import watch_imports
 from agentsim.engine.playback.cursor import Replay
@@ -50,6 +51,8 @@ from agentsim.simulator.redefined import Redefined
 from agentsim.simulator.resuming import fitted
 from agentsim.simulator.sandbox import subject_of
 from agentsim.simulator.travel import Destination, LeftRun
+
+T = TypeVar("T")
 
 _EXIT_WAIT = 10.0
 _open: "weakref.WeakSet[Core]" = weakref.WeakSet()
@@ -192,11 +195,8 @@ class Core:
             snapshot = fitted(snapshot, self.adapter) if command.fits else snapshot
             self.decisions = self.decisions.with_those_in(snapshot.events)
             cut, later = destination.route(snapshot)
-            unchecked = (
-                None if command.is_edited else await self._check(snapshot, caller, cut.ends_live)
-            )
-            await self.session.start(caller, cut, later, self.replay)
-            self.session.checked.parent = unchecked
+            to_check = None if command.is_edited else snapshot
+            await self._start(self.session, caller, cut, later, to_check, cut.ends_live)
         except BaseException:
             await self._close()
             raise
@@ -233,11 +233,27 @@ class Core:
             finally:
                 self.settings.listeners.notify()
 
-    async def _check(
-        self, snapshot: Snapshot, caller: Caller, ends_live: bool = False
-    ) -> Snapshot | None:
-        subject = self.session.subject
-        return await check_replays_alike(snapshot, subject, self.settings, caller, ends_live)
+    async def _start(
+        self,
+        session: Session,
+        caller: Caller,
+        cut: Cut | None,
+        later: list[Turn],
+        to_check: Snapshot | None,
+        ends_live: bool = False,
+    ) -> None:
+        """`to_check` is the run that `cut` comes from, which has to pass the control."""
+        start = partial(session.start, caller, cut, later, self.replay)
+        if to_check is None:
+            await start()
+            return
+        control = check_replays_alike(to_check, session.subject, self.settings, caller, ends_live)
+        if session.gate.has_own_process and not ends_live:
+            unchecked = await _beside(control, start())  # Two processes, and both are sealed.
+        else:
+            unchecked = await control
+            await start()
+        session.checked.parent = unchecked
 
     def _refuse_if_closed(self) -> None:
         if self.session.gate.closed:
@@ -328,11 +344,7 @@ class Core:
         seed: object = None,
         to_check: Snapshot | None = None,
     ) -> None:
-        """If that fails, nothing has changed. `is_new`: no branch has all of the new run.
-
-        `to_check` is the run that `cut` comes from, which first has to pass the control.
-        """
-        unchecked = None if to_check is None else await self._check(to_check, caller)
+        """If that fails, nothing has changed. `is_new`: no branch has all of the new run."""
         old = self.session
         old.gate.halt()
         if subject is None and old.subject.is_sandboxed:
@@ -340,11 +352,10 @@ class Core:
         seed = old.gate.seed if seed is None else seed
         new = Session(subject or old.subject, self.settings, self._resources, seed)
         try:
-            await new.start(caller, cut, later, self.replay)
+            await self._start(new, caller, cut, later, to_check)
         except BaseException:
             await new.close()
             raise
-        new.checked.parent = unchecked
         self.session, self.pending_rewind.reached = new, None
         if subject is not None:
             _follow(self.settings.catalog, subject.adapter)
@@ -383,6 +394,18 @@ class Core:
             await self._close()
         except AgentSimError as error:
             logger.warning("%s", error)
+
+
+async def _beside(first: Coroutine[Any, Any, T], other: Coroutine[Any, Any, None]) -> T:
+    """Await both at once. If both fail, it is the first whose error is raised."""
+    task = asyncio.create_task(other)
+    try:
+        result = await first
+        await task
+    finally:
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+    return result
 
 
 def _or_fresh(seed: object) -> object:

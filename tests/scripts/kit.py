@@ -71,6 +71,7 @@ class Project:
 
     def script(self, source, **options):
         preamble = f"{PREAMBLE}LEDGER = {str(self.ledger)!r}\n"
+        options.setdefault("python", os.environ.get("AGENTSIM_SCRIPT_PYTHON"))
         return Script(self.write("agent.py", preamble + textwrap.dedent(source)), **options)
 
     def model(self, *replies):

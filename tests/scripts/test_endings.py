@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -18,7 +19,7 @@ HANGS = """
     def work():
         if os.path.exists(LEDGER):
             return "quick"
-        subprocess.Popen(["sleep", "600"], env={})
+        subprocess.Popen(["sleep", "600"], env={}, start_new_session=True)
         subprocess.run("sleep 600 &", shell=True, start_new_session=True)
         open(LEDGER, "w").close()
         time.sleep(600)
@@ -82,6 +83,13 @@ def test_stop_takes_a_request_back(project):
 def test_a_timeout(project, hangs):
     table = trials(hangs, n=1, timeout=3, allow_real=True, progress=False)
     assert (table.outcome.tolist(), leftovers(project.top)) == (["unfinished"], [])
+
+
+def test_what_it_has_left_running_ends_with_the_run(project):
+    sim = project.ran("subprocess.run('sleep 600 &', shell=True, env={})")
+    assert len(leftovers(project.top)) == 2
+    sim.close()
+    assert leftovers(project.top) == []
 
 
 def test_a_dropped_simulator(project, hangs):
@@ -226,7 +234,8 @@ def test_a_path_to_the_users_folder_is_the_copys_or_is_refused(project):
     source = "for path in sys.argv[1][5:], os.environ['DATA']: open(path, 'a').write('+')"
     sim = project.ran(project.script(source, args=[f"--in={theirs}"], env={"DATA": theirs}))
     assert (sim.world / "data").read_text() == "theirs++"
-    for writing in ("open({!r}, 'w')", "os.remove({!r})", "logging.FileHandler({!r}, 'w')"):
+    ways = ["open({!r}, 'w')", "logging.FileHandler({!r}, 'w')", "os.remove({!r})"]
+    for writing in (*ways, "os.rename({!r}, LEDGER)", "os.link({!r}, 'same')"):
         sim = project.simulator(f"import logging\n{writing.format(str(theirs))}")
         with pytest.raises(StateError, match="in your own folder"):
             sim.run()
@@ -239,3 +248,13 @@ def test_a_project_that_is_installed_from_its_folder_runs_from_the_copy(project)
     env = {"PYTHONPATH": os.pathsep.join(["/nowhere", str(project.folder / "src")])}
     sim = project.ran(Script(project.folder / "agent.py", env=env))
     assert (sim.world / "src/shop.py.log").exists()
+
+
+def test_a_kernel_shows_what_it_prints_and_may_be_killed(project, hangs, kernel):
+    project.write("hello.py", "print('hello')")
+    kernel.run("from agentsim import Script, Simulator")
+    assert kernel.run("Simulator(Script('project/hello.py')).run();") == "hello"
+    kernel.send(f"Simulator(Script({str(hangs.path)!r})).run()")
+    eventually(project.ledger.exists)
+    kernel.manager.signal_kernel(signal.SIGKILL)
+    eventually(lambda: leftovers(project.top) == [])

@@ -44,7 +44,8 @@ RESPONSES = {
 
 
 def bare(project, script):
-    return subprocess.check_output([sys.executable, script.path], cwd=project.folder, text=True)
+    command = [script.python or sys.executable, script.path]
+    return subprocess.check_output(command, cwd=project.folder, text=True)
 
 
 @pytest.mark.parametrize("case", RESPONSES)

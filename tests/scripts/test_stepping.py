@@ -173,6 +173,11 @@ def test_it_reads_the_next_message(project, lines):
         sim.run("More?")
 
 
+def test_a_message_that_it_never_reads_is_said_to_be(project, caplog):
+    project.ran("loop('Its own.')", "Mine.")
+    assert "never read the message" in caplog.text
+
+
 def test_what_its_children_print_is_kept_in_order(project, capsys):
     source = """
         print("one")
@@ -203,7 +208,7 @@ def test_it_sees_what_it_would_by_itself(project):
         print(random.random(), random.sample(range(99), 5), random.gauss(0, 1), random.randbytes(2))
     """
     script = project.script(source, args=["a b", 3], env={"GONE": None})
-    bare = [sys.executable, script.path, "a b", "3"]
+    bare = [script.python or sys.executable, script.path, "a b", "3"]
     expected = subprocess.check_output(bare, cwd=project.folder, text=True)
     assert project.ran(script).result == expected
 
@@ -223,7 +228,6 @@ def test_a_module_is_run_from_the_folder(project):
 
 
 def test_a_python_that_has_nothing_installed(project, orders):
-    """`.ci/versions` runs all of these tests with the oldest Python as the script's."""
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", project.folder / "env"])
     source = "import importlib.util\nprint(importlib.util.find_spec('pandas'), loop('Go.'))"
     project.model("Done.")

@@ -58,12 +58,8 @@ class FileChanges:
         recent = self._looked_at - _CLOCK_TICK
         self._looked_at, old, new = time.time_ns(), self._stamps, _stamps_in(str(self._copy.files))
         self._stamps, changes = new, {}
-        for path in sorted(
-            path
-            for path in old.keys() | new.keys()
-            if old.get(path) != new.get(path)
-            or (path in self._versions and max(new[path][2:]) > recent)
-        ):
+        others = set() if old == new else {path for path, _ in old.items() ^ new.items()}
+        for path in others | {p for p in self._versions if p in new and max(new[p][2:]) > recent}:
             before = self._versions.pop(path, None) or self._first_version(path, old.get(path))
             if after := self._version(path, new.get(path)):
                 self._versions[path] = after

@@ -36,6 +36,9 @@ from agentsim.runtime.threads import in_thread
 from agentsim.runtime.watch import is_repeating, past_of
 
 _HASH_SEED = "hash seed"
+_UNREAD = (
+    f"The script never read the message: it has no {MESSAGE} in args=, and asked for no input."
+)
 
 
 class ScriptConversation(OwnProcess):
@@ -92,6 +95,8 @@ class ScriptConversation(OwnProcess):
             await self._end_the_process()
             raise failure
         self._has_returned = self._reading is None
+        if self._unread is not None and not is_repeating(gate):
+            logger.warning(_UNREAD)
         gate.log_for_control("result", "")  # The control has what was printed already.
         return "".join(self._printed)
 

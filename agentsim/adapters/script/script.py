@@ -130,7 +130,7 @@ def _file(path: Path, folder: Path | None) -> Path:
         if (file := place / path).is_file():
             if file.suffix == ".ipynb":
                 raise UsageError(f"{path} is a notebook, and a Script is a Python file.")
-            return file.parent.resolve() / file.name
+            return file.resolve()
     advice = " Give its arguments in args=." if ".py " in str(path) else ""
     raise UsageError(f"There is no file {path.absolute()}.{advice}")
 

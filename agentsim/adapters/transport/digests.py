@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from agentsim.hooks.messages import Request
 from agentsim.log.masking import MASK, masked
-from agentsim.log.requests import is_secret
+from agentsim.log.secret_fields import is_secret
 from agentsim.secrets import remember
 from agentsim.secrets.names import kind_of
 

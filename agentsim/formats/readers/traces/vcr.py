@@ -22,7 +22,7 @@ from agentsim.formats.readers.frameworks import adk
 from agentsim.formats.readers.traces.interactions import HttpExchange, exchanges_in
 from agentsim.log.messages import Entry, Messages, Output, as_message
 from agentsim.log.replies import Reply, Usage
-from agentsim.log.requests import without_secrets
+from agentsim.log.secret_fields import without_secrets
 from agentsim.log.values import canonical, parse_arguments
 
 NAME = "vcr"
