@@ -8,7 +8,6 @@ import sys
 from typing import Any
 
 from agentsim.child.run import PipedRun
-from agentsim.effects import stack
 
 _TERMINAL = os.terminal_size((80, 24))
 
@@ -76,5 +75,9 @@ class _Printed(io.BufferedIOBase):
         if not self._run.pipe.is_open:
             return os.write(1, data)
         if text := self._decode(bytes(data)):
-            self._run.tell("print", text=text, is_incidental=stack.is_incidental())
+            self._run.print(text)
         return len(data)
+
+    def flush(self) -> None:
+        if self._run.pipe.is_open:
+            self._run.flush_printed()

@@ -5,6 +5,7 @@ import inspect
 import re
 import sys
 import threading
+from collections.abc import Container
 from functools import partial
 from types import CodeType, FunctionType
 from typing import Any
@@ -17,9 +18,9 @@ from agentsim.hooks.tools import is_an_original, swap, unswapped
 
 
 class Holder:
-    def __init__(self, run: PipedRun, listed: list[str]) -> None:
-        """The `listed` tools are held as they are defined, and are not looked for."""
-        self._run, self._listed = run, listed
+    def __init__(self, run: PipedRun, listed: list[str], of_servers: Container[str]) -> None:
+        """`listed` tools are held as they are defined, and those `of_servers` in `mcp_tools`."""
+        self._run, self._listed, self._of_servers = run, listed, of_servers
         self._lock = threading.RLock()
         self._tools: dict[FunctionType, list[HeldTool]] = {}
         self._declared: dict[str, frozenset[str]] = {}
@@ -41,7 +42,7 @@ class Holder:
         body, tools = partial(original, *args, **kwargs), self._tools[function]
         if not self._run.pipe.is_open:
             return body()
-        call = ToolCall(self._run, tools, body)
+        call = ToolCall(self._run, [tool.name for tool in tools], function, body)
         make = call.amake if inspect.iscoroutinefunction(original) else call.make
         return make(tools[0].arguments(args, kwargs))
 
@@ -54,7 +55,8 @@ class Holder:
                 tool.declared = self._declared.get(tool.name)
             heap, words = Heap(), set(re.findall(r"[\w-]+", order["text"]))
             wanted |= {n: None for n, _ in (heap.tool_objects() if words else ()) if n in words}
-            unlisted = {name: each for name, each in wanted.items() if name not in self._listed}
+            served = [name for name in wanted if name in self._of_servers]
+            unlisted = {n: each for n, each in wanted.items() if n not in (*self._listed, *served)}
             for name, functions in heap.functions_for(unlisted).items():
                 for function in functions:
                     self.hold(name, function)
@@ -65,7 +67,9 @@ class Holder:
                 for function, tools in self._tools.items()
                 for tool in tools
             ]
-        self._run.pipe.send({"do": "answer", "of": order["id"], "value": held})
+        self._run.pipe.send(
+            {"do": "answer", "of": order["id"], "value": held + [[name, True] for name in served]}
+        )
 
     def _hold_new_closures(self) -> None:
         """Each call of the function round such a tool makes it anew, from the same code."""

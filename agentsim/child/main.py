@@ -6,19 +6,22 @@ import importlib.util
 import os
 import subprocess
 import sys
+from functools import partial
+from types import ModuleType
 
 from agentsim.child.console import take_over_console
 from agentsim.child.frames import Message
 from agentsim.child.holding import Holder
 from agentsim.child.loading import Loading
-from agentsim.child.outside import is_inside
+from agentsim.child.mcp_tools import McpTools
+from agentsim.child.own_files import is_inside
 from agentsim.child.pipe import Pipe
 from agentsim.child.readings import record_readings
 from agentsim.child.run import PipedRun
 from agentsim.effects import stack
 from agentsim.hooks import position
 from agentsim.hooks.libraries import put_in_place
-from agentsim.hooks.patching import apply
+from agentsim.hooks.patching import Unexpected, apply
 from agentsim.hooks.position import Owner, Position
 from agentsim.hooks.spawning import follow_tasks
 
@@ -33,13 +36,15 @@ def main(our_imports: set[str]) -> None:
     _redirect(1, os.open(start["output"], os.O_WRONLY | os.O_APPEND))
     pipe.is_in_the_past = start["past"]
     run = PipedRun(pipe, start)
-    holder = Holder(run, [name for _, _, name in start["listed"]])
+    mcp_tools = McpTools(run)
+    holder = Holder(run, [name for _, _, name in start["listed"]], mcp_tools.names)
     loading = Loading(start["listed"], holder.hold)
     pipe.listen()
     atexit.register(_end, run)  # The script's own handlers come before it.
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=lambda: _leave_the_run(run, is_a_copy=True))
     put_in_place(lambda _: run, loading.after_import, lambda text: run.tell("warn", text=text))
+    loading.after_import(partial(_hold_mcp_tools, mcp_tools), "mcp.client.session")
     follow_tasks()
     apply(run.open_ways.patches(subprocess))
     record_readings(run.readings)
@@ -56,6 +61,11 @@ def main(our_imports: set[str]) -> None:
         if isinstance(error, SystemExit):
             raise
         sys.exit(1)
+
+
+def _hold_mcp_tools(tools: McpTools, module: ModuleType) -> None:
+    with contextlib.suppress(Unexpected, AttributeError):  # They are then marked as not held.
+        apply(tools.patches(module))
 
 
 def _redirect(number: int, to: int) -> None:

@@ -12,7 +12,8 @@ from urllib.parse import urlsplit
 from agentsim.child.frames import Message
 from agentsim.child.http_requests import Asked, Transmission, response_in
 from agentsim.child.loading import OwnModules
-from agentsim.child.outside import OpenWays, OwnFiles
+from agentsim.child.open_files import OpenWays
+from agentsim.child.own_files import OwnFiles
 from agentsim.child.pipe import Line, Pipe
 from agentsim.child.places import Senders, place_here
 from agentsim.child.readings import Readings
@@ -22,6 +23,8 @@ from agentsim.hooks import position
 from agentsim.hooks.messages import AsyncTransmit, Request, Response, Sign, Transmit
 from agentsim.hooks.sdk_calls import SDKCall, current_sdk_call, is_sending
 from agentsim.hooks.signing import Signers
+
+_LONGEST_LINE = 1000
 
 
 class PipedRun:
@@ -39,6 +42,7 @@ class PipedRun:
         """Whether this process has been forked from the script's. That was an effect by itself."""
         self._own_modules = OwnModules(start["users_folder"])
         self._model_endings = tuple(start["model_endings"])
+        self._unended_lines: dict[object, Message] = {}
         self._streams = os.dup(1), os.dup(2)
         self._senders, self._signers = Senders(), Signers()
         self._asked: dict[int, Asked] = {}
@@ -49,15 +53,36 @@ class PipedRun:
     def tell(self, kind: str, **fields: Any) -> None:
         self.pipe.send(self._from_here(kind) | fields)
 
+    def print(self, text: str) -> None:
+        """`print` writes its line in pieces, and one message for the line is much quicker."""
+        place = place_here()
+        line = self._unended_lines.pop(key := (place["path"], place["inside"]), None)
+        line = line or self._from_here("print") | {
+            "text": "",
+            "is_incidental": stack.is_incidental(),
+        }
+        line["text"] += text
+        if "\n" in text or len(line["text"]) > _LONGEST_LINE:
+            self.pipe.send(line)
+        else:
+            self._unended_lines[key] = line
+
+    def flush_printed(self) -> None:
+        for key in list(self._unended_lines):
+            if (line := self._unended_lines.pop(key, None)) is not None:
+                self.pipe.send(line)
+
     def _from_here(self, kind: str) -> Message:
         return {"do": kind, **place_here(), "streams": [os.fstat(f).st_size for f in self._streams]}
 
     def message(self, kind: str) -> Message:
         """Begin a message after which the log may be read, so it has the readings so far."""
+        self.flush_printed()
+        logs, self.scratch.logs = self.scratch.logs, []
         here = position.watched()
         where = stack.users_line() or (here.started_at if here else "")
         news = {"readings": self.readings.take_new(), "loaded": self._own_modules.take_new()}
-        return self._from_here(kind) | news | {"where": where}
+        return self._from_here(kind) | news | {"where": where, "logs": logs}
 
     def call_message(self, kind: str, is_async: bool) -> Message:
         return self.message(kind) | {"sender": self._senders.describe(is_async)}

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from agentsim.child.frames import Message
+from agentsim.child.open_files import move_write_positions, write_positions
 from agentsim.child.pipe import Line
 from agentsim.child.places import Body
 from agentsim.child.run import PipedRun
@@ -51,10 +52,12 @@ def _as_a_dict(value: Any) -> dict[Any, Any]:
 
 
 class ToolCall:
-    """`tools` are the names under which the function is held."""
+    """The `function` is held under `names`. Its return type helps to rebuild a logged result."""
 
-    def __init__(self, run: PipedRun, tools: list[HeldTool], body: Callable[[], Any]) -> None:
-        self._run, self._tools, self._body = run, tools, body
+    def __init__(
+        self, run: PipedRun, names: list[str], function: object, body: Callable[[], Any]
+    ) -> None:
+        self._run, self._names, self._function, self._body = run, names, function, body
         self._outcome: Outcome = None, None
 
     def make(self, arguments: dict[str, Any]) -> Any:
@@ -85,7 +88,7 @@ class ToolCall:
 
     def _begin(self, arguments: dict[str, Any], is_async: bool) -> Line:
         message = self._run.call_message("tool", is_async) | {
-            "names": [tool.name for tool in self._tools],
+            "names": self._names,
             "arguments": capture(arguments),
             "open_way": self._run.open_ways.first(),
         }
@@ -112,6 +115,7 @@ class ToolCall:
                     "tag": type_tag(value, data),
                     "error": failure and pipe.failures.packed(failure),
                     "is_cancelled": isinstance(failure, asyncio.CancelledError),
+                    "positions": write_positions(),
                     "wrote": call.wrote.copy(),
                     "open_way": self._run.open_ways.first(),
                 }
@@ -119,19 +123,20 @@ class ToolCall:
 
     def _result(self, order: Message) -> Any:
         value, error = self._outcome
+        move_write_positions(order.get("positions", {}))
         if order["do"] == "raise":
             raise self._run.pipe.failures.rebuilt(order["error"])
         if order["is_its_own"]:
             if error is not None:
                 raise error
             return value
-        function = self._tools[0].function
+        function = self._function
         try:
             return rebuilt_result(order["output"], order["tag"], function, order["is_untyped"])
         except ResultLost as lost:
             if order["is_made_up"]:  # The script lacks the class of a mock's result.
                 return rebuilt_result(order["output"], None, function, is_untyped=True)
-            lacking = {"tool": self._tools[0].name, "step": order["step"], "why": str(lost)}
+            lacking = {"tool": self._names[0], "step": order["step"], "why": str(lost)}
             return self._run.pipe.ask(self._run.message("lost") | lacking)
 
 
@@ -142,7 +147,6 @@ async def _cancelled(task: "asyncio.Task[None] | None") -> None:
 
 def _let_async_tools_start() -> None:
     """Keep a tool in a thread from overtaking an async one that was released before it."""
-
     for loop in set(_waiting_loops) - {running_loop()}:
         turned = concurrent.futures.Future[None]()
         with contextlib.suppress(concurrent.futures.TimeoutError, RuntimeError):

@@ -20,12 +20,14 @@ AsideKind = Literal[
   `path` of the thread or task. HTTP outside a tool also has an `id`, the `digests` by which the
   request is known again, and the response's head, or the failure, in `http_responses`.
   A change that a script's tool made to its folder has the `change` (`added`, `changed` or
-  `removed`) and a `diff`. If the call reached outside, it has the file's `mode` and `content` too.
+  `removed`) and a `diff`. If the call reached outside, it has the file's `mode` and `content` too,
+  and the `position` of the next write if the script holds it open.
 - `response`: The response to the request with that `id`, as far as it was read, and its `ending`:
   `whole`, `closed` or `too large`.
 - `program`: A digest of each function of a program, by name. They tell whether it has been edited.
   A script has several, with the digests of the files that it has loaded, and its hash seed.
-- `result`: What a program's turn returned, as the text that the control compares.
+- `result`: What a program's turn returned, or a script's has left in its files, as the text that
+  the control compares.
 - `readings`: What a script has read of the clock and of chance, in lists by who read what.
 """
 

@@ -3,12 +3,13 @@
 import dataclasses
 import datetime
 import enum
+import itertools
 import json
 import math
 import re
 import unicodedata
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -193,6 +194,12 @@ def is_deeper_than(data: Any, levels: int) -> bool:
         if not level:
             return False
     return True
+
+
+def shared_start(one: Sequence[Any], other: Sequence[Any]) -> int:
+    """Return how many items the two have in common before the first that differs."""
+    pairs = zip(one, other, strict=False)
+    return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 
 def canonical(data: Any) -> str:

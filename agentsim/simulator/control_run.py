@@ -21,7 +21,7 @@ from agentsim.log.requests import asides_of
 from agentsim.log.values import canonical
 from agentsim.mocks.scopes import Caller
 from agentsim.providers.stored import responses_in
-from agentsim.runtime.adapter import Program
+from agentsim.runtime.adapter import Program, has_own_process
 from agentsim.runtime.catch_up import catch_up
 from agentsim.runtime.resources import Resources
 from agentsim.runtime.session import Session, Subject
@@ -153,7 +153,8 @@ def _calls_in(events: Sequence[Event]) -> list[str]:
 
 def _described(difference: Difference, subject: Subject) -> str:
     source = difference.source
-    did = "returned another result" if source.kind == "result" else "printed other text"
+    ended = "left other files" if has_own_process(subject.adapter) else "returned another result"
+    did = ended if source.kind == "result" else "printed other text"
     return (
         f"A fork is not the same program: given the same answers, it {did} in turn {source.turn}.\n"
         f"- expected: {difference.expected}\n+ got: {difference.got}\n{_cures(subject)}"

@@ -12,6 +12,7 @@ from agentsim.log.asides import compared
 from agentsim.log.events import Event, starts_turn
 from agentsim.log.masking import masked
 from agentsim.log.requests import asides_of
+from agentsim.log.values import shared_start
 from agentsim.secrets import hide
 
 _TOKEN = re.compile(r"\s*(?:-?\d+(?:\.\d+)?(?:e[-+]?\d+)?(?!\w)|\w+|[^\w\s])")
@@ -88,17 +89,12 @@ def _changes(old: list[str], new: list[str]) -> Iterator[tuple[range, range]]:
         pairs = enumerate(zip(old, new, strict=True))
         yield from ((range(at, at + 1),) * 2 for at, (one, other) in pairs if one != other)
         return
-    start = _shared(old, new)
-    end = _shared(old[start:][::-1], new[start:][::-1])
+    start = shared_start(old, new)
+    end = shared_start(old[start:][::-1], new[start:][::-1])
     matcher = SequenceMatcher(None, old[start : len(old) - end], new[start : len(new) - end])
     for tag, a, b, c, d in matcher.get_opcodes():
         if tag != "equal":
             yield range(start + a, start + b), range(start + c, start + d)
-
-
-def _shared(one: list[str], other: list[str]) -> int:
-    pairs = zip(one, other, strict=False)
-    return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 
 def _at_least_one(span: range) -> range:

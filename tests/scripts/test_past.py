@@ -7,6 +7,7 @@ import sqlite3
 import pytest
 
 from agentsim import DivergenceError, Simulator, StateError, load
+from agentsim.adapters.script.differences import difference
 from tests.scripts.kit import SHELL, calls, files, outputs
 from tests.transport.kit import chat_stream, chunk
 
@@ -264,6 +265,54 @@ def test_memory_that_a_skipped_call_changed_is_noticed(project):
     project.write("unrelated.py", "")
     with pytest.raises(DivergenceError, match=r"(?s)printed other text.*skips a tool"):
         sim.fork()
+
+
+def test_so_is_memory_that_shows_only_in_a_file(project):
+    project.model(("pay", {}))
+    sim = project.ran(LOSES_STATE.replace("len(paid))", "len(paid), file=open('report', 'w'))"))
+    with pytest.raises(
+        DivergenceError, match=r"(?s)left other files.*report: None 1.*report: None 0"
+    ):
+        sim.fork()
+
+
+def test_a_log_file_may_differ(project):
+    source = """
+        import logging
+        logging.basicConfig(filename="debug.log")
+        logging.error(os.path.exists(LEDGER))
+        loop("Go.")
+    """
+    sim = project.ran(source)
+    project.ledger.touch()
+    assert "True" in (project.keep(sim.fork()).world / "debug.log").read_text()
+
+
+def test_files_and_a_database_that_it_holds_open_are_put_back(project):
+    project.model(("add", {"text": "a"}), ("note", {"text": "bb"}), ("add", {"text": "ccc"}))
+    source = """
+        import sqlite3
+        notes, database = open("notes", "w"), sqlite3.connect("shop.db", isolation_level=None)
+        database.execute("create table added (text)")
+        def note(text):
+            print(text, file=notes, flush=True)
+        def add(text):
+            os.system("true")
+            note(database.execute("insert into added values (?)", [text]).lastrowid)
+        loop("Go.", add, note)
+        note(database.execute("select * from added").fetchall())
+    """
+    sim = project.ran(script := project.script(source))
+    assert (sim.world / "notes").read_text() == "1\nbb\n2\n[('a',), ('ccc',)]\n"
+    project.assert_forks_alike(sim, script)
+
+
+def test_a_difference_has_the_files_own_line_numbers():
+    old = [f"line {number}" for number in range(1, 10_001)]
+    new = [*old[:4999], "other", *old[5000:]]
+    lines = difference("\n".join(old), "\n".join(new)).splitlines()
+    assert (lines[0], lines[4:6]) == ("@@ -4997,7 +4997,7 @@", ["-line 5000", "+other"])
+    assert difference("\n".join(old), "\n".join(old[::-1])).endswith("and 19,601 more lines")
 
 
 def test_an_edited_script_resumes(project):

@@ -184,6 +184,42 @@ def test_parallel_calls_are_pending_together(project, patient_pauses):
     project.assert_forks_alike(sim, script)
 
 
+SERVER = """
+    from mcp.server.mcpserver import MCPServer
+    server = MCPServer("shop")
+    @server.tool()
+    def get_user(user_id: str) -> str:
+        print(user_id, file=open("asked", "a"))
+        return "real"
+    server.run()
+"""
+CLIENT = """
+import asyncio, mcp
+async def main():
+    server = mcp.StdioServerParameters(command=sys.executable, args=["server.py"])
+    async with mcp.Client(server) as client:
+        await client.list_tools()
+        ask(lambda given: asked.append(given))
+        print((await client.call_tool("get_user", asked[0])).content[0].text)
+asked = []
+asyncio.run(main())
+"""
+
+
+def test_an_mcp_servers_tool_is_held(project):
+    pytest.importorskip("mcp")
+    project.write("server.py", SERVER)
+    project.model(GET_USER)
+    sim = project.ran(script := project.script(ASK + CLIENT))
+    assert (sim.result, sim.effects.kind.tolist()) == ("None\nreal\n", ["connection", "file"])
+    resumed = project.resumed(sim, script)
+    assert (resumed.result, (resumed.world / "asked").read_text()) == (sim.result, "u1\n")
+    fork = project.keep(sim.fork(before="get_user"))
+    fork.mocks["get_user"] = lambda user_id: f"mocked {user_id}"
+    fork.run()
+    assert (fork.result, (fork.world / "asked").exists()) == ("None\nmocked u1\n", False)
+
+
 FRAMEWORKS = {
     "agents": """
 import asyncio

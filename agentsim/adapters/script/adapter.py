@@ -43,7 +43,8 @@ class ScriptAdapter(Program):
         places = (self.script.folder / top, self.script.folder / f"{top}.py")
         if self.script.module and not any(place.exists() for place in places):
             return True
-        return _letters(name.rpartition(".")[2]) in self._words
+        # Nor is an MCP server's.
+        return not self._words.isdisjoint([_letters(name.rpartition(".")[2]), "mcp", "fastmcp"])
 
     @functools.cached_property
     def _words(self) -> set[str]:

@@ -4,7 +4,6 @@ The folder itself is looked at, as a shell or a library in C writes with no audi
 """
 
 import contextlib
-import difflib
 import hashlib
 import os
 import shutil
@@ -14,6 +13,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from agentsim.adapters.script.differences import difference
 from agentsim.adapters.script.folder import Copy
 from agentsim.errors import EffectRefused
 from agentsim.secrets import has_placeholder, hide, reveal
@@ -21,8 +21,10 @@ from agentsim.secrets import has_placeholder, hide, reveal
 MOST_KEPT = 10_000_000
 """Bytes of changed files that the log keeps for one call."""
 
-_LONGEST_TEXT, _LONGEST_DIFF = 200_000, 400
-"""Bytes of a file whose lines are compared, and the lines that are kept of the difference."""
+_LONGEST_TEXT = 200_000
+"""Bytes of a file whose lines are compared."""
+_MOST_COMPARED, _LONGEST_COMPARED = 20, 10_000
+"""Files of a turn, and characters of each, that the control compares."""
 _CLOCK_TICK = 100_000_000
 """Nanoseconds within which a second write may leave a file's time as it was."""
 
@@ -49,6 +51,9 @@ class FileChanges:
         self._looked_at = time.time_ns()
         self._stamps = _stamps_in(str(copy.files))
         self._versions: dict[str, Version] = {}
+        self._of_this_turn: set[str] = set()
+        self.logs: set[str] = set()
+        """The files that logging or tracing writes, as the log names them."""
 
     @property
     def size(self) -> int:
@@ -65,7 +70,23 @@ class FileChanges:
                 self._versions[path] = after
             if before != after:
                 changes[path] = before, after
+        self._of_this_turn.update(changes)
         return changes
+
+    def take_summary(self) -> str:
+        """Return the text that a turn has left in the folder's files, for the control."""
+        changed, self._of_this_turn = self._of_this_turn, set()
+        parts = []
+        for path in sorted(changed):
+            target, version = self._target(path), self._versions.get(path)
+            is_a_log = self._copy.name_for_the_log(path) in self.logs
+            if version and version.text and not (is_a_log or target.startswith("../")):
+                is_short = len(version.text) <= _LONGEST_COMPARED
+                parts.append(f"{target}: {hide(version.text) if is_short else '…'}\n")
+        return "".join(parts[:_MOST_COMPARED])
+
+    def _target(self, path: str) -> str:
+        return Path(os.path.relpath(path, self._copy.folder)).as_posix()
 
     def _first_version(self, path: str, stamp: Stamp | None) -> Version | None:
         """Until its first change a file is as its original, unless the user has changed that."""
@@ -94,12 +115,14 @@ class FileChanges:
                 return self._copy.for_the_log(Path(path).read_bytes())
         return None
 
-    def as_effects(self, changes: dict[str, Change], keeps_content: bool) -> dict[str, Any]:
+    def as_effects(
+        self, changes: dict[str, Change], keeps_content: bool, positions: dict[str, int]
+    ) -> dict[str, Any]:
         """Return what the log keeps of each change, by path. `log/asides.py` describes it."""
         effects, room = {}, MOST_KEPT
         parents = {os.path.dirname(path) for path in changes}
         for path, (before, after) in sorted(changes.items()):
-            target = Path(os.path.relpath(path, self._copy.folder)).as_posix()
+            target = self._target(path)
             is_a_folder = stat.S_ISDIR((after or before or (0,))[0])
             is_implied = is_a_folder and before is None and path in parents
             is_needed = keeps_content or not (is_a_folder or target.startswith("../"))
@@ -111,21 +134,32 @@ class FileChanges:
             if keeps_content and after is not None and (room := room - after.size) >= 0:
                 content = b"" if is_a_folder else self._content(path, after.mode, after.size)
                 effect["mode"] = after.mode
+                if (position := positions.get(_inode(path))) is not None:
+                    effect["position"] = position
                 if content is not None:
                     effect["content"] = content.decode(errors="surrogateescape")
             effects[path] = effect
         return effects
 
-    def put_back(self, effects: Iterable[dict[str, Any]], call: str) -> None:
-        """Make the changes of a call that a fork skips. Raise EffectRefused if that cannot be."""
+    def put_back(self, effects: Iterable[dict[str, Any]], call: str) -> dict[str, int]:
+        """Make the changes of a call that a fork skips. Raise EffectRefused if that cannot be.
+
+        Return, by inode, where the script has to go on writing in those that it holds open.
+        """
+        positions = {}
         for effect in effects:
             try:
                 self._put_back(effect)
+                if "position" in effect:
+                    positions[_inode(self._copy.folder / effect["target"])] = int(
+                        effect["position"]
+                    )
             except (OSError, ValueError, TypeError, KeyError, OverflowError) as error:
                 raise EffectRefused(
                     f"A fork skips {call}, which reached outside, and cannot put back its change "
                     f"to {effect['target']}: {error}. Go to a step before that one."
                 ) from None
+        return positions
 
     def _put_back(self, effect: dict[str, Any]) -> None:
         given = self._copy.folder / effect["target"]
@@ -154,6 +188,13 @@ class FileChanges:
                 file.write(content)
                 file.truncate()
         path.chmod(mode & 0o777)
+
+
+def _inode(path: str | Path) -> str:
+    try:
+        return str(os.lstat(path).st_ino)
+    except OSError:
+        return ""
 
 
 def _remove(path: Path) -> None:
@@ -187,12 +228,8 @@ def _stamp(status: os.stat_result) -> Stamp:
 
 
 def _difference(before: Version | None, after: Version | None) -> str:
-    texts = ["" if version is None else version.text for version in (before, after)]
-    if None in texts:
-        old, new = (f"{each.size:,} bytes" if each else "nothing" for each in (before, after))
-        return f"It was {old}, and is {new}."
-    # A secret of several lines could not be found again once each line has its sign.
-    old_lines, new_lines = (hide(text).splitlines() for text in texts)
-    lines = list(difflib.unified_diff(old_lines, new_lines, lineterm=""))[2:]
-    more = [f"… and {len(lines) - _LONGEST_DIFF:,} more lines"] if lines[_LONGEST_DIFF:] else []
-    return "\n".join([*lines[:_LONGEST_DIFF], *more])
+    old, new = ("" if version is None else version.text for version in (before, after))
+    if old is not None and new is not None:
+        return difference(old, new)
+    old, new = (f"{each.size:,} bytes" if each else "nothing" for each in (before, after))
+    return f"It was {old}, and is {new}."

@@ -97,7 +97,9 @@ class ScriptConversation(OwnProcess):
         self._has_returned = self._reading is None
         if self._unread is not None and not is_repeating(gate):
             logger.warning(_UNREAD)
-        gate.log_for_control("result", "")  # The control has what was printed already.
+        assert self._tool_calls is not None
+        await self._tool_calls.look()
+        gate.log_for_control("result", self._tool_calls.changes.take_summary())
         return "".join(self._printed)
 
     async def _start(self, text: str) -> None:
@@ -174,6 +176,8 @@ class ScriptConversation(OwnProcess):
         if readings := message.get("readings"):
             self._readings_made.update({key: len(values) for key, values in readings.items()})
             self._gate.log_for_control("readings", readings)
+        if self._tool_calls is not None:
+            self._tool_calls.changes.logs.update(message.get("logs", ()))
         if loaded := message.get("loaded"):
             self._gate.log_for_control("program", file_digests(self._script, loaded))
         if message["do"] == "print":
@@ -227,15 +231,19 @@ class ScriptConversation(OwnProcess):
         self._end_the_turn(host_of(self._gate).ended_for or asyncio.CancelledError())
 
     async def _await_the_exit(self, process: ScriptProcess) -> None:
-        code = await process.exit_code()
-        self._read_streams(process, None, None)
-        self._dispatcher.note_exit()
-        failure = failure_of(self._script, self._copy, process, code, self._crash, self._errors)
-        await traffic_of(self._gate).at_the_end(None, failure)
-        await self._dispatcher.give_up()
-        self._process, self._reading, self._has_returned = None, None, failure is None
-        await process.close()
-        self._end_the_turn(failure)
+        try:
+            code = await process.exit_code()
+            self._read_streams(process, None, None)
+            self._dispatcher.note_exit()
+            failure = failure_of(self._script, self._copy, process, code, self._crash, self._errors)
+            await traffic_of(self._gate).at_the_end(None, failure)
+            await self._dispatcher.give_up()
+            await process.close()
+        except Exception as error:  # Nobody awaits this task, and the turn must not wait for ever.
+            self._end_the_turn(error)
+        else:
+            self._process, self._reading, self._has_returned = None, None, failure is None
+            self._end_the_turn(failure)
 
     async def _end_the_process(self, gives_up_calls: bool = True) -> None:
         process, self._process, self._reading = self._process, None, None

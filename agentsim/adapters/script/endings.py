@@ -34,7 +34,7 @@ def failure_of(
         vars(crash)["foreign_traceback"] += errors
         if last_words and last_words not in str(crash):  # as argparse says what is wrong
             vars(crash)["foreign_text"] = f"{crash} ({last_words})"
-    copied = copy.for_the_log(bytes(copy.folder)).decode(errors="replace")
+    copied = copy.name_for_the_log(copy.folder)
     trace = vars(crash).get("foreign_traceback", "")
     vars(crash)["foreign_traceback"] = trace.replace(copied, str(script.folder))
     return crash

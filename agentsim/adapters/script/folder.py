@@ -162,6 +162,9 @@ class Copy:
                 return text if is_left_out else f"{start}{equals}{copied}"
         return text
 
+    def name_for_the_log(self, path: str | Path) -> str:
+        return str(path).replace(self.name, NAME_IN_THE_LOG)
+
     def for_the_log(self, data: bytes) -> bytes:
         return data.replace(self.name.encode(), NAME_IN_THE_LOG.encode())
 

@@ -66,6 +66,7 @@ class _Call:
         self._own_error: BaseException | None = None
         self._logged: Event | None = None
         self._is_untyped = False
+        self._positions: dict[str, int] = {}
 
     async def make(self) -> None:
         line, arguments = self._line, self._line.message["arguments"]
@@ -112,13 +113,10 @@ class _Call:
     ) -> None:
         assert self._ran is not None
         copy, wrote = self._calls.copy, self._ran["wrote"]
-        lines = {
-            path: wrote.get(copy.for_the_log(path.encode(errors="replace")).decode())
-            for path in changes
-        }
+        lines = {path: wrote.get(copy.name_for_the_log(path)) for path in changes}
         if has_company and not has_reached:  # The others' changes are not its own.
             changes = {path: each for path, each in changes.items() if lines[path] is not None}
-        effects = self._calls.changes.as_effects(changes, keeps_content=has_reached)
+        effects = self._calls.changes.as_effects(changes, has_reached, self._ran["positions"])
         watch.log_changes([each | {"where": lines[path] or ""} for path, each in effects.items()])
 
     def _put_back(self, output: Event, asides: Sequence[Aside]) -> None:
@@ -129,7 +127,9 @@ class _Call:
         own = [a.value for a in asides if is_a_file_change(a) and a.step == output.step]
         try:
             with stack.unwatched():
-                self._calls.changes.put_back(own, f"{output.tool!r} (step {output.step})")
+                self._positions = self._calls.changes.put_back(
+                    own, f"{output.tool!r} (step {output.step})"
+                )
         except EffectRefused as refusal:
             watch_here().refuse(refusal)
 
@@ -146,9 +146,12 @@ class _Call:
             line.send("result", is_its_own=True)
         elif has_failed and result.error is None and logged and logged.exception:
             text = str(result.output).partition(": ")[2]
-            line.send("raise", error={"data": logged.exception, "text": text})
+            line.send(
+                "raise", error={"data": logged.exception, "text": text}, positions=self._positions
+            )
         elif has_failed:
-            line.send_error(result.error or ToolError(str(result.output).removeprefix("Error: ")))
+            error = result.error or ToolError(str(result.output).removeprefix("Error: "))
+            line.send_error(error, positions=self._positions)
         else:
             source = origin(logged) if logged else result.source
             line.send(
@@ -158,6 +161,7 @@ class _Call:
                 tag=result.value_type,
                 step=logged and logged.step,
                 is_untyped=self._is_untyped,
+                positions=self._positions,
                 is_made_up=source in ("mock", "manual"),
             )
 

@@ -8,6 +8,7 @@ from agentsim.adapters.transport.roles import Roles, carries_on
 from agentsim.adapters.transport.server_conversations import conversations_of
 from agentsim.adapters.transport.server_history import ServerHistory
 from agentsim.hooks.sdk_calls import has_ended
+from agentsim.log.values import shared_start
 from agentsim.providers.codec import Sent
 from agentsim.runtime.invocation import Invocation
 
@@ -27,8 +28,7 @@ class SDKConversation:
         self.reply_id: object = None
 
     def shared_items(self, sent: Sent) -> int:
-        pairs = zip(self.items, sent.items, strict=False)
-        return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
+        return shared_start(self.items, sent.items)
 
     def is_continued_by(self, sent: Sent) -> bool:
         known = self.items

@@ -1,4 +1,4 @@
-"""What is outside for a script: all but its process and its copy of the folder."""
+"""What the script's process holds open: sockets and pipes that lead outside, and files."""
 
 import contextlib
 import os
@@ -6,41 +6,12 @@ import socket
 import stat
 import sys
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from agentsim.child.places import body_here
 from agentsim.effects import stack
-from agentsim.effects.audit import Scratch
 from agentsim.hooks.patching import Patch
-
-
-class OwnFiles(Scratch):
-    """All under `root` is the run's own. `protect` is given any path in the user's `folder`."""
-
-    def __init__(self, root: str, folder: str, protect: Callable[[str], None]) -> None:
-        super().__init__()
-        self._root, self._folder, self._protect = root, folder, protect
-
-    def takes(self, path: str) -> bool:
-        real = os.path.realpath(path)  # A link may lead out.
-        if is_inside(real, self._root):
-            if (body := body_here()) is not None and real not in body.wrote:
-                body.wrote[real] = stack.users_line()
-            return True
-        if is_inside(real, self._folder) and not _is_pythons(real):
-            self._protect(real)
-        return super().takes(real)
-
-
-def is_inside(path: str, folder: str) -> bool:
-    return os.path.join(path, "").startswith(os.path.join(folder, ""))
-
-
-def _is_pythons(path: str) -> bool:
-    """The project's environment may be in its folder, and an installed project has caches there."""
-    return "__pycache__" in path.split(os.sep) or not stack.is_the_users_file(path)
 
 
 class OpenWays:
@@ -116,3 +87,27 @@ def _peer_of(number: int, kind: int) -> str | None:
             name = ":".join(map(str, peer[:2])) if isinstance(peer, tuple) else os.fsdecode(peer)
             return name and f"{name}, by an open socket"
     return None
+
+
+def write_positions() -> dict[str, int]:
+    """Return where the next write to each open file would go, by the file's inode."""
+    positions = {}
+    for number, inode in _being_written():
+        with contextlib.suppress(OSError):  # Another thread has closed it.
+            positions[str(inode)] = os.lseek(number, 0, os.SEEK_CUR)
+    return positions
+
+
+def move_write_positions(positions: dict[str, int]) -> None:
+    """A skipped call's files have been put back. What is written next must come after that."""
+    for number, inode in _being_written() if positions else ():
+        if str(inode) in positions:
+            os.lseek(number, positions[str(inode)], os.SEEK_SET)
+
+
+def _being_written() -> Iterator[tuple[int, int]]:
+    for number, kind, inode in map(_identity, _open_files()):
+        with contextlib.suppress(OSError):
+            if kind == stat.S_IFREG:
+                os.write(number, b"")  # It fails if the file is open only for reading.
+                yield number, inode
