@@ -2,6 +2,10 @@
 
 A round is one scripted model call and one no-op async tool, with the log and the default repeat
 rules on. Times are process CPU time, and the least of several runs counts.
+
+The targets: a round takes 20 times less than the fastest framework's, at most 1.3 times as long at
+100,000 rounds, under twice as long with a sync tool, and keeps at most 3 KB. A fork takes no longer
+than its run, a timeline at most 3 times a plain DataFrame, and the import 5 times less than theirs.
 """
 
 import gc

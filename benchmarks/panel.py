@@ -4,6 +4,7 @@
 
 The yardstick is a bare ipywidgets button that updates a label, in the same JupyterLab page.
 Clicks on each take turns, so that a busy machine slows them alike.
+The target is at most twice the button's time for Step, and twice Step's for Back.
 """
 
 import os

@@ -1,5 +1,7 @@
 """Time and memory of `load` for each format, at two sizes ten times apart.
 
+The target is at most 12 times the time and the memory.
+
 Run from the repository's root: python -m benchmarks.reading
 """
 

@@ -1,4 +1,7 @@
-"""What `trials` costs beside the same runs in a plain loop. The least of three runs counts."""
+"""What `trials` costs beside the same runs in a plain loop. The least of three runs counts.
+
+The targets: at most 1.5 times the loop, or the ideal, and at most 11 times for ten times as many.
+"""
 
 import gc
 import time

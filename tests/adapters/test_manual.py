@@ -48,12 +48,9 @@ def test_the_manual_lists_each_adapters_options():
         assert listed[framework.extra] == list(inspect.signature(adapter).parameters)[1:]
 
 
-def test_the_while_loop_over_the_openai_sdk(tmp_path, monkeypatch):
+def test_the_while_loop_over_the_openai_sdk(monkeypatch):
     pytest.importorskip("openai")
-    page = (ROOT / "docs/programs.md").read_text(encoding="utf-8").split("## Write an adapter")[1]
-    (tmp_path / "while_loop.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])
-    monkeypatch.syspath_prepend(tmp_path)
-    adapter = importlib.import_module("while_loop").Support()
+    adapter = importlib.import_module("docs.while_loop").Support()
     function = {"name": "find_order", "arguments": '{"order_id": "A17"}'}
     asks = completion(
         content=None, tool_calls=[{"id": "a", "type": "function", "function": function}]

@@ -227,6 +227,19 @@ def test_a_module_is_run_from_the_folder(project):
     assert not list(project.folder.rglob("__pycache__"))
 
 
+def test_an_installed_module_is_the_scripts_own_code(project):
+    (installed := project.top / "site-packages/shop").mkdir(parents=True)
+    (installed / "__init__.py").write_text("def pay(): pass\ndef find_order(order_id): pass")
+    main = "from loop import loop\nfrom shop import *\npay()\nloop('Go.', find_order)"
+    (installed / "__main__.py").write_text(main)
+    project.model(FIND)
+    options = {"folder": project.folder, "env": {"PYTHONPATH": installed.parent}}
+    sim = project.simulator(Script("-m shop", tools=["pay"], **options))
+    sim.mocks.update({"pay": "paid", "find_order": "found"})
+    sim.run()
+    assert outputs(sim) == ["paid", "found"]
+
+
 def test_a_python_that_has_nothing_installed(project, orders):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", project.folder / "env"])
     source = "import importlib.util\nprint(importlib.util.find_spec('pandas'), loop('Go.'))"

@@ -4,8 +4,8 @@
 by a task that stands where the script's code does, so the gate sees a program like any other.
 
 - `script`, `adapter`: What the user has given, and what can be known before it runs.
-- `conversation`: One run: its turns, and what it prints.
+- `conversation`, `printing`, `endings`, `edits`: One run, and what is logged of its turns.
 - `process`, `dispatch`: The pipe, and the task for each message.
 - `http_requests`, `tool_calls`, `held`: What those tasks do.
-- `folder`, `changes`, `janitor`: The copy, what each call does to it, and its end.
+- `folder`, `changes`, `differences`, `janitor`: The copy, what each call does to it, and its end.
 """

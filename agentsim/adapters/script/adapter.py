@@ -7,7 +7,12 @@ from collections.abc import Sequence
 
 from agentsim.adapters.script.conversation import ScriptConversation
 from agentsim.adapters.script.edits import is_edited
-from agentsim.adapters.script.script import MESSAGE, Script, python_files_of
+from agentsim.adapters.script.script import (
+    MESSAGE,
+    Script,
+    python_files_of,
+    runs_an_installed_module,
+)
 from agentsim.mocks.catalog import ToolEntry
 from agentsim.runtime.adapter import Conversation, Program
 
@@ -38,13 +43,9 @@ class ScriptAdapter(Program):
         return is_edited(self.script, logged)
 
     def may_have_tool(self, name: str) -> bool:
-        """The code of a module that is installed is not read, so any name may be one of its."""
-        top = str(self.script.module).partition(".")[0]
-        places = (self.script.folder / top, self.script.folder / f"{top}.py")
-        if self.script.module and not any(place.exists() for place in places):
-            return True
-        # Nor is an MCP server's.
-        return not self._words.isdisjoint([_letters(name.rpartition(".")[2]), "mcp", "fastmcp"])
+        """The code of an installed module or an MCP server is not read, so any name may be its."""
+        signs = [_letters(name.rpartition(".")[2]), "mcp", "fastmcp"]
+        return runs_an_installed_module(self.script) or not self._words.isdisjoint(signs)
 
     @functools.cached_property
     def _words(self) -> set[str]:

@@ -1,25 +1,23 @@
 """One run of a script. It has one folder, and a new process whenever a turn finds none."""
 
 import asyncio
-import contextlib
 import os
 import random
-import sys
 import threading
 from collections import Counter
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from agentsim.adapters.common.hosts import host_of
 from agentsim.adapters.script import janitor
 from agentsim.adapters.script.changes import FileChanges
 from agentsim.adapters.script.dispatch import Dispatcher, Handler, Line, invocation_of_the_task
 from agentsim.adapters.script.edits import command_digest, file_digests
-from agentsim.adapters.script.endings import LONGEST_TAIL, failure_of, users_file_protected
+from agentsim.adapters.script.endings import failure_of, users_file_protected
 from agentsim.adapters.script.folder import NAME_IN_THE_LOG, Copy
 from agentsim.adapters.script.held import ScriptTools
 from agentsim.adapters.script.http_requests import Requests, say_if_watched
+from agentsim.adapters.script.printing import Printing
 from agentsim.adapters.script.process import ScriptProcess
 from agentsim.adapters.script.script import MESSAGE, Script, listed_in
 from agentsim.adapters.script.tool_calls import ToolCalls, refuse_a_lost_result, watch_here
@@ -56,8 +54,7 @@ class ScriptConversation(OwnProcess):
         self._exit: asyncio.Task[None] | None = None
         self._reading: asyncio.Future[str] | None = None
         self._unread: str | None = None
-        self._printed: list[str] = []
-        self._errors = ""
+        self._printing = Printing()
         self._crash: BaseException | None = None
         self._hash_seed = ""
         self._readings_made = Counter[str]()
@@ -72,7 +69,9 @@ class ScriptConversation(OwnProcess):
             if self._tool_calls is None and not self._is_closed:
                 self._copy.make()
                 changes = FileChanges(self._copy)
-                self._tool_calls = ToolCalls(self._copy, changes, self._owner, self._printed.append)
+                self._tool_calls = ToolCalls(
+                    self._copy, changes, self._owner, self._printing.of_this_turn.append
+                )
         return self._copy.folder
 
     async def turn(self, text: str, gate: Invocation) -> str:
@@ -80,7 +79,7 @@ class ScriptConversation(OwnProcess):
         reading, self._reading = self._reading, None
         gate.as_program(earlier=self._gate if reading else None)
         self._gate, self._turn = gate, asyncio.get_running_loop().create_future()
-        self._printed.clear()
+        self._printing.of_this_turn.clear()
         try:
             if reading is None:
                 await self._start(text)
@@ -100,7 +99,7 @@ class ScriptConversation(OwnProcess):
         assert self._tool_calls is not None
         await self._tool_calls.look()
         gate.log_for_control("result", self._tool_calls.changes.take_summary())
-        return "".join(self._printed)
+        return "".join(self._printing.of_this_turn)
 
     async def _start(self, text: str) -> None:
         script, copy, gate, host = self._script, self._copy, self._gate, host_of(self._gate)
@@ -116,7 +115,7 @@ class ScriptConversation(OwnProcess):
         elif not self._takes_text:
             gate.error("The script was cut off in the last turn, so it starts again.")
         self._unread = text if gate.turn and not self._takes_text else None
-        self._crash, self._errors, self._dispatcher = None, "", Dispatcher(self._unwind)
+        self._crash, self._printing.errors, self._dispatcher = None, "", Dispatcher(self._unwind)
         self._dispatcher.take_context(None)
         with stack.unwatched():
             self._process = process = ScriptProcess(copy, self._on_message)
@@ -172,7 +171,7 @@ class ScriptConversation(OwnProcess):
             logger.warning("%s", message["text"])
 
     def _take_note(self, process: ScriptProcess, message: Message) -> None:
-        self._read_streams(process, *message["streams"])
+        self._printing.read_streams(process, *message["streams"])
         if readings := message.get("readings"):
             self._readings_made.update({key: len(values) for key, values in readings.items()})
             self._gate.log_for_control("readings", readings)
@@ -181,25 +180,11 @@ class ScriptConversation(OwnProcess):
         if loaded := message.get("loaded"):
             self._gate.log_for_control("program", file_digests(self._script, loaded))
         if message["do"] == "print":
-            self._print(message["text"], message["is_incidental"])
+            self._printing.add(message["text"], message["is_incidental"])
         elif message["do"] == "started":
             invocation_of_the_task().expect_more()
         elif message["do"] == "crashed":
             self._crash = process.failures.standing_in(message["error"], is_anew=True)
-
-    def _read_streams(self, process: ScriptProcess, output: int | None, errors: int | None) -> None:
-        """The script's children, and libraries in C, print past its `sys.stdout`."""
-        if text := process.output.new_text(output):
-            self._print(text, is_incidental=False)
-        if text := process.errors.new_text(errors):
-            self._errors = (self._errors + text)[-LONGEST_TAIL:]
-            if self._gate.shows_printed:
-                _show(sys.stderr, text)
-
-    def _print(self, text: str, is_incidental: bool, is_a_prompt: bool = False) -> None:
-        self._printed += [] if is_a_prompt else [text]
-        if invocation_of_the_task().printed(text, is_incidental):
-            _show(sys.stdout, text)
 
     async def _check_effect(self, line: Line) -> None:
         effect, watch = Effect(*line.message["effect"]), watch_here()
@@ -212,7 +197,7 @@ class ScriptConversation(OwnProcess):
         if Invocation.current_call() is not None:
             raise StateError("input() inside a tool cannot be held. Mock that tool, or answer it.")
         if prompt := line.message["prompt"]:
-            self._print(f"{prompt}\n", is_incidental=False, is_a_prompt=True)
+            self._printing.log(f"{prompt}\n")  # It is no part of the turn's result.
         text, self._unread = self._unread, None
         if text is None:
             await traffic_of(self._gate).at_the_end(None, blocked_loop=line.sender.blocked_loop)
@@ -233,9 +218,10 @@ class ScriptConversation(OwnProcess):
     async def _await_the_exit(self, process: ScriptProcess) -> None:
         try:
             code = await process.exit_code()
-            self._read_streams(process, None, None)
+            self._printing.read_streams(process)
             self._dispatcher.note_exit()
-            failure = failure_of(self._script, self._copy, process, code, self._crash, self._errors)
+            errors = self._printing.errors
+            failure = failure_of(self._script, self._copy, process, code, self._crash, errors)
             await traffic_of(self._gate).at_the_end(None, failure)
             await self._dispatcher.give_up()
             await process.close()
@@ -271,9 +257,3 @@ class ScriptConversation(OwnProcess):
             if self._tool_calls is not None and not self._is_closed:
                 self._copy.remove()
             self._is_closed = True
-
-
-def _show(stream: Any, text: str) -> None:
-    """Our own stand-in for `sys.stdout` would log it once more, as a program's."""
-    with contextlib.suppress(ValueError, OSError, AttributeError), position.at(None):
-        stream.write(text)

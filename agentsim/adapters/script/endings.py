@@ -7,9 +7,6 @@ from agentsim.adapters.script.process import ScriptProcess
 from agentsim.adapters.script.script import Script
 from agentsim.errors import EffectRefused, UsageError
 
-LONGEST_TAIL = 4000
-"""Characters of its error output that are kept, to say why it ended."""
-
 
 def failure_of(
     script: Script,

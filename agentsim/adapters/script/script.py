@@ -63,11 +63,14 @@ class Script:
         return f"Script({str(self.path) if self.path else f'-m {self.module}'!r})"
 
     def _check_tools(self, files: list[Path]) -> None:
-        """A module that is not in the folder may be installed, and is checked when it is loaded."""
+        """A module that is not in the folder may be installed, so its tools cannot be checked."""
         for module, function, _ in listed_in(self):
             ending = f"/{module.replace('.', '/')}"
             own = [f for f in files if not module or _module_path(f).endswith(ending)]
-            if own and not any(is_called(name, function) for name in _defined(own, function)):
+            is_elsewhere = not own or (runs_an_installed_module(self) and not module)
+            if not is_elsewhere and not any(
+                is_called(name, function) for name in _defined(own, function)
+            ):
                 hint = suggest(function, _defined(own, ""), "functions")
                 raise UsageError(f"tools= names {function!r}, which the script lacks. {hint}")
 
@@ -76,6 +79,11 @@ def listed_in(script: Script) -> list[tuple[str, str, str]]:
     """Return each listed tool's module, or "", its function, and the name that the model uses."""
     parts = ((given.rpartition(":"), name) for name, given in script.tools.items())
     return [(module, function, name) for (module, _, function), name in parts]
+
+
+def runs_an_installed_module(script: Script) -> bool:
+    top = script.folder / str(script.module).partition(".")[0]
+    return script.module is not None and not (top.is_dir() or top.with_suffix(".py").is_file())
 
 
 def python_files_of(script: Script) -> list[Path]:
