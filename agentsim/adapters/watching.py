@@ -5,6 +5,7 @@ inside a simulator, and until then its ways in have only a hook that waits for t
 """
 
 import functools
+import threading
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -17,11 +18,17 @@ from agentsim.hooks.patching import Patch, apply
 from agentsim.hooks.spawning import follow_tasks
 from agentsim.runtime.invocation import Invocation
 
+_once = threading.Lock()
 _WAKES = "An agent that a simulated run starts is stepped too."
 
 
-@functools.cache
 def watch_imports() -> None:
+    with _once:  # Threads may make their first simulators at the same time.
+        _watch_imports()
+
+
+@functools.cache
+def _watch_imports() -> None:
     from wrapt import register_post_import_hook
 
     put_in_place(InProcess, register_post_import_hook, logger.warning)

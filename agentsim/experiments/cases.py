@@ -98,7 +98,7 @@ class Case:
         self.refuses_real_effects = setup.allow_real is NOT_GIVEN and is_made_anew
         self.varies_mocks = not setup.is_sweep
         self.on_first_request: Callable[[], object] | None = None
-        self._sim: Simulator | None = None
+        self._core: Core | None = None
         self._earlier: EarlierReplies | None = None
         self._spent = 0
         self._early_end: Ending | None = None
@@ -117,8 +117,8 @@ class Case:
     def cancel(self) -> None:
         """End the run now. This has no effect on a copy of the case in another process."""
         self._early_end = STOPPED
-        if (sim := self._sim) is not None:
-            core_of(sim).close_soon()
+        if (core := self._core) is not None:  # It may still be going through its past.
+            core.close_soon()
 
     def simulator(self) -> Simulator:
         """Return the run's simulator, before its first live call."""
@@ -181,6 +181,7 @@ class Case:
 
     def _prepare(self, core: Core) -> None:
         listen_to_output()
+        self._core = core
         core.settings.experiment = self
         core.metadata.update(LABELS, **self._plan.labels)
         if self._setup.repeats is NOT_GIVEN and not isinstance(core.adapter, OwnAdapter):
@@ -188,11 +189,11 @@ class Case:
 
     def _run(self) -> RunResult:
         try:
-            self._sim = sim = self.simulator()
+            sim = self.simulator()
         except (BadExperiment, NotTheProgram):
             raise
         except Exception as error:
-            return RunResult.without_a_run(ending_of_error(error))
+            return RunResult.without_a_run(self._early_end or ending_of_error(error))
         try:
             ending = self._play(sim)
             success = self._judge(sim, ending)
@@ -204,7 +205,7 @@ class Case:
         except Exception as error:
             if success is not None:
                 ending, success = Ending("crashed", describe(error)), False
-        self._sim = None
+        self._core = None
         tools = [ToolEntry(t.agent, t.name, unreachable=t.unreachable) for t in sim.tools]
         answer = capture(sim.result) if self._setup.is_sweep else None
         result = RunResult(ending.outcome, ending.reason, finished(sim), success, tools, answer)

@@ -6,10 +6,12 @@ import signal
 import subprocess
 import sys
 import threading
+from unittest import mock
 
 import pytest
 
 from agentsim import Script, Simulator, StateError, UsageError, trials
+from agentsim.experiments.cases import Case
 from tests.kit import WAIT
 from tests.scripts.kit import SHELL, eventually, files, leftovers, outputs
 
@@ -83,6 +85,33 @@ def test_stop_takes_a_request_back(project):
 def test_a_timeout(project, hangs):
     table = trials(hangs, n=1, timeout=3, allow_real=True, progress=False)
     assert (table.outcome.tolist(), leftovers(project.top)) == (["unfinished"], [])
+
+
+def test_stopping_an_experiment_ends_a_fork_that_is_still_in_its_past(project, interruptible):
+    project.model(("work", {}))
+    source = """
+        def work():
+            if os.path.exists(LEDGER):
+                __import__("time").sleep(600)
+        loop("Go.", work)
+    """
+    with Simulator(project.script(source)) as sim:
+        sim.run(max_steps=2)
+        sim.fork().close()  # The control has passed.
+    real = Case._run
+
+    def interrupt():
+        eventually(lambda: len(leftovers(project.top)) == 2)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    def hang_from_now_on(case):
+        project.ledger.touch()
+        threading.Thread(target=interrupt).start()
+        return real(case)
+
+    with mock.patch.object(Case, "_run", hang_from_now_on):
+        assert len(trials(sim, n=1, progress=False)) == 0
+    eventually(lambda: leftovers(project.top) == [])
 
 
 def test_what_it_has_left_running_ends_with_the_run(project):

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from agentsim import trials
+from tests.scripts.kit import eventually
 from tests.transport.kit import chat, chat_stream, chunk
 from tests.transport.server import HANG_UP, Raw, whole
 
@@ -155,6 +156,7 @@ def test_a_request_that_the_script_gives_up_is_closed(project):
     sim = project.simulator(source)
     sim.run()
     assert project.server.hung_up.wait(10)
+    eventually(lambda: sim.events)
     assert (sim.status, sim.events[-1].text) == ("idle", "Cancelled before it ended.")
 
 

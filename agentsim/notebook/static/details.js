@@ -57,7 +57,7 @@ export function details(app) {
       slot.element,
       found.repeat && repeatNotice(app, found.repeat),
       found.cut && cutNotice(app, more, () => choose({ row, more: true }), save),
-      h("div.values", found.values.map(section), found.files.map(fileChange)),
+      h("div.values", found.values.map(section), (found.files ?? []).map(fileChange)),
       found.debuggable &&
         app.hasCells &&
         h("div.muted", "To open it in the debugger, run ", h("span.data", `sim.debug(${step})`)),
