@@ -11,6 +11,9 @@ from agentsim.adapters.script.differences import difference
 from tests.scripts.kit import SHELL, calls, files, outputs
 from tests.transport.kit import chat_stream, chunk
 
+# A fork that has drifted from its past says so with one of these.
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
 
 def shell(*commands):
     return [("shell", {"command": command}) for command in commands]
@@ -191,9 +194,8 @@ CHANCE = """
         id: uuid.UUID = dataclasses.field(default_factory=uuid.uuid4)
         made: datetime = dataclasses.field(default_factory=datetime.now)
 
-    own = random.Random()
     def draw():
-        cards = list(range(20))
+        cards, own = list(range(20)), random.Random()
         random.shuffle(cards)
         clock = time.time(), time.time_ns(), perf_counter(), time.strftime("%S"), date.today()
         return repr([cards, own.random(), Ticket(), datetime.now(timezone.utc), *clock])
