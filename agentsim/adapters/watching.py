@@ -18,13 +18,16 @@ from agentsim.hooks.patching import Patch, apply
 from agentsim.hooks.spawning import follow_tasks
 from agentsim.runtime.invocation import Invocation
 
-_once = threading.Lock()
+_once = threading.RLock()
 _WAKES = "An agent that a simulated run starts is stepped too."
 
 
 def watch_imports() -> None:
-    with _once:  # Threads may make their first simulators at the same time.
-        _watch_imports()
+    # Threads may make their first simulators at once. Later ones keep clear of the lock, as an
+    # interrupt can leave it held.
+    if not _watch_imports.cache_info().currsize:
+        with _once:
+            _watch_imports()
 
 
 @functools.cache
