@@ -38,6 +38,8 @@ _INCIDENTAL_FUNCTION = re.compile(
     r"|^SourceFileLoader\.set_data$"
 )
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
+# This is found now, as `sysconfig` imports a module, and an import hook may ask whose file it is.
+_LIBRARY_FOLDERS = (os.path.join(_PACKAGE, ""), os.path.join(sysconfig.get_path("stdlib"), ""))
 
 own_places: list[str] = []
 """Files and folders that are the user's own code, though they are installed."""
@@ -119,7 +121,7 @@ def is_the_users_file(file: str) -> bool:
     if file.startswith((os.path.join(_PACKAGE, "demos"), *own_places)):
         return True
     is_installed = re.search(r"[/\\](site|dist)-packages[/\\]", file) is not None
-    return not (is_installed or file.startswith(("<frozen ", *_library_folders())))
+    return not (is_installed or file.startswith(("<frozen ", *_LIBRARY_FOLDERS)))
 
 
 def is_the_users_module(name: str) -> bool:
@@ -127,9 +129,3 @@ def is_the_users_module(name: str) -> bool:
     if (file := getattr(sys.modules.get(name), "__file__", None)) is not None:
         return is_the_users_file(file)
     return name == "__main__" or str(name).partition(".")[0] not in sys.stdlib_module_names
-
-
-@functools.cache
-def _library_folders() -> tuple[str, ...]:
-    folders = [_PACKAGE, sysconfig.get_path("stdlib")]
-    return tuple(os.path.join(folder, "") for folder in folders)

@@ -13,6 +13,8 @@ from agentsim.recording import Recording
 _PUNCTUATION = "[]{}(),.;'\""
 _GROWTHS = 4
 """A prompt that is put together by chance may grow fewer times in a row."""
+_LONGER_RUNS, _SHORTER_RUNS = 8, 4
+"""Runs that start in batches have few sizes. By chance, 8 outgrow 4 others once in 495 times."""
 
 
 @dataclass
@@ -24,6 +26,8 @@ class _Series:
     words: list[tuple[int, list[str]]] | None = field(default_factory=list)
     """Each run's number and its first request's words, until one has not grown."""
     sizes: set[int] = field(default_factory=set)
+    longer_runs: int = 0
+    """How many have outgrown at least `_SHORTER_RUNS` others."""
 
 
 class Independence:
@@ -59,7 +63,8 @@ class Independence:
             series.words = None
         elif earlier:
             series.sizes.add(len(words))
-            if len(series.sizes) >= _GROWTHS:
+            series.longer_runs += len(earlier) >= _SHORTER_RUNS
+            if len(series.sizes) >= _GROWTHS or series.longer_runs >= _LONGER_RUNS:
                 raise _shared(f"from {len(series.words[0][1])} to {len(words)} words so far")
 
 

@@ -22,6 +22,7 @@ from agentsim import (
     sweep,
     trials,
 )
+from agentsim.experiments.independence import Independence
 from agentsim.log.masking import masked
 from tests.forks.kit import HELLO, append, first, lines, loop, model_of, ran, refused, script
 from tests.transport.kit import saved
@@ -214,6 +215,17 @@ def test_trials_that_share_notes_are_refused_and_a_prompt_by_chance_is_not():
         trials(remembering, "Go.", n=20, progress=False)
     drawn = trials(lambda text: loop(HELLO, "Try. " * next(sizes)), "Go.", concurrency=1, **QUIET)
     assert drawn.success.all()
+
+
+def test_shared_notes_are_noticed_also_when_the_runs_start_in_batches():
+    independence = Independence()
+    first_batch, second_batch = (ran(lambda _, n=n: loop(HELLO, "Note. " * n)) for n in (1, 9))
+    for _ in range(8):
+        independence.check("task", first_batch, ended_before=0)
+    for _ in range(7):
+        independence.check("task", second_batch, ended_before=8)
+    with pytest.raises(DivergenceError, match="words"):
+        independence.check("task", second_batch, ended_before=8)
 
 
 @pytest.mark.parametrize(
