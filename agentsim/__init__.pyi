@@ -24,6 +24,8 @@ from .errors import ToolError as ToolError
 from .errors import ToolsetError as ToolsetError
 from .errors import TranscriptWarning as TranscriptWarning
 from .errors import UsageError as UsageError
+from .experiments.blaming.blame import blame as blame
+from .experiments.blaming.result import Blame as Blame
 from .experiments.cause import Cause as Cause
 from .experiments.search import find_cause as find_cause
 from .experiments.sweep_table import Sweep as Sweep

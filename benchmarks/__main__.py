@@ -13,6 +13,7 @@ NAMES = [
     "scripts",
     "trials",
     "causes",
+    "blame",
     "loop_rules",
     "reading",
     "panel",

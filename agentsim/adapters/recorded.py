@@ -8,7 +8,7 @@ from typing import Any
 from agentsim.adapters.own import model_target, run_batch
 from agentsim.agents.agent import Model
 from agentsim.agents.models import described
-from agentsim.engine.changes import system_text
+from agentsim.engine.edits import system_text
 from agentsim.engine.playback.index import LogIndex, has_ended
 from agentsim.engine.targets import NoOutput, Target
 from agentsim.log.chat import Chat, History

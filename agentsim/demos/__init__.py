@@ -22,6 +22,7 @@ from agentsim.demos.refunds import refund_agent
 from agentsim.demos.scenario import Scenario
 from agentsim.demos.support import support_agent
 from agentsim.demos.tickets import ticket_agent
+from agentsim.demos.tidying import tidy_agent
 from agentsim.demos.toolsets import StandInToolset, WaitingTool
 from agentsim.demos.trip import trip_agent
 
@@ -44,5 +45,6 @@ __all__ = [
     "refund_agent",
     "support_agent",
     "ticket_agent",
+    "tidy_agent",
     "trip_agent",
 ]

@@ -140,6 +140,8 @@ class ModelCall(Call):
     chat: Chat
     target: ModelTarget
     override: Override = UNCHANGED
+    has_sent_override: bool = False
+    """Whether an HTTP request has been given what the target does not apply itself."""
     offers_new_tools: bool = False
     new_outputs: Sequence[Event] = ()
     """The tools' outputs that the model has not yet seen."""

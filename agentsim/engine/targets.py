@@ -1,6 +1,6 @@
 """What adapters and users see of a call: the real thing behind it, its result, and a view of it."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -9,6 +9,7 @@ from agentsim.log.chat import Chat
 from agentsim.log.events import Event, Source
 from agentsim.log.replies import Reply
 from agentsim.log.tree import ModelNode, describe_call
+from agentsim.providers.settings import with_settings
 
 CallKind = Literal["model", "tool"]
 
@@ -50,6 +51,12 @@ class ModelTarget(NamedTuple):
     """Asks the model. It is None if a person is the model."""
     run_failing: Callable[[Exception], Awaitable[Any]] | None = None
     """Does the same, but the first attempt raises. It is for retries that happen inside `run`."""
+    run_probe: Callable[[], Awaitable[Any]] | None = None
+    """Asks the model and keeps the reply from the agent, where `run` would hand it over."""
+    applies: Literal["nothing", "text", "all"] = "nothing"
+    """How much of an override `run` applies. The rest is put into its HTTP request."""
+    with_settings: Callable[[Mapping[str, Any], Mapping[str, Any]], dict[str, Any]] = with_settings
+    """Puts an override's settings among the request's own, for the log."""
     model_types: tuple[type, ...] = ()
     """The models that `run` can ask in place of its own, when a fork gives one."""
     own_instructions: str | None = None

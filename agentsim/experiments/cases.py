@@ -66,6 +66,8 @@ class RunResult:
     is_in_a_sandbox: bool = False
     missed_its_change: bool = False
     """Whether its plan's instructions or model never reached a request."""
+    unseen_texts: Sequence[str] = ()
+    """Those that its plan replaces, and that no request had."""
     deferred: "RunResult | None" = None
     """The run's own result, which cannot count while one that started before it is unfinished."""
 
@@ -214,6 +216,7 @@ class Case:
         own = set(range(inherited, len(gate.changes.all)))
         result.is_in_a_sandbox = gate.is_sandboxed
         result.missed_its_change = bool(own) and own.isdisjoint(gate.changes.applied)
+        result.unseen_texts = [text for index in own for text in gate.changes.unseen[index]]
         return result
 
     def _play(self, sim: Simulator) -> Ending:

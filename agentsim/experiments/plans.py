@@ -16,6 +16,7 @@ from agentsim.recording import Readable, Recording
 from agentsim.repeats.policy import DEFAULT_POLICY, RepeatPolicy, check_policy
 from agentsim.simulator.controls import Controls, cell_mocks_of, core_of
 from agentsim.simulator.decisions import Decisions
+from agentsim.simulator.resuming import snapshot_of
 
 Approve = bool | Callable[[PendingCall], bool] | None
 VariantAndTask = tuple[str, Any]
@@ -27,7 +28,16 @@ NOT_GIVEN: Any = ...
 """The default of an argument whose meaning depends on the agent."""
 LABELS = {"variant": DEFAULT, "task_id": DEFAULT, "trial": 0}
 """The labels in every run's metadata, with their defaults."""
-_CHANGES = ("instructions", "model", "agent", "arguments", "message", "mocks")
+_CHANGES = (
+    "instructions",
+    "replace",
+    "settings",
+    "model",
+    "agent",
+    "arguments",
+    "message",
+    "mocks",
+)
 
 
 @dataclass(frozen=True)
@@ -108,6 +118,19 @@ def with_start(setup: Setup, other_agent: object = None) -> tuple[Setup, RunPlan
     mocks = {**core.settings.mocks.on, **(cell.on if cell else {})}
     base = RunPlan(user=core.settings.user, mocks=mocks, labels=labels_of(start))
     return dataclasses.replace(setup, agent=agent, past=past, **changes), base
+
+
+def with_past(setup: Setup, agent: object) -> tuple[Setup, RunPlan]:
+    """Return a setup that forks the failed run, which is `setup.agent`, on `agent`."""
+    run: Any = setup.agent
+    if isinstance(run, Controls):
+        return with_start(setup, agent)
+    if agent is None:
+        raise UsageError("A recording cannot be run again by itself. Give agent=, or its Sandbox.")
+    setup, base = with_start(dataclasses.replace(setup, agent=agent))
+    decisions = Decisions().with_those_in(run.events)
+    setup = dataclasses.replace(setup, past=snapshot_of(run, agent), decisions=decisions)
+    return setup, dataclasses.replace(base, labels=labels_of(run))
 
 
 def plans_for(user: Any, variants: Any, base: RunPlan, mocks: Any) -> dict[VariantAndTask, RunPlan]:

@@ -12,7 +12,7 @@ import signal
 import tempfile
 import threading
 from collections import deque
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +27,7 @@ from agentsim.experiments.judging import BadExperiment
 from agentsim.experiments.meters import FileMeter, Meter
 from agentsim.experiments.plans import RunPlan, Setup
 from agentsim.hooks.loops import POLL
+from agentsim.log.values import shorten
 from agentsim.runtime.portal import CANCEL_GRACE
 
 K = TypeVar("K")
@@ -64,10 +65,7 @@ class Scheduler(Generic[K]):
         concurrency: int | None = None,
         budget: int | None = None,
     ) -> None:
-        if concurrency is not None and (type(concurrency) is not int or concurrency < 1):
-            raise UsageError(f"concurrency must be 1 or more, not {concurrency!r:.40}.")
-        if budget is not None and (type(budget) is not int or budget < 1):
-            raise UsageError(f"budget is a number of model calls, not {budget!r:.40}.")
+        check_limits(concurrency, budget)
         self._setup, self._on_result, self._on_progress = setup, on_result, on_progress
         self._executor, self._budget = executor, budget or math.inf
         # A script's runs are processes, so they can keep every core busy.
@@ -79,6 +77,7 @@ class Scheduler(Generic[K]):
         self._is_stopped = False
         self._cut_short: RunOutcome | None = None
         self._independence, self._reached = Independence(), dict[str, bool]()
+        self._unseen: dict[str, Sequence[str]] = {}
         self._in_order = deque[_Started[K]]()
         self._running: dict[Future[RunResult], _Started[K]] = {}
 
@@ -204,9 +203,17 @@ class Scheduler(Generic[K]):
             self._independence.check(key, result.recording, ended_before)
         if result.success is not None and (variant := plan.labels.get("variant")):
             self._reached[variant] = self._reached.get(variant) or not result.missed_its_change
+            unseen = self._unseen.get(variant, result.unseen_texts)
+            self._unseen[variant] = [text for text in unseen if text in result.unseen_texts]
 
     def check_variants(self, unknown: Container[str] = ()) -> None:
         """Refuse a variant whose change reached no request in any run that counts."""
+        for variant, texts in self._unseen.items():
+            if texts and variant not in unknown:
+                raise UsageError(
+                    f"The variant {variant!r} has no rate, as it replaces {shorten(texts[0])!r}, "
+                    "which was in no request. Case, spaces and line breaks count."
+                )
         for variant in (name for name, has_reached in self._reached.items() if not has_reached):
             if variant not in unknown:
                 raise DivergenceError(
@@ -244,6 +251,13 @@ class Scheduler(Generic[K]):
         for started in self._in_order:
             started.result = started.result or RunResult.without_a_run(STOPPED)
         self._deliver()
+
+
+def check_limits(concurrency: object, budget: object) -> None:
+    if concurrency is not None and (type(concurrency) is not int or concurrency < 1):
+        raise UsageError(f"concurrency must be 1 or more, not {concurrency!r:.40}.")
+    if budget is not None and (type(budget) is not int or budget < 1):
+        raise UsageError(f"budget is a number of model calls, not {budget!r:.40}.")
 
 
 def _submit_first(executor: Executor, case: Case) -> Future[RunResult]:

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import itertools
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any, NamedTuple
 
@@ -26,21 +26,19 @@ from agentsim.experiments.plans import (
     Approve,
     RunPlan,
     Setup,
-    labels_of,
     plans_for,
-    with_start,
+    with_past,
 )
 from agentsim.experiments.posterior import Posterior
 from agentsim.experiments.scheduler import Scheduler
 from agentsim.experiments.tally import Counts, Tally
 from agentsim.experiments.verdict import Evidence, describe_evidence
-from agentsim.log.events import USER
+from agentsim.log.events import USER, Event
+from agentsim.log.tree import Tree
+from agentsim.log.values import canonical
 from agentsim.mocks.table import keyed
 from agentsim.recording import Readable, Recording, events_of, finished
 from agentsim.repeats.policy import RepeatPolicy
-from agentsim.simulator.controls import Controls
-from agentsim.simulator.decisions import Decisions
-from agentsim.simulator.resuming import snapshot_of
 
 # The search ends once it is `_SURE`. It names a step whose chance is at least `_NAMED`.
 _SURE, _NAMED = 0.97, 0.9
@@ -50,6 +48,8 @@ MOST_FORKS = 240
 # expected to make up for missing ones.
 _ENOUGH = 60
 _FORKS_OF_A_FIX, _FORKS_AT_THE_END = 20, 24
+# A step that goes otherwise one time in four would show in so many forks, 97 times in 100.
+_ALL_ALIKE = 12
 _REJUDGINGS = 3  # `success` may be a model that errs, so it is asked again.
 
 
@@ -82,7 +82,7 @@ def find_cause(
     """
     events_of(run)
     check_judges(success, [run.metadata.get("task_id", DEFAULT)])
-    setup, base = _with_past(
+    setup, base = with_past(
         Setup(run, repeats, allow_real, approve, max_steps, timeout, success), agent
     )
     assert setup.past is not None
@@ -102,19 +102,6 @@ def find_cause(
     return search.cause(finished(run), scheduler.spent)
 
 
-def _with_past(setup: Setup, agent: object) -> tuple[Setup, RunPlan]:
-    """Return a setup that forks the failed run, which is `setup.agent`, on `agent`."""
-    run: Any = setup.agent
-    if isinstance(run, Controls):
-        return with_start(setup, agent)
-    if agent is None:
-        raise UsageError("A recording cannot be run again by itself. Give agent=, or its Sandbox.")
-    setup, base = with_start(dataclasses.replace(setup, agent=agent))
-    decisions = Decisions().with_those_in(run.events)
-    setup = dataclasses.replace(setup, past=snapshot_of(run, agent), decisions=decisions)
-    return setup, dataclasses.replace(base, labels=labels_of(run))
-
-
 def _steps_of(past: Snapshot, has_user: bool) -> list[int]:
     """Return the steps that decided something. A call with others inside only passes theirs on."""
     index = LogIndex(past.events)
@@ -126,6 +113,18 @@ def _steps_of(past: Snapshot, has_user: bool) -> list[int]:
     ]
     said = [e.step for e in past.events if has_user and e.agent == USER and e.model_step]
     return sorted([*models, *tools, *said])
+
+
+def _path_of(events: Sequence[Event]) -> list[str]:
+    """Return the calls with their results, whatever the order of parallel ones."""
+    tree = Tree(events)
+    calls: list[Any] = [
+        [call.request.tool, call.request.arguments, call.output and call.output.output]
+        for call in tree.tools.values()
+    ]
+    # With no call, there are only the words to go by.
+    words = [model.first.text for model in tree.models.values()]
+    return sorted(map(canonical, calls or words))
 
 
 class _LeastChances(NamedTuple):
@@ -165,6 +164,9 @@ class Search:
         """The key is a place, or the name of a fix."""
         self._went_right: dict[int | str, tuple[int, Recording]] = {}
         self._total = Tally()
+        self._path = _path_of(past.events)
+        self._are_all_alike = True
+        """Whether every fork has failed, and with the failed run's very calls and results."""
         self._posterior = self._estimate()
         self._fixes: list[str] = []
         self.stopped: str | None = None
@@ -200,6 +202,9 @@ class Search:
         place, number = key
         self._tallies[place] = self._tally(place).plus(result.success, result.outcome)
         self._total = self._total.plus(result.success, result.outcome, result.reason)
+        if type(place) is int and self._are_all_alike:
+            is_alike = result.success is False and _path_of(result.recording.events) == self._path
+            self._are_all_alike = is_alike
         if result.success and number < self._went_right.get(place, (number + 1,))[0]:
             self._went_right[place] = number, result.recording
 
@@ -251,6 +256,8 @@ class Search:
         posterior = self._posterior
         best = int(posterior.cause.argmax())
         self._on_guess(f"step {self._steps[best]}: {posterior.cause[best]:.0%}")
+        if self._are_all_alike:
+            return [0] * min(batch, _ALL_ALIKE - self._tally(0).counted)
         if sent >= MOST_FORKS or posterior.no_drop >= _SURE:
             return []
         if posterior.cause[best] >= _SURE:
@@ -314,6 +321,7 @@ class Search:
             list(self._at_places().values()),
             self._total.first_reason,
             {name: self._tally(name) for name in self._fixes},
+            self._are_all_alike and self._tally(0).counted >= _ALL_ALIKE,
         )
         contrast = None if named is None else self._went_right[named][1]
         figures = (

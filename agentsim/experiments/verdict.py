@@ -9,6 +9,10 @@ from agentsim.log.values import shorten
 from agentsim.recording import Recording
 
 _LIKELY = 0.9
+_TRY_BLAME = (
+    "No step is the cause. Find the words behind a wrong call with blame(run, step), or try "
+    "changes with fixes=."
+)
 
 
 class Evidence(NamedTuple):
@@ -29,6 +33,8 @@ class Evidence(NamedTuple):
     first_uncounted: str | None
     """Why the first fork that is not counted ended."""
     fixes: dict[str, Tally]
+    never_varies: bool
+    """Whether enough forks from the start have all taken the failed run's own path."""
 
 
 def describe_evidence(found: Evidence) -> str:
@@ -73,6 +79,11 @@ def _describe_no_step(found: Evidence) -> list[str]:
     runs = sum(tally.counted for tally in found.tallies)
     total = passed, runs
     missing = sum(len(tally.missing) for tally in found.tallies)
+    if found.never_varies:
+        return [
+            f"It fails from the start: {_of(total)} forks went right, and all took the same path.",
+            _TRY_BLAME,
+        ]
     if found.no_drop < _LIKELY:
         why = f"{found.stopped} before the evidence named a step." if found.stopped else None
         if why is None and missing:
@@ -85,7 +96,7 @@ def _describe_no_step(found: Evidence) -> list[str]:
     if passed + missing < 0.1 * (runs + missing):
         return [
             f"It fails from the start, whatever is drawn: {_of(total)} forks went right.",
-            "No step is to blame, so try changes with fixes=.",
+            _TRY_BLAME,
         ]
     if passed > 0.9 * (runs + missing):
         return [

@@ -1,7 +1,8 @@
 """One codec for each provider's API, on plain JSON data and bytes. Nothing here has I/O.
 
 Read `codec` first: it is the interface. The transport, `OpenAIModel` and the reader of cassettes
-all read replies through `reading`. A request is read in `requests`, and changed in `changing`.
+all read replies through `reading`. A request is read in `requests`, and changed in `changing`,
+with `editing` and `settings`.
 """
 
 from typing import Any

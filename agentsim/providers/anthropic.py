@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from agentsim.log.chat import ToolSpec
 from agentsim.log.messages import Entry, Output, Said
@@ -27,6 +27,7 @@ from agentsim.providers.codec import (
     with_text,
     without,
 )
+from agentsim.providers.settings import Paths
 
 # The provider defines these, but the program runs them.
 _CLIENT_TOOLS = ("custom", "bash_", "computer_", "memory_", "text_editor_")
@@ -41,6 +42,7 @@ class Anthropic(Codec):
     name, items_field, continues_once = "anthropic", "messages", True
     endings = ("/v1/messages", *_ON_BEDROCK, *_ON_VERTEX)
     previous_field = ("thread", "previous_message_id")
+    setting_paths: ClassVar[Paths] = {"stop": ("stop_sequences",)}
 
     def is_request(self, url: str, body: Data) -> bool:
         if not super().is_request(url, body) or "/models/count-tokens:" in path_of(url):
@@ -190,7 +192,7 @@ class Anthropic(Codec):
             return without(body, "system")
         return body | {"system": with_text(body.get("system") or "", text)}
 
-    def fit_for_instructions(self, url: str, body: Data, had_any: bool) -> tuple[Data, list[str]]:
+    def fit_for_new_text(self, url: str, body: Data) -> tuple[Data, list[str]]:
         thinking = body.get("thinking") or {}
         can_ask = thinking.get("type") == "adaptive" and not _marker_in(url)
         if not can_ask or self.without_signed_thinking(body) == body:

@@ -1,6 +1,6 @@
 """OpenAI's Chat Completions, in the shapes that the many compatible servers really send."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from agentsim.log.chat import ToolSpec
@@ -21,6 +21,7 @@ from agentsim.providers.codec import (
     without,
 )
 from agentsim.providers.gemini import NO_SIGNATURE
+from agentsim.providers.settings import with_settings
 
 
 class ChatCompletions(Codec):
@@ -123,8 +124,14 @@ class ChatCompletions(Codec):
 
     def with_instructions(self, body: Data, text: str) -> Data:
         items = list(body["messages"])
-        first = {"role": "system", "content": text}
-        return body | {"messages": opening_with(items, text) or [first, *items]}
+        if (changed := opening_with(items, text)) is None:
+            changed = [{"role": "system", "content": text}, *items] if text else items
+        return body | {"messages": changed}
+
+    def with_settings(self, body: Mapping[str, Any], settings: Mapping[str, Any]) -> Data:
+        has_newer_name = "max_completion_tokens" in body
+        paths = {"max_tokens": ("max_completion_tokens",)} if has_newer_name else {}
+        return with_settings(body, settings, paths)
 
 
 def unsigned_call(model: str) -> Data:

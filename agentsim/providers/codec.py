@@ -1,8 +1,8 @@
 """The interface of a provider's codec, and the helpers that all of them share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Literal, NamedTuple
 from urllib.parse import quote, unquote
 
 from agentsim.errors import UsageError
@@ -10,6 +10,7 @@ from agentsim.log.chat import ToolSpec
 from agentsim.log.messages import Entry
 from agentsim.log.replies import Reply, ToolCall, Usage
 from agentsim.log.values import as_text, canonical, capture, parse_arguments
+from agentsim.providers.settings import Paths, with_settings
 
 Data = dict[str, Any]
 Framing = Literal["json", "json_list", "sse", "amazon"]
@@ -38,6 +39,8 @@ class Codec(ABC):
     """How the paths of its requests end."""
     items_field: str
     """The field of a request that holds the conversation."""
+    tools_field = "tools"
+    setting_paths: ClassVar[Paths] = {}
     previous_field: tuple[str, ...] = ()
     """The path to where a request names the kept reply that it goes on from."""
     continues_once = False
@@ -107,17 +110,32 @@ class Codec(ABC):
     # Changing a request
 
     @abstractmethod
-    def with_instructions(self, body: Data, text: str) -> Data: ...
+    def with_instructions(self, body: Data, text: str) -> Data:
+        """With no text, return it with no instructions, as a blank block would be refused."""
 
-    def fit_for_instructions(self, url: str, body: Data, had_any: bool) -> tuple[Data, list[str]]:
-        """Return a body whose instructions are new, made valid, and the betas that it needs.
+    def without_blank_instructions(self, url: str, body: Data) -> Data:
+        sent = self.sent(url, body)
+        opening = opens_with_instructions(sent.items) and content_of(
+            sent.items[0].get("content") or ""
+        )
+        is_blank = not (sent.instructions or as_text(opening or "")).strip()
+        return self.with_instructions(body, "") if is_blank else body
+
+    def check_instructions(self, url: str, body: Data, had_any: bool) -> None:  # noqa: B027
+        """Refuse new instructions if the provider would not use them.
 
         `had_any` says whether the program's own request had instructions.
         """
+
+    def fit_for_new_text(self, url: str, body: Data) -> tuple[Data, list[str]]:
+        """Return a body whose text has changed, made valid, and the betas that it needs."""
         return body, []
 
+    def with_settings(self, body: Mapping[str, Any], settings: Mapping[str, Any]) -> Data:
+        return with_settings(body, settings, self.setting_paths)
+
     def without_signed_thinking(self, body: Data) -> Data:
-        """Return it without what a model may have bound to the instructions that it had then."""
+        """Return it without what a model may have bound to the text that it had then."""
         return body
 
     def with_model(self, url: str, body: Data, name: str) -> tuple[str, Data]:
@@ -251,6 +269,8 @@ def opening_with(items: list[Any], text: str) -> list[Any] | None:
     """Return `items` with `text` as their opening instructions, or None if they have none."""
     if not opens_with_instructions(items):
         return None
+    if not text:
+        return items[1:]
     return [items[0] | {"content": with_text(items[0].get("content"), text)}, *items[1:]]
 
 

@@ -1,7 +1,7 @@
 """Amazon Bedrock's Converse API."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from agentsim.log.chat import ToolSpec
 from agentsim.log.messages import Entry, Output, Said
@@ -26,12 +26,20 @@ from agentsim.providers.codec import (
     with_text,
     without,
 )
+from agentsim.providers.settings import Paths
 
 
 class Converse(Codec):
     """An event is its frame's payload. Its fields tell its kind, so reading needs no header."""
 
     name, endings, items_field = "converse", ("/converse", "/converse-stream"), "messages"
+    tools_field = "toolConfig"
+    setting_paths: ClassVar[Paths] = {
+        "temperature": ("inferenceConfig", "temperature"),
+        "top_p": ("inferenceConfig", "topP"),
+        "max_tokens": ("inferenceConfig", "maxTokens"),
+        "stop": ("inferenceConfig", "stopSequences"),
+    }
 
     def is_request(self, url: str, body: Data) -> bool:
         return name_after("/model/", url) is not None
@@ -150,9 +158,8 @@ class Converse(Codec):
             return without(body, "system")
         return body | {"system": with_text(body.get("system") or [], text)}
 
-    def fit_for_instructions(self, url: str, body: Data, had_any: bool) -> tuple[Data, list[str]]:
+    def check_instructions(self, url: str, body: Data, had_any: bool) -> None:
         _refuse_a_stored_prompt(url, "other instructions")
-        return body, []
 
     def without_signed_thinking(self, body: Data) -> Data:
         messages = [

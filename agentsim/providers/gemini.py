@@ -3,7 +3,7 @@
 import base64
 import functools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from agentsim.log.chat import ToolSpec
@@ -27,9 +27,17 @@ from agentsim.providers.codec import (
     with_text,
     without,
 )
+from agentsim.providers.settings import with_settings
 
 # Gemini refuses a call with no thought signature, and takes this for one that it did not make.
 NO_SIGNATURE = b"skip_thought_signature_validator"
+GENERATION_SETTINGS = {
+    **{name: name for name in ("temperature", "top_p", "top_k", "seed", "max_output_tokens")},
+    **{name: name for name in ("presence_penalty", "frequency_penalty", "stop_sequences")},
+    "max_tokens": "max_output_tokens",
+    "stop": "stop_sequences",
+}
+"""Google's names of the usual settings, which it keeps together in one object."""
 _STEP_OF_A_PATH = re.compile(r"""\.([^.\[]+)|\[(\d+)\]|\[['"](.*?)['"]\]""")
 _VALUES = ("stringValue", "numberValue", "boolValue")
 
@@ -150,14 +158,22 @@ class Gemini(Codec):
 
     def with_instructions(self, body: Data, text: str) -> Data:
         field = _spelling(body, "systemInstruction")
+        if not text:
+            return without(body, field)
         old = body.get(field) or {"role": "user"}
         return body | {field: old | {"parts": with_text(_listed(old.get("parts")), text)}}
 
-    def fit_for_instructions(self, url: str, body: Data, had_any: bool) -> tuple[Data, list[str]]:
+    def check_instructions(self, url: str, body: Data, had_any: bool) -> None:
         if body.get(_spelling(body, "cachedContent")):
             why = "its own are in cached content, beside which Gemini takes none"
             raise cannot_change("other instructions", why)
-        return body, []
+
+    def with_settings(self, body: Mapping[str, Any], settings: Mapping[str, Any]) -> Data:
+        field, paths = _spelling(body, "generationConfig"), {}
+        for name, own in GENERATION_SETTINGS.items():
+            in_camel_case = re.sub("_(.)", lambda found: found[1].upper(), own)
+            paths[name] = field, _spelling(body.get(field) or {}, in_camel_case)
+        return with_settings(body, settings, paths)
 
     def with_model(self, url: str, body: Data, name: str) -> tuple[str, Data]:
         if body.get(_spelling(body, "cachedContent")):
@@ -167,7 +183,7 @@ class Gemini(Codec):
         return with_name_after("/models/", url, name.rpartition("models/")[2]), body
 
 
-def _spelling(data: Data, name: str) -> str:
+def _spelling(data: Mapping[str, Any], name: str) -> str:
     """Return the field's name as `data` has it. The API takes snake case too."""
     return snake if (snake := _in_snake_case(name)) in data else name
 

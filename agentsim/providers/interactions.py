@@ -3,7 +3,7 @@
 import base64
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from agentsim.log.chat import ToolSpec
 from agentsim.log.messages import Entry, Output, Said
@@ -23,7 +23,8 @@ from agentsim.providers.codec import (
     usage_of,
     without,
 )
-from agentsim.providers.gemini import NO_SIGNATURE
+from agentsim.providers.gemini import GENERATION_SETTINGS, NO_SIGNATURE
+from agentsim.providers.settings import Paths
 
 _PREVIOUS = "previous_interaction_id"
 _CONTENT = ("text", "image", "audio", "video", "document")
@@ -33,6 +34,9 @@ _GIVEN = {"user_input": "user", "system_input": "system"}
 class Interactions(Codec):
     name, endings, items_field = "interactions", ("/interactions",), "input"
     previous_field = (_PREVIOUS,)
+    setting_paths: ClassVar[Paths] = {
+        name: ("generation_config", own) for name, own in GENERATION_SETTINGS.items()
+    }
 
     def is_request(self, url: str, body: Data) -> bool:
         return bool(body.keys() & {"model", "agent"} and body.keys() & {"input", _PREVIOUS})
@@ -154,13 +158,12 @@ class Interactions(Codec):
         yield {"event_type": "interaction.completed", "interaction": without(whole, "steps")}
 
     def with_instructions(self, body: Data, text: str) -> Data:
-        return body | {"system_instruction": text}
+        return body | {"system_instruction": text} if text else without(body, "system_instruction")
 
-    def fit_for_instructions(self, url: str, body: Data, had_any: bool) -> tuple[Data, list[str]]:
+    def check_instructions(self, url: str, body: Data, had_any: bool) -> None:
         if body.get("cached_content"):
             why = "its own are in cached content, beside which Gemini takes none"
             raise cannot_change("other instructions", why)
-        return body, []
 
     def with_model(self, url: str, body: Data, name: str) -> tuple[str, Data]:
         if "model" not in body or body.get("cached_content"):

@@ -1,7 +1,7 @@
 """OpenAI's Responses API."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from agentsim.log.chat import ToolSpec
 from agentsim.log.messages import Entry, Output, Said
@@ -21,6 +21,7 @@ from agentsim.providers.codec import (
     usage_of,
     without,
 )
+from agentsim.providers.settings import Paths
 
 _ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
 _ENDS = ("response.completed", "response.incomplete")
@@ -30,6 +31,7 @@ _PREVIOUS = "previous_response_id"
 class Responses(Codec):
     name, endings, items_field = "responses", ("/responses",), "input"
     previous_field = (_PREVIOUS,)
+    setting_paths: ClassVar[Paths] = {"max_tokens": ("max_output_tokens",)}
 
     def is_request(self, url: str, body: Data) -> bool:
         is_stored = isinstance(body.get("prompt"), dict) or _PREVIOUS in body
@@ -175,13 +177,12 @@ class Responses(Codec):
 
     def with_instructions(self, body: Data, text: str) -> Data:
         items = None if body.get("instructions") else opening_with(items_in(body), text)
-        return body | ({"input": items} if items else {"instructions": text})
+        return body | ({"input": items} if items is not None else {"instructions": text})
 
-    def fit_for_instructions(self, url: str, body: Data, had_any: bool) -> tuple[Data, list[str]]:
+    def check_instructions(self, url: str, body: Data, had_any: bool) -> None:
         if body.get("prompt") and not had_any:
             why = "its own are in a stored prompt, which the request only names"
             raise cannot_change("other instructions", why)
-        return body, []
 
     def is_kept(self, body: Data) -> bool:
         return body.get("store") is not False

@@ -6,6 +6,7 @@ Read it in this order:
 - `waiting`: The gate on an event loop, with the times for which it waits.
 - `execute`, `running`: A released call's plan is carried out, and its body can be stopped.
 - `stopwatch`, `overrides`: A body's time limit, and what a fork changes in a model call.
+- `probes`: Asking a pending call's model variations of its request.
 - `commands`, `session`, `turns`: The user's commands move one run, turn by turn.
 - `catch_up`: A new run is brought to a point of an earlier one.
 - `position`: Which invocation, and which thread or task of it, the running code belongs to.

@@ -50,6 +50,8 @@ async def catch_up(
             await _play(gate, turns, cut, turn, releaser)
         _bring_back_errors(gate, cut)
         _mark_reruns(gate)
+        if any(call.kind == "tool" for call in gate.open_calls("pending")):
+            gate.changes.check_against(e for e in book.held() if isinstance(e, Request))
     except BaseException:
         gate.past.is_final = True  # Its code must not go on as if the past were over.
         raise

@@ -11,7 +11,7 @@ from agentsim.engine import writer
 from agentsim.engine.call import Call, FunctionCall, ModelCall, Plan
 from agentsim.engine.resolve import validate
 from agentsim.engine.targets import Decision, ModelTarget, NoOutput, ToolResult, TurnAborted
-from agentsim.errors import MockError, explain
+from agentsim.errors import MockError, UsageError, explain
 from agentsim.log.drift import drift
 from agentsim.log.events import Event, Source
 from agentsim.log.replies import Reply, as_reply
@@ -20,6 +20,7 @@ from agentsim.log.tree import ModelNode, ToolNode
 from agentsim.log.values import NotPlainError, capture, copy_plain
 from agentsim.mocks.ready_made import ReadyMade
 from agentsim.mocks.state import ToolContext, changes_between, parameters_of, wants_context
+from agentsim.runtime.overrides import check_it_was_sent
 from agentsim.runtime.running import Interrupted, RunningCall, Worked, outcome_of
 from agentsim.runtime.threads import invoke, is_async
 from agentsim.runtime.waiting import AsyncGate
@@ -112,6 +113,7 @@ async def answer_model(gate: AsyncGate, call: ModelCall, plan: Plan) -> Reply:
         if error is not None or gate.failures.outages:
             gate.failures.note_outcome(call, error, gate.book.last_step)
         if error is None:
+            _refuse_an_unsent_override(gate, call)
             return writer.log_reply(gate, call, reply, plan, seconds)
     writer.log_error(gate, call, explain(error), error, raised=not target.stays_pending)
     if target.stays_pending:
@@ -120,6 +122,14 @@ async def answer_model(gate: AsyncGate, call: ModelCall, plan: Plan) -> Reply:
     gate.playback.compare_failure(call.step, gate.playback.recorded(call.logged), explain(error))
     gate.failures.note_raised(call, error)
     raise error
+
+
+def _refuse_an_unsent_override(gate: AsyncGate, call: ModelCall) -> None:
+    try:
+        check_it_was_sent(call)
+    except UsageError as refusal:
+        gate.fail(refusal)
+        raise _PendingAgain from None
 
 
 async def _ask_model(target: ModelTarget, failure: Exception | None) -> Reply:

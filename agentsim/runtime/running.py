@@ -9,7 +9,8 @@ from typing import Any, Literal
 
 from agentsim.engine import writer
 from agentsim.engine.call import Call, FunctionCall, ModelCall, Plan
-from agentsim.engine.changes import UNCHANGED, Override, system_text
+from agentsim.engine.changes import UNCHANGED, Override
+from agentsim.engine.edits import system_text
 from agentsim.engine.targets import CallKind
 from agentsim.errors import explain
 from agentsim.hooks import position
@@ -46,6 +47,8 @@ class RunningCall:
         self.step = call.step
         self.kept: dict[object, Any] = {}
         """What an adapter's hooks keep for as long as the call lasts."""
+        self.context = contextvars.copy_context()
+        """That of the agent's task, as it made the call."""
         self.task = asyncio.current_task(gate.loop)
         self.released: asyncio.Future[None] | None = None
         self.watch: Stopwatch | None = None
@@ -95,8 +98,19 @@ class RunningCall:
 
     @property
     def override(self) -> Override:
-        """What a fork has asked to be sent in place of the agent's own instructions and model."""
+        """What a fork has asked to be sent in place of the agent's own text, settings and model."""
         return self._call.override if isinstance(self._call, ModelCall) else UNCHANGED
+
+    def take_override_for_http(self) -> tuple[Override, bool]:
+        """Return it for an HTTP request of the call's body, and whether that has its text already.
+
+        Settings that the body has applied are left out.
+        """
+        call = self._model_call
+        call.has_sent_override = True
+        applies = "text" if call.target.own_model is not None else call.target.applies
+        override = call.override._replace(settings=None) if applies == "all" else call.override
+        return override, applies != "nothing"
 
     @property
     def had_instructions(self) -> bool:
@@ -185,6 +199,12 @@ class RunningCall:
         return f"{key} {gate.draws[key]}"
 
     # For the runtime
+
+    def twin(self, call: Call) -> "RunningCall":
+        """Return the same for a copy of this call that the current task runs, outside the run."""
+        twin = RunningCall(self._gate, call, self._invocation, self._first_context)
+        twin.outer = None
+        return twin
 
     @property
     def is_given_up(self) -> bool:

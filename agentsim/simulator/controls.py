@@ -274,6 +274,8 @@ class Controls(Readable):
         message: str | None = None,
         later_messages: bool = False,
         instructions: Any = None,
+        replace: Mapping[str, str] | None = None,
+        settings: Mapping[str, Any] | None = None,
         model: Any = None,
         agent: object = None,
         seed: int | str | None = None,
@@ -285,8 +287,10 @@ class Controls(Readable):
         `branch` is one of `branches`, to start from in place of the present run.
 
         From that step on, `instructions` (text, or a function of the old text) and `model` hold
-        for the agent that acts there; a dict by agent's name reaches others. `agent` swaps in
-        edited code. `chat.random` draws afresh unless there is a `seed`.
+        for the agent that acts there; a dict by agent's name reaches others. That agent also gets
+        `replace`, from old text to new wherever it stands in a request, and `settings`, such as
+        `temperature`. `agent` swaps in edited code. `chat.random` draws afresh unless there is a
+        `seed`.
 
         It keeps its parent's step numbers, and has its own copy of the mocks. Calls from that step
         on are pending again, even ones that had ended earlier; so is an earlier call that was
@@ -296,7 +300,16 @@ class Controls(Readable):
         ADK adds.
         """
         destination = Destination(
-            at, before, branch, arguments, message, later_messages, None, instructions, model
+            at,
+            before,
+            branch,
+            arguments,
+            message,
+            later_messages,
+            instructions=instructions,
+            model=model,
+            replace=replace,
+            settings=settings,
         )
         if destination.changes:
             self._core.refuse_changes_to_a_recording(agent)
@@ -319,13 +332,24 @@ class Controls(Readable):
         message: str | None = None,
         later_messages: bool = False,
         instructions: Any = None,
+        replace: Mapping[str, str] | None = None,
+        settings: Mapping[str, Any] | None = None,
         model: Any = None,
         agent: object = None,
         seed: int | str | None = None,
     ) -> Self:
         """As `fork`, but this simulator goes back. The run that it leaves joins `branches`."""
         destination = Destination(
-            at, before, branch, arguments, message, later_messages, None, instructions, model
+            at,
+            before,
+            branch,
+            arguments,
+            message,
+            later_messages,
+            instructions=instructions,
+            model=model,
+            replace=replace,
+            settings=settings,
         )
         self._send(Rewind(destination, agent, seed))
         self._cursor.row = 0

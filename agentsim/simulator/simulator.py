@@ -129,6 +129,8 @@ class Simulator(Controls):
         at: Any = None,
         before: object = None,
         instructions: Any = None,
+        replace: Mapping[str, str] | None = None,
+        settings: Mapping[str, Any] | None = None,
         model: Any = None,
         arguments: dict[str, Any] | None = None,
         message: str | None = None,
@@ -143,7 +145,16 @@ class Simulator(Controls):
     ) -> Self:
         """A fork of a recording, ours or imported, on `agent`: before that step, or at its end."""
         to = Destination(
-            at, before, None, arguments, message, later_messages, None, instructions, model
+            at,
+            before,
+            None,
+            arguments,
+            message,
+            later_messages,
+            instructions=instructions,
+            model=model,
+            replace=replace,
+            settings=settings,
         )
         options: Any = {"repeats": repeats, "allow_real": allow_real, "runner": runner}
         options |= {"journal": journal, "user": user, "seed": seed, "allow_effects": allow_effects}

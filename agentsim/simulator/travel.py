@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
-from agentsim.engine.changes import Change, changes_from
+from agentsim.engine.changes import Change, changes_from, not_in
 from agentsim.engine.logbook import Objects
 from agentsim.engine.playback.cut import Cut, Snapshot, before_step
 from agentsim.engine.playback.secrets import check_turns
 from agentsim.errors import UsageError
 from agentsim.log.events import starts_turn
 from agentsim.log.names import name_of, names_tool, suggest
+from agentsim.log.replacing import stands_in
 from agentsim.log.requests import Log, asides_of, requests_of
 from agentsim.log.tree import Turn
-from agentsim.log.values import parse_arguments
+from agentsim.log.values import as_text, parse_arguments
 from agentsim.recording import Recording
 
 
@@ -42,6 +43,8 @@ class Destination:
     """The call that gets `arguments`, when that is not the one at `at`."""
     instructions: Any = None
     model: Any = None
+    replace: Any = None
+    settings: Any = None
     ends_live: bool = False
     """As on a `Cut`."""
 
@@ -63,7 +66,8 @@ class Destination:
 
     @property
     def changes(self) -> bool:
-        return self.instructions is not None or self.model is not None
+        given = self.instructions, self.model, self.replace, self.settings
+        return any(change is not None for change in given)
 
     @property
     def source(self) -> Snapshot | None:
@@ -116,14 +120,20 @@ class Destination:
         inner = [step for step in pending if not (step in tools and tools[step].inside)]
         later = [step for step in agents if step >= at]
         acting = agents.get(at) or agents.get(min(inner or later, default=0))
-        changes = changes_from(self.instructions, self.model, acting)
+        changes = changes_from(self.instructions, self.model, self.replace, self.settings, acting)
         known = set(agents.values())
         for name in {change.agent for change in changes if change.agent} - known:
             if near := get_close_matches(name, known, n=1, cutoff=0.8):
                 raise UsageError(f"This run has no agent {name!r}. Did you mean {near[0]!r}?")
         return [
-            dataclasses.replace(c, at=at, pending=pending, is_known=c.agent in known)
-            for c in changes
+            dataclasses.replace(
+                change,
+                at=at,
+                pending=pending,
+                is_known=change.agent in known,
+                unchecked=_to_check(change, cut, at),
+            )
+            for change in changes
         ]
 
     def _step(self, snapshot: Snapshot) -> int:
@@ -147,3 +157,20 @@ class Destination:
         if not 1 <= step <= snapshot.next_step:
             raise UsageError(f"There is no step {step}: this run has {snapshot.next_step - 1}.")
         return step
+
+
+def _to_check(change: Change, cut: Cut, at: int) -> tuple[str, ...]:
+    """Return the old texts that the fork's own request has to have."""
+    if (
+        not cut.source.events
+    ):  # A new run has no step to hold them to: a later result may have them.
+        return ()
+    if (tool := cut.index.tools.get(at)) is None or not change.replace:
+        return tuple(change.replace)
+    # At a tool, they may be in a result that is yet to come.
+    requests = sorted(cut.index.requests.items())
+    later = (r for step, r in requests if step > at and r.agent == tool.request.agent)
+    olds = not_in(following, change.replace) if (following := next(later, None)) else change.replace
+    return tuple(
+        old for old in olds if not (tool.output and stands_in(old, as_text(tool.output.output)))
+    )

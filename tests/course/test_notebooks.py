@@ -28,6 +28,11 @@ WRONG_ANSWERS = {
     ],
     7: ['mocks = {"find_order": "fine"}'],
     8: ['instructions = "Do it at once."'],
+    9: [
+        "fix = {}",
+        'fix = {"replace": {"If in doubt, always call this.": ""}}',
+        'fix = {"replace": {ASK: "Hello."}}',
+    ],
 }
 
 
@@ -45,8 +50,8 @@ def shown(notebook):
     return [output.data for output in outputs if "data" in output]
 
 
-def test_the_lessons_are_numbered_from_one_to_eight():
-    assert [int(path.name[:2]) for path in sorted(FOLDER.glob("*.ipynb"))] == [*range(1, 9)]
+def test_the_lessons_are_numbered_from_one_to_nine():
+    assert [int(path.name[:2]) for path in sorted(FOLDER.glob("*.ipynb"))] == [*range(1, 10)]
 
 
 @each_lesson

@@ -145,3 +145,11 @@ def test_and_one_that_was_edited(sim):
     with sim.fork(at=2, arguments={"at": "sea"}) as fork:
         fork.run()
     assert last_words(fork) == "Old. Hi. sea blue"
+
+
+def test_replaced_text_takes_the_place_of_what_the_server_has(sim):
+    # OpenAI Agents shows only what it sends, which at step 3 is the result.
+    at = 3 if "Hi." in str(sim.request(3).messages) else 1
+    with sim.fork(at=at, replace={"Hi.": "sea", "Look.": "New."}) as fork:
+        fork.run()
+    assert last_words(fork) == "Old. New. sky sea blue"

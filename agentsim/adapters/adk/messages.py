@@ -59,16 +59,18 @@ def entries(contents: Sequence[types.Content]) -> Iterator[Entry]:
             continue
         for part in parts:
             if (result := part.function_response) is not None:
-                value = result.response or {}
-                failed = value.keys() == {"error"}
-                plain = (
-                    next(iter(value.values())) if failed or value.keys() == {"result"} else value
-                )
-                yield output(logged_id(result.id), result.name or "", plain, failed)
+                name = field_of_result(value := result.response or {})
+                plain = value[name] if name else value
+                yield output(logged_id(result.id), result.name or "", plain, name == "error")
         if any(part.inline_data or part.file_data for part in parts):
             yield said("user", [_dump(part) for part in parts if not part.function_response])
         elif (text := _text(parts)) is not None:
             yield said("user", text)
+
+
+def field_of_result(response: dict[str, Any]) -> str | None:
+    """Return the one field in which ADK has wrapped a tool's value or error, if it has."""
+    return next((name for name in ("error", "result") if response.keys() == {name}), None)
 
 
 def offered(request: LlmRequest) -> list[Offered]:

@@ -8,6 +8,7 @@ from google.adk.models import BaseLlm, FallbackModel
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 
+from agentsim.adapters.adk.changes import changed_request, with_settings
 from agentsim.adapters.adk.messages import hosted_names, offered, prompt, read, settings_of, write
 from agentsim.adapters.adk.model_names import model_named
 from agentsim.adapters.common.runs import AgentRun, override
@@ -59,12 +60,10 @@ class _GatedFallback(BaseLlm):
 
 
 def _apply_changes(llm: BaseLlm, request: LlmRequest) -> tuple[BaseLlm, LlmRequest]:
-    """Return the model and the request, with the instructions or model that the user swapped in."""
-    text, other = override()
-    if text is not None:
-        config = request.config.model_copy(update={"system_instruction": text})
-        request = request.model_copy(update={"config": config})
-    if other is not None:
+    """Return the model and the request, with the user's changes applied."""
+    change = override()
+    request = changed_request(request, change)
+    if (other := change.model) is not None:
         llm = model_named(other, llm) if isinstance(other, str) else other
         request = request.model_copy(update={"model": llm.model})
     return llm, request
@@ -88,6 +87,14 @@ async def _ask(
         return pieces
 
     own = text if isinstance(text := getattr(run.owner, "instruction", None), str) else None
-    reply, responses = await run.model(chat, ask, read, kinds=(BaseLlm, str), own_text=own)
+    reply, responses = await run.model(
+        chat,
+        ask,
+        read,
+        applies="all",
+        with_settings=with_settings,
+        model_types=(BaseLlm, str),
+        own_instructions=own,
+    )
     for response in write(reply, responses, request.model or ""):
         yield response

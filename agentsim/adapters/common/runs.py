@@ -10,10 +10,11 @@ from agentsim.adapters.common.hosts import entered, host_of, on_this_loop
 from agentsim.adapters.common.translation import Offered, Prompt, outputs_in
 from agentsim.engine.changes import UNCHANGED, Override
 from agentsim.engine.targets import Decision, ModelTarget, Target, ToolResult
-from agentsim.errors import StateError, ToolError
+from agentsim.errors import StateError, ToolError, UsageError
 from agentsim.hooks import position
 from agentsim.log.chat import Chat, ToolSpec
 from agentsim.log.messages import Entry, Messages
+from agentsim.log.names import suggest
 from agentsim.log.replies import Reply, ToolCall
 from agentsim.log.values import capture
 from agentsim.mocks.catalog import ToolEntry
@@ -33,6 +34,11 @@ def override() -> Override:
     """Return what a fork has asked the running model call to send in place of the agent's own."""
     call = Invocation.current_call()
     return UNCHANGED if call is None else call.override
+
+
+def no_such_setting(framework: str, name: str, known: Iterable[str]) -> UsageError:
+    """A framework would pass over a setting that it does not know."""
+    return UsageError(f"{framework} has no setting {name!r}. {suggest(name, known, 'settings')}")
 
 
 def run_finder(framework: str, *, in_tools: bool = True) -> Finder:
@@ -166,13 +172,12 @@ class AgentRun:
         lane: str | None = None,
         *,
         takes_failure: bool = False,
-        kinds: tuple[type, ...] = (),
-        own_text: str | None = None,
+        **about: Any,
     ) -> tuple[Reply, T | None]:
         """Return the reply, and the framework's own response if its model gave one just now.
 
         With `takes_failure`, the framework's retries are inside the call, and `ask(error)` makes
-        the model's first attempt raise that. `kinds` and `own_text` go to the `ModelTarget`.
+        the model's first attempt raise that. `about` goes to the `ModelTarget`.
         """
         self._refuse_if_over()
         responses: list[T] = []
@@ -185,7 +190,7 @@ class AgentRun:
             return reply
 
         self.settle_from(chat)
-        target = ModelTarget(run, run if takes_failure else None, kinds, own_text)
+        target = ModelTarget(run, run if takes_failure else None, **about)
         reply = await self.portal.wait(self.gate.model(chat, target, lane=lane))
         return reply, responses.pop() if responses else None
 

@@ -1,17 +1,16 @@
 """Hooks that put LangChain's chat models behind the gate, inside middleware and nodes."""
 
 import copy
-import dataclasses
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import SystemMessage
 from langchain_core.outputs import ChatResult
 
 from agentsim.adapters.common.runs import AgentRun, override
+from agentsim.adapters.langchain.changes import changed_call
 from agentsim.adapters.langchain.hooks import lane_of
 from agentsim.adapters.langchain.messages import (
     declared,
@@ -21,9 +20,7 @@ from agentsim.adapters.langchain.messages import (
     settings_of,
     write,
 )
-from agentsim.adapters.langchain.model_names import model_named
 from agentsim.log.chat import Chat
-from agentsim.providers.codec import with_text
 from agentsim.runtime.threads import in_thread
 
 
@@ -31,7 +28,7 @@ def agenerate(
     run: AgentRun, original: Any, model: Any, messages: Any, *args: Any, **options: Any
 ) -> Awaitable[ChatResult]:
     async def ask(chat: Chat) -> Any:
-        asked, sent, given = _apply_changes(chat, model, messages, options)
+        asked, sent, given = changed_call(chat, model, messages, options, override())
         return await original(asked, sent, *args, **_with_listener(chat, asked, given, True))
 
     return _ask(run, ask, model, messages, options)
@@ -41,37 +38,11 @@ def generate(
     run: AgentRun, original: Any, model: Any, messages: Any, *args: Any, **options: Any
 ) -> ChatResult:
     async def ask(chat: Chat) -> Any:
-        asked, sent, given = _apply_changes(chat, model, messages, options)
+        asked, sent, given = changed_call(chat, model, messages, options, override())
         given = _with_listener(chat, asked, given, False)
         return await in_thread(partial(original, asked, sent, *args, **given))
 
     return run.portal.block(_ask(run, ask, model, messages, options))
-
-
-def _apply_changes(
-    chat: Chat, model: Any, messages: Any, options: dict[str, Any]
-) -> tuple[Any, Any, dict[str, Any]]:
-    """Return the model, messages and options, with the user's changes applied."""
-    text, other = override()
-    if text is not None:
-        has_them = bool(messages) and messages[0].type == "system"
-        old = messages[0] if has_them else SystemMessage("")
-        new = old.model_copy(update={"content": with_text(old.content, text)})
-        messages = [new, *messages[has_them:]]
-    if other is not None:
-        other = model_named(other, model) if isinstance(other, str) else other
-        # A name from `bind(model=...)` would override the other model's.
-        options = {k: v for k, v in options.items() if k != "model"}
-        if type(other) is not type(model):  # Each provider has its own form for tools and options.
-            options = {k: v for k, v in options.items() if k in ("stop", "run_manager", "stream")}
-            tools = [{"type": "function", "function": dataclasses.asdict(t)} for t in chat.tools]
-            options |= getattr(other.bind_tools(tools), "kwargs", {}) if tools else {}
-        model = other
-    if text is not None and getattr(model, "use_previous_response_id", False):
-        # It would leave out the system message, and the server has the old one.
-        whole_history = {"use_previous_response_id": False, "use_responses_api": True}
-        model = model.model_copy(update=whole_history)
-    return model, messages, options
 
 
 def defer_streaming(run: AgentRun, original: Any, model: Any, **options: Any) -> bool:
@@ -121,6 +92,6 @@ async def _ask(
     if is_streamed or run.conversation.streams:
         options["stream"] = True
     reply, result = await run.model(
-        chat, partial(ask, chat), read, lane, kinds=(BaseChatModel, str)
+        chat, partial(ask, chat), read, lane, applies="all", model_types=(BaseChatModel, str)
     )
     return write(reply, result, run.conversation.message_id(lane))

@@ -11,11 +11,12 @@ from collections.abc import AsyncIterable, AsyncIterator
 from functools import partial
 from typing import Any
 
-from livekit.agents.llm import LLM, ChatMessage
+from livekit.agents.llm import LLM
 from livekit.agents.llm.fallback_adapter import FallbackLLMStream
 from livekit.agents.voice import agent_activity
 
 from agentsim.adapters.common.runs import AgentRun, override
+from agentsim.adapters.livekit.changes import changed_arguments
 from agentsim.adapters.livekit.messages import (
     prompt,
     read,
@@ -91,7 +92,12 @@ def infer(session: TextSession, original: Any, *, node: Any, **options: Any) -> 
         session.note_cap(run)
         with contextlib.suppress(TurnAborted):
             reply, chunks = await run.model(
-                chat, ask, partial(read, llms), takes_failure=True, kinds=(LLM, str)
+                chat,
+                ask,
+                partial(read, llms),
+                takes_failure=True,
+                applies="text",
+                model_types=(LLM, str),
             )
             for chunk in write(llms, reply, chunks):
                 yield chunk
@@ -100,11 +106,8 @@ def infer(session: TextSession, original: Any, *, node: Any, **options: Any) -> 
 
 
 def _call_node(node: Any, other: Any, chat_ctx: Any, tools: Any, settings: Any) -> Any:
-    """Call the agent's `llm_node`, or the `other` LLM, with the user's changed instructions."""
-    if (text := override().instructions) is not None:
-        chat_ctx = chat_ctx.copy()
-        opens = bool(chat_ctx.items) and getattr(chat_ctx.items[0], "role", None) == "system"
-        chat_ctx.items[:opens] = [ChatMessage(role="system", content=[text])]
+    """Call the agent's `llm_node`, or the `other` LLM, with the user's changed text."""
+    chat_ctx, tools = changed_arguments(chat_ctx, tools, override())
     if other is None:
         return node(chat_ctx, tools, settings)
 

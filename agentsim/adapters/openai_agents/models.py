@@ -6,10 +6,10 @@ the model's class.
 """
 
 import asyncio
-import contextlib
 import contextvars
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
+from types import CellType, FunctionType
 from typing import Any, TypeVar
 
 from agents import FunctionTool, Model, ModelResponse, Usage
@@ -20,6 +20,7 @@ from openai.types.responses import Response, ResponseCompletedEvent, ResponseOut
 
 from agentsim.adapters.common.runs import AgentRun, override
 from agentsim.adapters.common.translation import Offered
+from agentsim.adapters.openai_agents.changes import changed_variables
 from agentsim.adapters.openai_agents.messages import (
     FetchedResponse,
     prompt,
@@ -73,8 +74,7 @@ def respond(
     async def ask(_: OnText) -> FetchedResponse:
         raw: list[Any] = []
         fetched.set(raw)
-        with _changes_applied(get_response):
-            return FetchedResponse(await _with_timeout(timeout, get_response()), *raw)
+        return FetchedResponse(await _with_timeout(timeout, _changed(get_response)()), *raw)
 
     return original(get_response=partial(_ask, run, ask, get_response), **options)
 
@@ -88,13 +88,13 @@ def stream(
         unread = [get_stream()]
 
         async def collect(show: OnText) -> FetchedResponse:
-            events.clear()
-            with _changes_applied(get_stream) as is_changed:
-                async for event in unread.pop() if unread and not is_changed else get_stream():
-                    events.append(event)
-                    if event.type == "response.output_text.delta":
-                        show(event.delta)
-            return _final_response(events)
+            send, own = _changed(get_stream), []
+            async for event in unread.pop() if unread and send is get_stream else send():
+                own.append(event)
+                if event.type == "response.output_text.delta":
+                    show(event.delta)
+            events[:] = own
+            return _final_response(own)
 
         response = await _ask(run, lambda s: _with_timeout(timeout, collect(s)), get_stream)
         for event in events[:-1]:
@@ -126,25 +126,20 @@ def _cells_of(send: Any) -> dict[str, Any]:
     return dict(zip(send.__code__.co_freevars, send.__closure__, strict=True))
 
 
-@contextlib.contextmanager
-def _changes_applied(send: Any) -> Iterator[bool]:
-    """Swap the user's instructions or model into `send`, and yield whether there were any.
-
-    The variables of `send` belong to one request and its retries, so no other call sees this.
-    """
-    change, cells = override(), _cells_of(send)
-    given, own = cells["filtered"].cell_contents, cells["model"].cell_contents
-    before, other = given.instructions, change.model
+def _changed(send: Any) -> Any:
+    """Return `send`, or a copy of it whose variables have the user's changes."""
+    if (change := override()) == UNCHANGED:
+        return send
+    cells = _cells_of(send)
+    sent = {name: cell.cell_contents for name, cell in cells.items()}
+    new, other, own = changed_variables(sent, change), change.model, sent["model"]
     if isinstance(other, str):
-        provider = cells["run_config"].cell_contents.model_provider
+        provider = sent["run_config"].model_provider
         is_made = not isinstance(own, _DeferredModel)
         other = model_named(other, own, provider) if is_made else provider.get_model(other)
-    given.instructions = before if change.instructions is None else change.instructions
-    cells["model"].cell_contents = own if other is None else other
-    try:
-        yield change != UNCHANGED
-    finally:
-        given.instructions, cells["model"].cell_contents = before, own
+    new["model"] = own if other is None else other
+    cells |= {name: CellType(value) for name, value in new.items()}
+    return FunctionType(send.__code__, send.__globals__, closure=tuple(cells.values()))
 
 
 def _final_response(events: list[Any]) -> FetchedResponse:
@@ -181,7 +176,9 @@ async def _ask(
         name if isinstance(name, str) else None,
         settings_of(sent),
     )
-    reply, answer = await run.model(chat, partial(ask, chat.stream), read, kinds=(Model, str))
+    reply, answer = await run.model(
+        chat, partial(ask, chat.stream), read, applies="all", model_types=(Model, str)
+    )
     response, is_the_providers = write(reply, answer and answer.response)
     run.notes["unsent"] = None if is_the_providers else given.input
     return response

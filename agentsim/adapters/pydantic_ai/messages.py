@@ -5,13 +5,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pydantic_ai import (
-    InstructionPart,
     ModelMessagesTypeAdapter,
     ModelResponse,
     PartDeltaEvent,
     PartStartEvent,
     RequestUsage,
-    SystemPromptPart,
     TextPart,
     TextPartDelta,
     ToolCallPart,
@@ -33,17 +31,6 @@ _RUN_FIELDS = {0: {"timestamp", "request_timestamp", "duration", "run_id", "conv
 def prompt(messages: Sequence[Any]) -> Prompt:
     instructions = getattr(messages[-1], "instructions", None) if messages else None
     return Prompt(instructions or "", messages, _fingerprint, entries)
-
-
-def with_instructions(messages: list[Any], parameters: Any, text: str) -> tuple[list[Any], Any]:
-    """Put `text` in place of the instructions or, if there are none, of the system prompt."""
-    first, *rest = messages[0].parts
-    if isinstance(first, SystemPromptPart) and not messages[-1].instructions:
-        parts = [dataclasses.replace(first, content=text), *rest]
-        return [dataclasses.replace(messages[0], parts=parts), *messages[1:]], parameters
-    last = dataclasses.replace(messages[-1], instructions=text)
-    given = [InstructionPart(content=text)] if text else []
-    return [*messages[:-1], last], dataclasses.replace(parameters, instruction_parts=given)
 
 
 def _fingerprint(message: Any) -> list[Any]:

@@ -16,13 +16,13 @@ from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.wrapper import WrapperModel
 
 from agentsim.adapters.common.runs import AgentRun, override
+from agentsim.adapters.pydantic_ai.changes import changed_request, with_settings
 from agentsim.adapters.pydantic_ai.messages import (
     hosted_names,
     prompt,
     read,
     settings_of,
     text_in,
-    with_instructions,
     write,
 )
 from agentsim.adapters.pydantic_ai.model_names import model_named
@@ -127,11 +127,11 @@ class GatedModel(_NoDeadlineModel):
         self, messages: Any, settings: Any, parameters: Any
     ) -> tuple[Model, tuple[Any, Any, Any]]:
         """Return the model and its arguments, with the user's changes applied."""
-        text, other = override()
-        if text is not None:
-            messages, parameters = with_instructions(messages, parameters, text)
+        change = override()
+        other = change.model
         model = model_named(other, self.wrapped) if isinstance(other, str) else other
-        return self.wrapped if model is None else model, (messages, settings, parameters)
+        sent = changed_request(messages, settings, parameters, change)
+        return self.wrapped if model is None else model, sent
 
     async def _answer(
         self,
@@ -149,4 +149,13 @@ class GatedModel(_NoDeadlineModel):
             run.offers_hosted(name)
         settings = settings_of({**(model.settings or {}), **(model_settings or {})}, parameters)
         chat = run.chat(prompt(messages), run.specs(tools), model.model_name, settings)
-        return write(*await run.model(chat, partial(ask, chat.stream), read, kinds=(Model, str)))
+        return write(
+            *await run.model(
+                chat,
+                partial(ask, chat.stream),
+                read,
+                applies="all",
+                with_settings=with_settings,
+                model_types=(Model, str),
+            )
+        )

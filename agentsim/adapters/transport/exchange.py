@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from dataclasses import replace
 from functools import partial
 
 from agentsim.adapters.common.hosts import host_of, invocation_here
@@ -11,6 +12,7 @@ from agentsim.adapters.transport.conversations import Conversations
 from agentsim.adapters.transport.live import Attempt, LiveCall
 from agentsim.adapters.transport.traffic import traffic_of
 from agentsim.engine.targets import ModelTarget, NoOutput, TurnAborted
+from agentsim.hooks.mailbox import Mailbox
 from agentsim.hooks.messages import Request, Response
 from agentsim.hooks.sdk_calls import SDKCall
 from agentsim.log.replies import Reply
@@ -172,7 +174,15 @@ class Exchange:
         try:
             chat = await reader.chat(gate, sent, conversation.path)
             ask = partial(self._ask, known, self._must_hold_back_calls(gate))
-            target = ModelTarget(ask, model_types=(str,), on_arrival=self._arrive, role=role)
+            target = ModelTarget(
+                ask,
+                run_probe=partial(self._probe, known),
+                applies="all",
+                with_settings=codec.with_settings,
+                model_types=(str,),
+                on_arrival=self._arrive,
+                role=role,
+            )
             reply = await gate.model(chat, target, path=conversation.path)
         except (TurnAborted, NoOutput) as ended:
             raise self._host.ending(ended) from None
@@ -208,6 +218,16 @@ class Exchange:
         reply = await self._live.ask(self._call, known.on_servers, holds_back_calls, self._open)
         names, whole = self._host.folder_names, self._live.whole
         return with_text_replaced(self._codec, reply, whole, *names) if names and whole else reply
+
+    async def _probe(self, known: Conversations) -> Reply:
+        """Send the request once more, in an attempt for which the program does not wait."""
+        call = Invocation.current_call()
+        assert call is not None
+        # For a copy of the request, a client's hook makes an object that no other attempt has.
+        attempt = replace(self._first, request=Request(*self._first.request), answer=Mailbox())
+        live = LiveCall(self._codec, self._body, attempt, may_be_retried=False)
+        live.from_program.put("hurry")
+        return await live.ask(call, known.on_servers, False, lambda: None)
 
     def _open(self) -> None:
         self._traffic.open_replies[self] = None

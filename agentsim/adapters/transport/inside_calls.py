@@ -1,7 +1,7 @@
 """A request from inside a model call that is held already, as a framework's adapter holds one.
 
-The framework has put a fork's change into it. Here it is made valid for its provider, and the
-reply's bill is read from a copy.
+Here it gets whatever the framework has not put into it of a fork's change, and is made valid for
+its provider. The reply's bill is read from a copy.
 """
 
 import contextlib
@@ -9,6 +9,7 @@ import contextlib
 from agentsim.adapters.transport.outgoing import Outgoing, change_for, outgoing, refusals_reported
 from agentsim.adapters.transport.server_conversations import conversations_of
 from agentsim.adapters.transport.tap import Tap
+from agentsim.engine.changes import UNCHANGED
 from agentsim.hooks.compression import decompressor
 from agentsim.hooks.messages import Request, Response, Sign
 from agentsim.log.values import parse_or_text
@@ -25,12 +26,15 @@ def made_valid(
 ) -> Outgoing:
     with refusals_reported(call):
         conversations_of(invocation).check(request)
-    if (change := change_for(call, is_by_framework=True)) is None:
+    if call.override == UNCHANGED:
         return Outgoing(request)
     body = parse_or_text(request.body.decode(errors="replace"))
-    codec = codec_for(request.url, body)
+    if (codec := codec_for(request.url, body)) is None:
+        return Outgoing(request)
+    override, has_its_text = call.take_override_for_http()
+    change = change_for(override, call.had_instructions, has_its_text)
     with refusals_reported(call):
-        return Outgoing(request) if codec is None else outgoing(codec, request, body, change, sign)
+        return outgoing(codec, request, body, change, sign)
 
 
 class Billed(Tap):

@@ -105,11 +105,10 @@ class LiveCall:
         return replace(outcome, data=as_data(self.responses))
 
     def _outgoing(self, attempt: Attempt, history: ServerHistory) -> Outgoing:
-        sent, change = Outgoing(attempt.request), change_for(self._call)
+        sent, override = Outgoing(attempt.request), self._call.override
+        change = change_for(override, self._call.had_instructions)
         with refusals_reported(self._call):
-            body, instructions = history.for_the_server(
-                self._codec, self._body, change.instructions if change else None
-            )
+            body, instructions = history.for_the_server(self._codec, self._body, override)
             if change is not None or body is not self._body:
                 change = change and change._replace(instructions=instructions)
                 sent = outgoing(self._codec, attempt.request, body, change, attempt.sign)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from agentsim.adapters.transport.relay import whole_response
+from agentsim.engine.changes import UNCHANGED, Override
 from agentsim.errors import UsageError
 from agentsim.hooks.compression import decompressor
 from agentsim.hooks.messages import AsyncTransmit, Head, Request, Response, Sign, Transmit
@@ -20,7 +21,7 @@ _BETAS = "anthropic-beta"
 class Outgoing(NamedTuple):
     request: Request
     second_try: Request | None = None
-    """It is sent if the server refuses thinking that was signed under the old instructions."""
+    """It is sent if the server refuses thinking that was signed under the old text."""
 
     def send(self, transmit: Transmit) -> Response:
         response = transmit(self.request)
@@ -44,13 +45,14 @@ def _unless_for_thinking(head: Head, pieces: list[bytes]) -> Response | None:
     return None if is_for_thinking else whole_response(KeptResponse(head, pieces))
 
 
-def change_for(call: RunningCall, is_by_framework: bool = False) -> RequestChange | None:
-    """Return what a fork has asked of the call's request. A model object makes its own."""
-    instructions, model = call.override
-    name = model if isinstance(model, str) else None
-    if instructions is None and name is None:
+def change_for(
+    override: Override, had_instructions: bool, is_by_framework: bool = False
+) -> RequestChange | None:
+    """Return what a fork has asked of a call's request. A model object makes its own."""
+    name = override.model if isinstance(override.model, str) else None
+    if (override := override._replace(model=name)) == UNCHANGED:
         return None
-    return RequestChange(instructions, name, call.had_instructions, is_by_framework)
+    return RequestChange(*override, had_instructions, is_by_framework)
 
 
 @contextlib.contextmanager

@@ -1,12 +1,13 @@
 """Conversations that a provider's server keeps, of which each request has only the newest part.
 
 We keep them too: to show all that the model reads, and to send it all when the server's will not
-do. That is so after a reply that we wrote, and when the instructions among it have changed.
+do. That is so after a reply that we wrote, and when a fork has changed text among it.
 """
 
 from typing import Any, NamedTuple
 
 from agentsim.adapters.transport.server_conversations import ServerConversations
+from agentsim.engine.changes import Override
 from agentsim.providers.codec import Codec, Data, Sent, opens_with_instructions
 from agentsim.providers.requests import read_request
 
@@ -50,22 +51,23 @@ class ServerHistory:
         return whole._replace(items=[*earlier, *sent.items], settings=sent.settings)
 
     def for_the_server(
-        self, codec: Codec, body: Data, instructions: str | None
+        self, codec: Codec, body: Data, override: Override
     ) -> tuple[Data, str | None]:
         """Return a body that the server can go on from, and the instructions still to put in it."""
-        body = self._named.for_the_server(codec, body)
+        body, instructions = self._named.for_the_server(codec, body), override.instructions
         if not (turns := self._before(codec, body)):
             return body, instructions
         from_the_start = codec.starting_from(turns[0].body, turns[0].items, body)
         keeps_instructions = _has_instructions(codec, from_the_start) and not _has_instructions(
             codec, body
         )
+        is_edited = override.message_edit or (override.tool_edit and codec.continues_once)
         lacking: list[KeptTurn] = []
         for turn in reversed(turns):
             is_outdated = turn.instructions != instructions and (
                 keeps_instructions or codec.continues_once
             )
-            if turn.can_be_named and not is_outdated:
+            if turn.can_be_named and not (is_outdated or is_edited):
                 instructions = None if keeps_instructions or codec.continues_once else instructions
                 break
             lacking.insert(0, turn)

@@ -4,6 +4,10 @@
 and `lookalikes` names the formats that have none. Read the packages in this order, since each
 builds only on those before it: `common`, `chat`, `frameworks`, `traces`, `coding_agents` and
 `benchmarks`.
+
+A new reader goes in one of those packages, and is listed in `READERS`. It reads `Node`s, which name
+their place in any error, and adds messages to a `RunBuilder`. Add a writer to
+`tests/transcripts/tool_logs.py`: the fuzzing, scaling and replay tests then cover it.
 """
 
 from collections.abc import Iterator

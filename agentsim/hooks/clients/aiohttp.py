@@ -1,6 +1,7 @@
 """`aiohttp`. The hook is the innermost of a request's middlewares."""
 
 import asyncio
+import copy
 import functools
 import inspect
 import sys
@@ -101,14 +102,15 @@ async def _hold(
     made = _unstarted_response(aiohttp, request, len(body))
 
     async def transmit(sent: Request) -> Response:
+        own = request
         if sent is not plain:
-            request.method, request.url = sent.method, type(request.url)(sent.url, encoded=True)
-            request.headers.clear()
-            request.headers.extend(sent.headers)
-            await request.update_body(sent.body or None)
+            own = copy.copy(request)  # Several may be under way at once.
+            own.method, own.url = sent.method, type(request.url)(sent.url, encoded=True)
+            own.headers = type(request.headers)(sent.headers)
+            await own.update_body(sent.body or None)
         deadline = total and asyncio.get_running_loop().time() + total
         async with timeout_at(deadline):
-            real = await handler(request)
+            real = await handler(own)
         headers = [(k.decode("latin-1"), v.decode("latin-1")) for k, v in real.raw_headers]
         head = Head(real.status, real.reason or "", headers, "HTTP/{}.{}".format(*real.version))
         return Response(head, _pieces(real, deadline), real.close)

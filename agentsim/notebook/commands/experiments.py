@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from agentsim.engine.changes import WholeInstructions, system_text
+from agentsim.engine.changes import WholeInstructions
+from agentsim.engine.edits import system_text
 from agentsim.errors import StateError, UsageError
 from agentsim.log.events import USER, Event
 from agentsim.notebook.commands.registry import command, reading

@@ -60,6 +60,8 @@ def _answer(run: Readable) -> str:
 
 def describe_change(change: Change) -> str:
     parts = [] if change.instructions is None else ["new instructions"]
+    parts += ["replaced text"] if change.replace else []
+    parts += ["new settings"] if change.settings else []
     if change.model is not None:
         name = name_of_model(change.model) or getattr(change.model, "__name__", "of your own")
         parts.append(f"model {clip(name, 40)}")

@@ -66,5 +66,11 @@ export default function read() {
     enable(step, screen.travel.at < screen.travel.end);
     for (const part of [slider, chat, log, strip, drawer]) part.draw(screen, before);
   });
+  for (const link of document.querySelectorAll("a[data-step]")) {
+    link.addEventListener("click", async () => {
+      await archive.ask("pick_run", { index: 0 });
+      app.inspectRow(archive.rowOf(Number(link.dataset.step)));
+    });
+  }
   if (data.step) app.inspectRow(archive.rowOf(data.step));
 }

@@ -1,0 +1,99 @@
+"""`blame` asks a model again at one step, to find the words that make it act as it did."""
+
+import math
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from agentsim.errors import UsageError
+from agentsim.experiments.blaming.findings import (
+    describe_findings,
+    describe_request,
+    strongest_first,
+)
+from agentsim.experiments.blaming.marking import Section
+from agentsim.experiments.blaming.outcomes import Judge, Mistake, Right, in_words, mistake_at
+from agentsim.experiments.blaming.pieces import Pieces
+from agentsim.experiments.blaming.questions import Questions, Stopped
+from agentsim.experiments.blaming.respondents import respondent_at
+from agentsim.experiments.blaming.result import Blame, NamedPiece
+from agentsim.experiments.blaming.search import Evidence, Search
+from agentsim.experiments.blaming.sources import describe_passage, source_step, where
+from agentsim.experiments.meters import Meter
+from agentsim.experiments.scheduler import THREADS, check_limits
+from agentsim.log.rewriting import learn_from
+from agentsim.log.tree import Tree
+from agentsim.recording import Readable, Recording, events_of, finished
+from agentsim.secrets import hide
+
+MOST_PIECES = 50_000
+
+
+def blame(
+    run: Readable,
+    step: Any,
+    right: Right | None = None,
+    *,
+    agent: object = None,
+    model: Any = None,
+    budget: int | None = None,
+    seed: int | str | None = None,
+    concurrency: int | None = None,
+    timeout: float | None = 300,
+    progress: bool = True,
+) -> Blame:
+    """The pieces of a request that make the model act as it did, found by leaving them out.
+
+    `step` is a model call, a tool call that it asked for, or a tool, for its first call.
+    `right(reply)` says whether a `Reply` is a good one; by default, any other action is. No reply
+    is acted on. A recording needs its `agent`, or just a `model` of ours. `budget` is the most
+    model calls to spend, and `timeout` the seconds for each. An interrupt returns what is known.
+    """
+    mistake = mistake_at(Tree(events_of(run)), step)
+    judge = Judge(mistake, right)
+    check_limits(concurrency, budget)
+    meter, stopped = Meter(budget or math.inf), None
+    with respondent_at(run, mistake.step, agent, model) as respondent:
+        if len(pieces := Pieces(respondent.request)) > MOST_PIECES:
+            raise UsageError(
+                f"The request has {len(pieces):,} pieces, and blame takes at most {MOST_PIECES:,}."
+            )
+        with tqdm(total=budget, unit="call", disable=not progress) as bar:
+            at_once = concurrency or THREADS
+            questions = Questions(respondent, pieces, meter, at_once, timeout, seed, bar.update)
+            search = Search(pieces, judge, questions.ask, seed, bar.set_postfix_str)
+            try:
+                search.run()
+            except Stopped as reason:
+                stopped = str(reason)
+            except KeyboardInterrupt:
+                stopped = "It was interrupted"
+    learn_from(run.events, run.metadata)
+    found = describe_findings(search.evidence, pieces, mistake, stopped)
+    text = hide(" ".join([found, *describe_request(respondent)]))
+    return _result(text, meter.spent, search.evidence, pieces, mistake, finished(run))
+
+
+def _result(
+    text: str, spent: int, found: Evidence, pieces: Pieces, mistake: Mistake, run: Recording
+) -> Blame:
+    sections = [
+        Section(describe_passage(each), hide(each.text), [], None) for each in pieces.passages
+    ]
+    named, rows = strongest_first(found.named, mistake), []
+    replies = [("With the whole request", f"It {in_words(mistake.reply)}")]
+    for number, tried in enumerate(named, 1):
+        instead, counts = in_words(tried.instead), (len(tried.asked), tried.count("right"))
+        which = f"group {number}" if len(named) > 1 else "the marked words"
+        replies.append((f"Without {which}", f"It {instead}"))
+        for piece in sorted(tried.group):
+            words, sources = pieces.texts[piece], []
+            for place in pieces.places[piece]:
+                source = source_step(words, pieces.passages[place], run.events, mistake.step)
+                sources += [] if source is None else [source]
+                marked = [*sections[place].marked, hide(words)]
+                sections[place] = sections[place]._replace(marked=marked, source_step=source)
+            about = hide(words), hide(where(pieces, piece)), min(sources, default=None)
+            rows.append(NamedPiece(*about, *counts, instead, number))
+    replace = pieces.as_replacement(sorted(named[0].group)) if named else {}
+    return Blame(text, mistake.step, spent, rows, replace, sections, replies, run)
