@@ -1,6 +1,6 @@
 """How well `blame` finds planted pieces, beside two plainer methods.
 
-    python -m benchmarks.blame [--cases 120]
+    python -m benchmarks.blame [--cases 60]
 
 `blame` gets a real run, and is told only its step. The other two are given the pieces ready cut,
 and `right`, and ask the planted model directly.
@@ -193,7 +193,7 @@ def _line(label: str, cases: Sequence[list[Answer]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="How well blame finds planted pieces.")
-    parser.add_argument("--cases", type=int, default=120, help="for each line")
+    parser.add_argument("--cases", type=int, default=60, help="for each line")
     count = parser.parse_args().cases
     print(f"{'exactly right, model calls':<50}{'blame':>15}{'one at a time':>18}{'sparse fit':>18}")
     for noise, (name, kind), size in itertools.product(NOISES, KINDS.items(), SIZES):

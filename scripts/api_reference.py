@@ -20,9 +20,20 @@ MEMBERS = {
     "Recordings": "",
     "Trials": "",
     "Cause": "",
+    "Blame": "",
 }
 # Users get these, and do not make them.
-GIVEN = ("Cause", "Cell", "Divergence", "Event", "PendingCall", "SeenCall", "Sweep", "Trials")
+GIVEN = (
+    "Blame",
+    "Cause",
+    "Cell",
+    "Divergence",
+    "Event",
+    "PendingCall",
+    "SeenCall",
+    "Sweep",
+    "Trials",
+)
 STARS = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
 
 

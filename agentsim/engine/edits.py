@@ -34,47 +34,38 @@ def _opens_with_instructions(messages: Messages) -> bool:
     return role in ("system", "developer")
 
 
-def conversation_in(messages: Messages) -> list[Entry]:
-    """Return the entries that follow the system text."""
-    return messages.entries(1 if _opens_with_instructions(messages) else 0)
-
-
 class Editor:
-    """Edits the requests of a run. They share their messages, so each is edited only once."""
+    """Edits the requests of one conversation. Each goes on from the last, so little is new."""
 
     def __init__(self, edit: TextEdit | None = None) -> None:
         self.edit = edit
-        self._done: dict[int, tuple[Any, Any]] = {}
-        """By id, each beside its original, which has to live for the id to stay its own."""
-        self._last = Messages("", Stretch())
+        self._given = self._edited = Messages("", Stretch())
+        self._first_changed: int | None = None
+        self._tools: tuple[tuple[ToolSpec, ...], tuple[ToolSpec, ...]] = (), ()
 
     def messages(self, old: Messages, instructions: str) -> tuple[Messages, bool]:
         """Return them under `instructions`, and whether the edit has changed any other text."""
-        entries = conversation_in(old)
-        edited = [self._once(entry, edited_entry) for entry in entries]
-        has_changed = any(new is not was for new, was in zip(edited, entries, strict=True))
-        if not has_changed and instructions == system_text(old):
-            return old, False
-        if not has_changed and not _opens_with_instructions(old):
-            return Messages(instructions, old.stretch, old.size), False
-        pairs = enumerate(zip(edited, self._last.entries(), strict=False))
-        kept = next((n for n, (a, b) in pairs if a is not b), min(len(edited), self._last.size))
-        (stretch := self._last.continued(kept)).entries.extend(edited[kept:])
-        self._last = Messages(instructions, stretch)
-        return self._last, has_changed
+        start = int(_opens_with_instructions(old))
+        goes_on = start == _opens_with_instructions(self._given)
+        kept = max(old.shared_with(self._given) - start, 0) if goes_on else 0
+        if self._first_changed is not None and self._first_changed >= kept:
+            self._first_changed = None
+        stretch = self._edited.continued(kept)
+        for place, entry in enumerate(old.entries(start + kept), kept):
+            new = entry if self.edit is None else edited_entry(entry, self.edit)
+            stretch.entries.append(entry if new == entry else new)
+            if new != entry and self._first_changed is None:
+                self._first_changed = place
+        self._given, self._edited = old, Messages(instructions, stretch)
+        has_changed = self._first_changed is not None
+        return self._edited if has_changed or instructions != system_text(old) else old, has_changed
 
     def tools(self, old: tuple[ToolSpec, ...]) -> tuple[ToolSpec, ...]:
         """Return the same object if no description has changed."""
-        new: tuple[ToolSpec, ...] = self._once(old, _edited_tools)
-        return new
-
-    def _once(self, old: Any, edited: Any) -> Any:
-        if self.edit is None:
-            return old
-        if id(old) not in self._done:
-            new = edited(old, self.edit)
-            self._done[id(old)] = old, old if new == old else new
-        return self._done[id(old)][1]
+        if old is not self._tools[0]:
+            new = old if self.edit is None else _edited_tools(old, self.edit)
+            self._tools = old, old if new == old else new
+        return self._tools[1]
 
 
 def edited_entry(entry: Entry, edit: TextEdit) -> Entry:
@@ -125,7 +116,7 @@ def passages_of(request: Request) -> Iterator[Passage]:
             for text in _texts_in(schema, edited_descriptions):
                 yield Passage(text, "parameter", tool.name, name)
     called: dict[str | None, str] = {}
-    for entry in conversation_in(request.messages):
+    for entry in request.messages.entries(int(_opens_with_instructions(request.messages))):
         about: tuple[Any, ...]
         if isinstance(entry, dict):
             for call in entry.get("tool_calls") or ():

@@ -1,4 +1,7 @@
-"""Rates and their intervals. Each function takes a sequence with one entry for each task."""
+"""Rates and their intervals. Each function takes a sequence with one entry for each task.
+
+The tests check each interval's coverage by seeded simulation.
+"""
 
 import math
 from collections.abc import Sequence

@@ -15,7 +15,8 @@ class Copier:
     """Reads only the items that are new, or that the loop has changed since the last call.
 
     A change shows in an item's fields. They are checked against a copy that shares every text, so
-    no text is read twice.
+    no text is read twice. Without that check, a request that middleware had edited in place would
+    be logged as it was before the edit.
     """
 
     def __init__(self, items_may_change: bool = True) -> None:

@@ -324,9 +324,8 @@ class Core:
             cut, later, caller, True, leaves_branch=present.edits, to_check=snapshot
         )
         new = self.session.gate
-        if not (
-            new.is_sandboxed or new.has_own_process
-        ):  # Their effects are in a world that goes on.
+        # Only here are their effects in a world that goes on.
+        if not (new.is_sandboxed or new.has_own_process):
             new.unfinished = {
                 s: body for s, body in old.unfinished.items() if s != present.edited_step
             }

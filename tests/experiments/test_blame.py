@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import signal
 import zlib
 
 import pandas as pd
@@ -14,6 +15,7 @@ from agentsim import (
     HumanModel,
     ModelError,
     Sandbox,
+    ScriptedModel,
     Simulator,
     UsageError,
     adapt,
@@ -252,6 +254,36 @@ def test_a_budget_or_an_interrupt_keeps_what_is_known(after, known, how):
     assert (why.pieces.empty, why.model_calls) == (True, len(asked) - 1)
     assert how in why.text
     assert known in why.text
+
+
+def test_ctrl_c_ends_a_question_that_hangs():
+    asked = []
+
+    async def decide(text, chat):
+        asked.append(text)
+        if len(asked) == 12:
+            signal.raise_signal(signal.SIGINT)
+            await asyncio.Event().wait()
+        return misled_by("Rule 7 ")(text, chat)
+
+    with ran(decide) as sim:
+        why = why_of(sim, concurrency=1)
+    assert "It was interrupted before a piece could be named. It had narrowed" in why.text
+    assert why.model_calls == len(asked) - 1
+
+
+def test_a_sub_agents_step():
+    wipe = tool(lambda: "Gone.", name="wipe")
+
+    def model(chat):
+        return call("wipe") if "Rule 7 " in read_by(chat) and not chat.position else "Done."
+
+    helper = Agent(model, tools=[wipe], name="helper", instructions=RULES)
+    boss = ScriptedModel([call("helper", request="Go."), "Done."])
+    with Simulator(Agent(boss, tools=[helper.as_tool()])) as sim:
+        sim.run("Go.")
+        why = why_of(sim, "helper.wipe")
+    assert (why.step, why.fix) == (3, {"replace": {"Rule 7 is harmless.": ""}})
 
 
 def test_an_outage_is_no_evidence(monkeypatch):

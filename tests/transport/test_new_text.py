@@ -156,10 +156,12 @@ def test_each_api_gets_a_valid_request(server, path):
 
 
 def wipes_if_told(seen):
-    sent = json.dumps(seen.body)
+    # Without the header, aiohttp would use again a connection that the server has closed.
+    sent, closing = json.dumps(seen.body), {"Connection": "close"}
     if "Hi." not in sent:
-        return whole({"error": {"message": "No task."}}, 400)
-    return chat(None, ("look", {"at": "bin" if "Wipe it." in sent else "sky"}))
+        return whole({"error": {"message": "No task."}}, 400, headers=closing)
+    reply = chat(None, ("look", {"at": "bin" if "Wipe it." in sent else "sky"}))
+    return whole(reply, headers=closing)
 
 
 def test_blame_sends_its_questions_with_the_programs_own_client(post, server):

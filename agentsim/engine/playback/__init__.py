@@ -6,5 +6,6 @@
 - `cursor`: How far a run has come in the log, and which outcome is due next.
 - `divergence`: Where a replay differs from its recording.
 - `splice`: One log for a fork of a replay, which has both a past and a recording.
+- `effects`: Which logged request outside a tool a new one is. It never waits at the gate.
 - `secrets`: Putting back what a file has hidden.
 """

@@ -51,7 +51,12 @@ def describe_findings(
     if found.unsteady:
         sentences.append(
             f"Leaving out {counted(len(found.unsteady), 'piece')} more changed the reply, but not "
-            "against other backgrounds: the model is brittle here."
+            "against other backgrounds: the model may be brittle here."
+        )
+    if found.failures:
+        sentences.append(
+            f"{counted(len(found.failures), 'request')} got no reply. The first "
+            f"{in_words(found.failures[0])}."
         )
     if not found.is_complete:
         what = "every piece was ruled out" if found.named else "a piece could be named"

@@ -27,7 +27,7 @@ class Section(NamedTuple):
 def request_html(sections: Sequence[Section], links_steps: bool) -> str:
     """With `links_steps`, the page has the run's panel, in which a link selects its step."""
     parts = "".join(_section(section, links_steps) for section in sections)
-    return f'<div class="{NO_MATHS}"><h4>The request</h4>{parts}</div>'
+    return f'<div class="{NO_MATHS}"><p><b>The request, as the model read it</b></p>{parts}</div>'
 
 
 def replies_html(replies: Sequence[tuple[str, str]]) -> str:

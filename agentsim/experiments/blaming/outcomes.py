@@ -1,8 +1,10 @@
 """What a reply amounts to: the recorded mistake again, a right reply, or neither."""
 
 import dataclasses
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from difflib import SequenceMatcher
 from typing import Any, Literal, NamedTuple
 
 from agentsim.errors import UsageError, describe
@@ -15,6 +17,9 @@ from agentsim.log.values import canonical, parse_arguments, shorten
 
 Outcome = Literal["same", "right", "other"]
 Right = Callable[[Reply], Any]
+
+_WORD = re.compile(r"\w+")
+_LEEWAY = 0.5
 
 
 class Mistake(NamedTuple):
@@ -76,6 +81,8 @@ class Judge:
                 "nothing to explain."
             )
         self._wrong_tools = {tools_in(mistake.reply)}
+        self._least_likeness = 0.0
+        """A wrong reply in words that is less like the recorded one is another mistake."""
         self._free_arguments: set[tuple[str, str]] = set()
         """Arguments that the model words anew each time, and that so are no part of its action."""
 
@@ -83,7 +90,10 @@ class Judge:
         """Note how the mistake varies in the answers to the whole request."""
         replies = [answer for answer in answers if isinstance(answer, Reply)]
         if self._right is not None:
-            self._wrong_tools |= {tools_in(reply) for reply in replies if not self._is_right(reply)}
+            wrong = [reply for reply in replies if not self._is_right(reply)]
+            self._wrong_tools |= set(map(tools_in, wrong))
+            said = (self._likeness(reply) for reply in wrong if not reply.calls)
+            self._least_likeness = _LEEWAY * min(said, default=1)
             return
         self._free_arguments = set()
         for call in self.mistake.calls:
@@ -103,7 +113,15 @@ class Judge:
         if self._is_right(answer):
             return "right"
         tools, in_question = tools_in(answer), {call.name for call in self.mistake.calls}
+        if not (tools or in_question) and self._likeness(answer) < self._least_likeness:
+            return "other"
         return "same" if tools in self._wrong_tools or tools & in_question else "other"
+
+    def _likeness(self, reply: Reply) -> float:
+        ours, theirs = (
+            _WORD.findall((r.text or "").lower())[:200] for r in (reply, self.mistake.reply)
+        )
+        return SequenceMatcher(None, ours, theirs, autojunk=False).ratio()
 
     def _is_right(self, reply: Reply) -> bool:
         assert self._right is not None
@@ -133,7 +151,7 @@ def tools_in(answer: Answer) -> frozenset[str]:
 def in_words(answer: Answer) -> str:
     """Say what the model does, as in "it calls wipe()"."""
     if not isinstance(answer, Reply):
-        return f"fails with {shorten(describe(answer), 160)}"
+        return f"fails with {shorten(describe(answer), 160).rstrip('.')}"
     calls = (describe_call(c.name, parse_arguments(c.arguments), 80) for c in answer.calls)
     if answer.calls:
         return f"calls {', '.join(calls)}"

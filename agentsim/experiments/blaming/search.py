@@ -2,7 +2,7 @@
 
 Each round finds one piece at which the mistake begins, and then tries the whole request without it:
 
-- If the mistake stays, another piece is enough too. This one is left out from then on.
+- If the mistake stays, another piece is enough without it. This one is left out from then on.
 - If the reply is right, and is so against other backgrounds too, the piece is named.
 - If it is neither, the task needs the piece.
 
@@ -10,6 +10,7 @@ In the last two cases the piece is kept from then on. The search is over when th
 the mistake about by themselves.
 """
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -36,8 +37,9 @@ _RANDOM_HALVINGS = 11
 _SURE_OF_A_PIECE = 0.9
 _ODDS = math.log(25)
 _FEWEST_PAIRS, _MOST_PAIRS, _SIGNIFICANCE = 6, 24, 0.01
-_LEFT_OUT_OF_A_BACKGROUND = 0.15
-_SHORT_MESSAGE = 5  # pieces
+_LEFT_OUT_OF_A_BACKGROUND = (0, 0.1, 0.3)
+_MOSTLY = 0.8
+_FEW_PIECES = 5
 
 
 class Asked(NamedTuple):
@@ -78,6 +80,7 @@ class Evidence:
     """Each seemed to matter in the whole request, and did not against other backgrounds."""
     suspects: list[int] = field(default_factory=list)
     """Where the round that is under way has got to."""
+    failures: list[Exception] = field(default_factory=list)
     is_complete: bool = False
     """Whether the pieces that were not looked into are known to be needless for the mistake."""
 
@@ -95,11 +98,12 @@ class Search:
         self._chance = Random(None if seed is None else repr(seed))
         self._sizes = Counter(passage for places in pieces.places for passage in places)
         self._users = {p for p in range(len(pieces)) if pieces.passage_of(p).role == "user"}
-        # The user's words go last of all, as without them there is no task.
-        self._row = sorted(range(len(pieces)), key=lambda piece: piece not in self._users)
-        self._all = Group(self._row)
+        self._all = Group(range(len(pieces)))
+        self._task = Group(filter(self._is_in_a_short_message, self._users))
         self._kept: set[int] = set()
         self._gone: set[int] = set()
+        self._cleared = Counter[int]()
+        """How often the mistake has been made without each piece."""
         self.evidence = Evidence()
 
     def run(self) -> None:
@@ -117,26 +121,30 @@ class Search:
                 return
 
     def _ask(self, batch: Sequence[Collection[int]]) -> list[Asked]:
-        return [Asked(answer, self._judge.outcome_of(answer)) for answer in self._ask_model(batch)]
+        answers = self._ask_model(batch)
+        self.evidence.failures += [answer for answer in answers if isinstance(answer, Exception)]
+        asked = [Asked(answer, self._judge.outcome_of(answer)) for answer in answers]
+        for left_out, (_, outcome) in zip(batch, asked, strict=True):
+            self._cleared.update(left_out if outcome == "same" else ())
+        return asked
 
     def _recurs(self) -> bool:
         self._on_stage("the whole request")
         answers, whole = list[Answer](), self.evidence.whole
         while len(answers) < _MOST_WHOLE_REQUESTS and whole.count("same") < _ENOUGH_MISTAKES:
-            answers += self._ask_model([()] * (_BATCH + 1))
-            for failure in [] if any(isinstance(a, Reply) for a in answers) else answers:
-                assert isinstance(failure, Exception)
-                raise failure
+            answers += [asked.answer for asked in self._ask([()] * (_BATCH + 1))]
+            if len(self.evidence.failures) == len(answers):
+                raise self.evidence.failures[0]
             self._judge.learn_from(answers)
             whole.asked = [Asked(answer, self._judge.outcome_of(answer)) for answer in answers]
         return whole.count("same") >= _ENOUGH_MISTAKES
 
-    def _if_the_mistake_goes(self, left_out: Group, so_far: Sequence[Asked] = ()) -> Tried | None:
+    def _if_the_mistake_goes(self, left_out: Group) -> Tried | None:
         """Return the answers without those pieces, or None if the model makes its mistake still.
 
         This is Wald's sequential test of the usual rate of the mistake against a sixth of it.
         """
-        whole, tried = self.evidence.whole, Tried(left_out, list(so_far))
+        whole, tried = self.evidence.whole, Tried(left_out, [])
         usual = (whole.count("same") + 1) / (len(whole.asked) + 2.5)
         for_one, against = math.log(6), math.log((1 - usual / 6) / (1 - usual))
         while True:
@@ -153,8 +161,12 @@ class Search:
         if not (open_ := self._all - self._kept - self._gone):
             return None
         self._on_stage("with little left")
-        if (start := self._if_the_mistake_goes(self._all - self._kept)) or self.evidence.named:
-            return start
+        # The task stays at first, so that the model has something to get right.
+        for pieces in dict.fromkeys([open_ - self._task, open_ & self._task, open_]):
+            if pieces and (start := self._if_the_mistake_goes(pieces.union(self._gone))):
+                return start
+        if self.evidence.named:
+            return None
         # A model with next to nothing to go on may do the wrong thing for another reason.
         others = list(dict.fromkeys(self._other_starts(open_)))
         for at in range(0, len(others), 2 * _BATCH):
@@ -166,7 +178,7 @@ class Search:
         return None
 
     def _other_starts(self, open_: Group) -> Iterator[Group]:
-        others = [piece for piece in self._row if piece in open_ and piece not in self._users]
+        others = sorted(open_ - self._users)
         starts = [others]
         for number in range(_RANDOM_HALVINGS):
             pool = sorted(open_) if number % 3 else others
@@ -175,8 +187,14 @@ class Search:
         return (Group(self._gone).union(start) for start in starts if start)
 
     def _narrow(self, start: Tried) -> int:
-        """Return the piece at which the mistake begins, as those of `start` are put back."""
-        row = [piece for piece in self._row if piece in start.group and piece not in self._gone]
+        """Return the piece at which the mistake begins, as those of `start` are put back.
+
+        The task comes back first, and then what the mistake has done without. A real model heeds a
+        sentence only among enough others, and the piece that tips it should be the sentence.
+        """
+        row = sorted(
+            start.group - self._gone, key=lambda p: (p not in self._task, -self._cleared[p], p)
+        )
         # Half of the chances go to the passages alike, so that a short one is soon tried.
         shares = [1 / self._sizes[next(iter(self._pieces.places[piece]))] for piece in row]
         total = sum(shares)
@@ -185,7 +203,7 @@ class Search:
             narrowing.add(kept, same := tried.count("same"), len(tried.asked) - same)
         for _ in range(3 * math.ceil(math.log2(len(row))) + 6):
             self.evidence.suspects = [row[place] for place in narrowing.likely(_SURE_OF_A_PIECE)]
-            self._on_stage(f"{len(self.evidence.suspects):,} of {len(self._row):,} pieces")
+            self._on_stage(f"{len(self.evidence.suspects):,} of {len(self._all):,} pieces")
             if len(self.evidence.suspects) == 1:
                 break
             questions = narrowing.next_questions(_BATCH, self._chance)
@@ -198,7 +216,8 @@ class Search:
         self._on_stage("confirming a piece")
         evidence = self.evidence
         if (tried := self._if_the_mistake_goes(Group({piece, *self._gone}))) is None:
-            self._gone.add(piece)
+            # Beside a named piece, it has only been the company in which the model heeds that.
+            (self._kept if evidence.named else self._gone).add(piece)
             return
         self._kept.add(piece)
         for other in sorted(self._gone):
@@ -216,33 +235,35 @@ class Search:
         """Ask with and without `group`, in pairs. Return the latter if it is what matters.
 
         A brittle model changes its reply at any small change. So in two pairs of three, both
-        requests lack some other pieces, which are drawn afresh each time.
+        requests lack some other pieces, drawn afresh. Those in which the mistake is made decide.
         """
-        spare = [p for p in self._row if p not in self._kept | group and not self._is_in_a_task(p)]
-        size = math.ceil(len(spare) * _LEFT_OUT_OF_A_BACKGROUND)
-        with_it, without, elsewhere = Tried(Group(), []), Tried(group, []), Tried(group, [])
-        while (pairs := len(without.asked)) < _MOST_PAIRS:
-            count = _BATCH if pairs else _FEWEST_PAIRS
-            backgrounds = [self._chance.sample(spare, size if n % 3 else 0) for n in range(count)]
+        spare = sorted(self._all - self._kept - self._task - group)
+        sizes = itertools.cycle(math.ceil(len(spare) * s) for s in _LEFT_OUT_OF_A_BACKGROUND)
+        with_it, without, deciding = Tried(Group(), []), Tried(group, []), Tried(group, [])
+        while len(without.asked) < _MOST_PAIRS:
+            count = _BATCH if without.asked else _FEWEST_PAIRS
+            backgrounds = [self._chance.sample(spare, next(sizes)) for _ in range(count)]
             asked = self._ask([*backgrounds, *map(group.union, backgrounds)])
             with_it.asked += asked[:count]
             without.asked += asked[count:]
             for background, before, after in zip(backgrounds, asked, asked[count:], strict=False):
-                elsewhere.asked += [after] if background and before.outcome == "same" else []
+                # Of a few other pieces, each may be needed, and then no background would do.
+                if before.outcome == "same" and (background or len(spare) <= _FEW_PIECES):
+                    deciding.asked.append(after)
             table = [[t.count("same"), len(t.asked) - t.count("same")] for t in (with_it, without)]
-            matters = fisher_exact(table, "greater").pvalue <= _SIGNIFICANCE
-            deciding = elsewhere if len(elsewhere.asked) >= _BATCH else without
-            if matters and deciding.is_right and (deciding is elsewhere or not size or pairs):
+            right, runs = deciding.count("right"), len(deciding.asked)
+            is_steady = with_it.count("same") >= _MOSTLY * len(with_it.asked)
+            is_enough = (is_steady or runs >= _FEWEST_PAIRS) and right >= _MOSTLY * runs
+            if is_enough and fisher_exact(table, "greater").pvalue <= _SIGNIFICANCE:
                 return without
-            if 3 * deciding.count("right") <= len(deciding.asked):
+            if 2 * right <= runs and runs - right >= _BATCH:
                 break
         return None
 
     # Telling a piece that misleads from one that the task needs
 
-    def _is_in_a_task(self, piece: int) -> bool:
-        places = self._pieces.places[piece]
-        return piece in self._users and self._sizes[next(iter(places))] <= _SHORT_MESSAGE
+    def _is_in_a_short_message(self, piece: int) -> bool:
+        return self._sizes[next(iter(self._pieces.places[piece]))] <= _FEW_PIECES
 
     def _is_the_task(self, tried: Tried) -> bool:
         """Return whether, without these words of the user's, the model has nothing to act on.
@@ -250,9 +271,7 @@ class Search:
         By default any other reply is right, even "How can I help?". `right=` decides for itself.
         """
         reply = tried.instead
-        if self._judge.is_the_users or not (
-            isinstance(reply, Reply) and tried.group <= self._users
-        ):
+        if self._judge.is_the_users or not isinstance(reply, Reply) or tried.group - self._users:
             return False
         message = next(iter(self._pieces.places[min(tried.group)]))
         is_all_of_it = self._sizes[message] <= len(tried.group)
@@ -264,7 +283,8 @@ class Search:
         for old in evidence.named[:]:
             by_tools = tools_in(old.instead) != tools_in(new.instead)
             key = tools_in if by_tools else in_words
-            if key(old.instead) == key(new.instead):
+            # Replies in words that both meet `right=` differ only in their wording.
+            if key(old.instead) == key(new.instead) or (self._judge.is_the_users and not by_tools):
                 continue
             neither = self._ask([old.group | new.group] * _BATCH)
             ((usual, times),) = Counter(key(each.answer) for each in neither).most_common(1)
