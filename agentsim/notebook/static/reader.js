@@ -69,7 +69,7 @@ export default function read() {
   for (const link of document.querySelectorAll("a[data-step]")) {
     link.addEventListener("click", async () => {
       await archive.ask("pick_run", { index: 0 });
-      app.inspectRow(archive.rowOf(Number(link.dataset.step)));
+      app.inspectRow(archive.rowOf(Number(link.getAttribute("data-step"))));
     });
   }
   if (data.step) app.inspectRow(archive.rowOf(data.step));
