@@ -1,4 +1,7 @@
-"""Follows a log event by event, and says which calls are repeats."""
+"""Follows a log event by event, and says which calls are repeats.
+
+An output is compared in full only when its call repeats an earlier one, or when it is an error.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
