@@ -256,6 +256,7 @@ def test_a_budget_or_an_interrupt_keeps_what_is_known(after, known, how):
     assert known in why.text
 
 
+@pytest.mark.usefixtures("interruptible")
 def test_ctrl_c_ends_a_question_that_hangs():
     asked = []
 
