@@ -32,7 +32,7 @@ def made_valid(
     if (codec := codec_for(request.url, body)) is None:
         return Outgoing(request)
     override, has_its_text = call.take_override_for_http()
-    change = change_for(override, call.had_instructions, has_its_text)
+    change = change_for(call, override, has_its_text)
     with refusals_reported(call):
         return outgoing(codec, request, body, change, sign)
 

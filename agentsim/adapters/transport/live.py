@@ -106,7 +106,7 @@ class LiveCall:
 
     def _outgoing(self, attempt: Attempt, history: ServerHistory) -> Outgoing:
         sent, override = Outgoing(attempt.request), self._call.override
-        change = change_for(override, self._call.had_instructions)
+        change = change_for(self._call, override)
         with refusals_reported(self._call):
             body, instructions = history.for_the_server(self._codec, self._body, override)
             if change is not None or body is not self._body:

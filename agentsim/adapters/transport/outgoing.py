@@ -46,13 +46,13 @@ def _unless_for_thinking(head: Head, pieces: list[bytes]) -> Response | None:
 
 
 def change_for(
-    override: Override, had_instructions: bool, is_by_framework: bool = False
+    call: RunningCall, override: Override, is_by_framework: bool = False
 ) -> RequestChange | None:
     """Return what a fork has asked of a call's request. A model object makes its own."""
     name = override.model if isinstance(override.model, str) else None
     if (override := override._replace(model=name)) == UNCHANGED:
         return None
-    return RequestChange(*override, had_instructions, is_by_framework)
+    return RequestChange(*override, call.had_instructions, is_by_framework)
 
 
 @contextlib.contextmanager
