@@ -5,6 +5,7 @@
 A round is one scripted model call and one no-op async tool. A bare run and a simulated one go at
 the same time, in two processes on one core, so that a noisy machine slows both alike. One process
 can be a percent or two quicker than its twin for all of its life, so several pairs are started.
+Each process makes three runs of 100 rounds, with the simulator's opening and closing.
 The exit status is 1 if an adapter misses the target.
 """
 

@@ -3,6 +3,15 @@
 A round is one scripted model call and one no-op async tool, with the log and the default repeat
 rules on. Times are process CPU time, and the least of several runs counts.
 
+- A round at 100,000 rounds: One long run against the mean of 40 short ones, in turns; the least of
+  3 each.
+- Memory and file size: With requests, over 1,000 and 10,000 rounds. Memory is by `tracemalloc`.
+- A sync tool: The least of 20 each, in turns. Each call starts a thread.
+- A fork: The least of 20 each.
+- A timeline: The least of 5 each. It includes the search for secrets.
+- The import: The least of 4.
+- One `step()`: It crosses to the loop thread and back.
+
 The targets: a round takes 20 times less than the fastest framework's, at most 1.3 times as long at
 100,000 rounds, under twice as long with a sync tool, and keeps at most 3 KB. A fork takes no longer
 than its run, a timeline at most 3 times a plain DataFrame, and the import 5 times less than theirs.

@@ -1,5 +1,8 @@
 """What a script's process costs: a round, a fork, and many trials. Times are by the wall clock.
 
+Simulated runs take turns with the bare script, seven times. A round is the least of 100-round runs,
+and a fork the median.
+
 The exit status is 1 if a target is missed.
 """
 

@@ -5,6 +5,9 @@ least of each kind counts. The exit status is 1 if a target is missed.
 
 The median ratio of runs that follow each other is shown too. Where each core's speed varies, the
 least favours the bare loop: it needs one core to be quick, and a simulated loop needs two.
+
+Only a request's new messages are parsed. A simulated round changes threads eight times, which is
+what lets Stop work while a request or a tool is under way.
 """
 
 import contextlib
