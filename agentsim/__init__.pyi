@@ -64,4 +64,7 @@ from .simulator.context import mock_tools as mock_tools
 from .simulator.player import Player as Player
 from .simulator.sandbox import Sandbox as Sandbox
 from .simulator.simulator import Simulator as Simulator
+from .simulator.stand_ins import from_logs as from_logs
+from .simulator.stand_ins import played_by as played_by
 from .testing.export import export_test as export_test
+from .testing.suite.suite import Suite as Suite

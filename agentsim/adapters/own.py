@@ -145,7 +145,9 @@ class OwnConversation(Conversation):
     def _target(self, call: ToolCall, listing: Listing, gate: Invocation) -> Target:
         agent = self._agent
         if call.name not in listing.tools:
-            return Target(validate=partial(_no_such_tool, call.name, listing), owner=agent)
+            return Target(
+                validate=partial(_no_such_tool, call.name, listing), owner=agent, keeps_flags=True
+            )
         tool, lease = listing.tools[call.name]
         body = body_of(tool)
         if isinstance(tool, Handoff):
@@ -162,6 +164,7 @@ class OwnConversation(Conversation):
             rerun=tool.rerun,
             context_name=body.context_name,
             function=tool.function,
+            keeps_flags=True,
         )
 
     async def _accept_handoff(self, call_id: str | None, to: Agent, _: dict[str, Any]) -> str:

@@ -129,7 +129,7 @@ class _Retelling(Conversation):
     def _target(self, node: ToolNode | None, gate: Invocation) -> Target:
         if node is not None and node.inside:
             return Target(partial(self._enter, node, gate), _any_arguments, delegates=True)
-        return Target(validate=node and _any_arguments)
+        return Target(validate=node and _any_arguments, keeps_flags=True)
 
     async def _enter(self, node: ToolNode, gate: Invocation, arguments: dict[str, Any]) -> str:
         inner = _Retelling(self._adapter, history_inside(node, arguments))

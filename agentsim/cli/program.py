@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Protocol
 
-from agentsim.cli import lab, loops, playground, record, show, trials
+from agentsim.cli import lab, loops, playground, record, show, suite, trials
 from agentsim.cli.terminal import EXIT_ERROR, complain
 from agentsim.errors import AgentSimError
 
@@ -28,7 +28,7 @@ class Subcommand(Protocol):
         """Do the work, and give the exit code."""
 
 
-COMMANDS: tuple[Subcommand, ...] = (record, show, loops, trials, lab, playground)
+COMMANDS: tuple[Subcommand, ...] = (record, show, loops, trials, suite, lab, playground)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -36,7 +36,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):  # Not every terminal has every character.
             stream.reconfigure(errors="backslashreplace")
     own = list(sys.argv[1:] if arguments is None else arguments)
-    end = own.index("--") if own[:1] == [record.NAME] and "--" in own else len(own)
+    passes_some_on = own[:1] in ([record.NAME], [suite.NAME]) and "--" in own
+    end = own.index("--") if passes_some_on else len(own)
     options = _parser().parse_args(own[:end], argparse.Namespace(passed_on=own[end + 1 :]))
     try:
         code: int = options.command.run(options)

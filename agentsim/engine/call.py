@@ -201,6 +201,8 @@ class FunctionCall(Call):
     validated: dict[str, Any] | None = None
     had_sub_agent: bool = False
     aborted_inside: bool = False
+    not_played: str | None = None
+    """Why the model of a `played_by` gave no result, the last time that it was asked."""
     as_asked: ToolCall = field(init=False)
     """The call as its model asked for it. Ids may repeat, so this very object stands for it."""
 

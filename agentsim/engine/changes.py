@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from agentsim.engine.edits import Editor, passages_of, system_text
+from agentsim.engine.imported import Unwrapper
 from agentsim.errors import UsageError
 from agentsim.log.events import USER
 from agentsim.log.names import without_role
@@ -16,6 +17,7 @@ from agentsim.log.values import NotPlainError, copy_plain, shorten
 from agentsim.providers.editing import TextEdit, edited_text
 
 Rewrite = str | Callable[[str], str]
+EVERY_AGENT = "*"
 _NAMED_IN = ("model_name", "model", "name")
 _NO_SETTINGS = (
     "model",
@@ -146,6 +148,7 @@ class Changes:
         """The places in `all` of those that have reached a request."""
         self.unseen = {index: tuple(change.replace) for index, change in enumerate(changes)}
         """By those places, the old texts that no request has had yet."""
+        self.unwrapper = Unwrapper()
         self._editors: dict[tuple[object, ...], Editor] = {}
 
     def apply(self, request: Request, own_text: str | None) -> Override | None:
@@ -154,7 +157,7 @@ class Changes:
         `own_text` is the agent's part of the instructions, if its framework adds more.
         """
         self.unused.discard(request.agent)
-        if not (places := self._places_of_those_for(request)):
+        if not (places := self._places_of_those_for(request)) and not self.unwrapper:
             return None
         whole = text = system_text(request.messages)
         is_a_part = bool(own_text) and str(own_text) in whole
@@ -169,10 +172,10 @@ class Changes:
             settings |= change.settings
         text = whole.replace(str(own_text), text, 1) if is_a_part else text
         request.unchanged = dataclasses.replace(request)
-        replacements = self._replacements(places, request, text)
-        key = request.agent, request.conversation, *places
-        if key not in self._editors:
-            self._editors[key] = Editor(partial(_in_turn, replacements) if replacements else None)
+        key = request.agent, request.conversation, bool(self.unwrapper), *places
+        if key not in self._editors or any(self.unseen[index] for index in places):
+            edits = self._edits(places, request, text)
+            self._editors.setdefault(key, Editor(partial(_in_turn, edits) if edits else None))
         if model is not None:
             request.model = name_of_model(model)
         override = edit_request(request, self._editors[key], text)
@@ -185,13 +188,13 @@ class Changes:
                 continue
             if change.takes_name_from(request):
                 change = self.all[index] = dataclasses.replace(change, agent=request.agent)
-            if change.agent == request.agent:
+            if change.agent in (request.agent, EVERY_AGENT):
                 places.append(index)
         return places
 
-    def _replacements(self, places: list[int], request: Request, text: str) -> list[TextEdit]:
+    def _edits(self, places: list[int], request: Request, text: str) -> list[TextEdit]:
         """Return them, and check each old text against the request as the earlier ones leave it."""
-        replacements: list[TextEdit] = []
+        replacements: list[TextEdit] = [self.unwrapper] if self.unwrapper else []
         for index in (index for index in places if self.all[index].replace):
             if self.unseen[index]:
                 so_far = dataclasses.replace(request)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Protocol
 
+from agentsim.engine.asked import AskedCalls
 from agentsim.engine.call import Actor, Call, FunctionCall, ModelCall, Plan
 from agentsim.engine.changes import Changes
 from agentsim.engine.failures import ModelFailures
@@ -14,6 +15,7 @@ from agentsim.engine.playback.index import Node, has_ended
 from agentsim.engine.request_cache import RequestCache
 from agentsim.engine.settings import Settings
 from agentsim.log.events import Event
+from agentsim.log.same_calls import CallKey
 from agentsim.log.tree import ToolNode
 from agentsim.repeats.guard import required_by_schema
 from agentsim.repeats.watcher import Watcher
@@ -64,6 +66,15 @@ class Gate:
         """The command in progress gives these. They are keyed by their subject."""
         self.draws: Counter[str] = Counter()
         """How many seeds have been made for `chat.random`, by the call's place."""
+        self.asked = AskedCalls()
+        self.opening: str | None = None
+        """The user's first message."""
+        self.ancestors: tuple[str, ...] = ()
+        """The `run_id` of each run that this one was forked from, the nearest first."""
+        self.made_up: dict[CallKey, tuple[object, Event]] = {}
+        """What `played_by` has made up here and in the parent, each with that mock if known."""
+        self.mocks_every_tool = False
+        """Whether `from_logs` was on for whoever released the latest model call."""
         self._mock_uses: dict[tuple[int, str], tuple[object, int]] = {}
         self._is_settled = self._expects_unannounced = False
 
@@ -112,6 +123,8 @@ class Gate:
         self._pending.discard(call)
         if isinstance(call, ModelCall):
             call.failure = None
+            if plan.caller is not None:
+                self.mocks_every_tool = plan.caller.mocks_every_tool(self.settings.mocks)
         if not (self.past.has_gone_live or self.playback.cut or plan.source == "replay"):
             recorded = self.playback.following and self.playback.recorded(call.logged)
             has_more = isinstance(recorded, ToolNode) and recorded.inside
@@ -145,11 +158,9 @@ class Gate:
     def open_calls(self, state: str) -> list[Call]:
         return [call for _, call in sorted(self.calls.copy().items()) if call.state == state]
 
-    def count_use(self, mock: object, tool: str, change: int = 1) -> int:
-        """Count a use of a ready-made mock, and return how often it had answered this tool."""
-        uses = self.uses_of(mock, tool)
-        self._mock_uses[id(mock), tool] = (mock, uses + change)  # The mock's id stays its own.
-        return uses
+    def count_use(self, mock: object, tool: str, change: int = 1) -> None:
+        uses = self.uses_of(mock, tool) + change
+        self._mock_uses[id(mock), tool] = (mock, uses)  # The mock's id stays its own.
 
     def uses_of(self, mock: object, tool: str) -> int:
         return self._mock_uses.get((id(mock), tool), (mock, 0))[1]

@@ -9,21 +9,25 @@ from typing import Any, Literal, NamedTuple
 
 from agentsim.engine.call import Call, FunctionCall, ModelCall, Plan, label
 from agentsim.engine.gate import Gate
+from agentsim.engine.logged_results import logged_value
+from agentsim.engine.picking import pick
 from agentsim.engine.playback import secrets
 from agentsim.engine.playback.index import has_ended
-from agentsim.engine.targets import Decision
+from agentsim.engine.targets import ByHand, Decision
 from agentsim.errors import MockError, Refusal, ToolError
-from agentsim.log.events import Event, origin
-from agentsim.log.results import ResultLost, rebuilt_result
+from agentsim.log.events import Event, origin, was_real
 from agentsim.log.tree import ToolNode
 from agentsim.log.values import capture, shorten
 from agentsim.mocks.scopes import Caller, Found
+from agentsim.mocks.stand_ins import NO_MOCK, LoggedCall, PlayedBy
 
 
 class Hold(NamedTuple):
     """Why a call stays pending."""
 
-    needs: Literal["catch_up", "recording", "approval", "person", "allow_real", "valid_mocks"]
+    needs: Literal[
+        "catch_up", "recording", "logs", "approval", "person", "allow_real", "valid_mocks"
+    ]
     why: str
 
     def explain(self, call: Call) -> str:
@@ -73,26 +77,8 @@ def _logged_result(gate: Gate, call: FunctionCall, output: Event) -> Any:
     kept, replay = gate.book.objects.results.get(call.step), gate.playback.replay
     if kept is None and replay is not None and gate.playback.recorded(call.logged):
         kept = replay.results.get(output.step)
-    is_untyped = output.step in gate.playback.index.marked("untyped") and not output.is_error
-    if output.not_held and call.actor.is_program:
-        raise Refusal(
-            f"The tool {call.tool!r} (step {call.step}) was not held in that run, so its log has "
-            "only what the model was told of the result. Go to an earlier step, or run it anew."
-        )
-    if gate.has_own_process:  # Only that process has the classes, so it makes the value itself.
-        return None
-    try:
-        if kept is not None:
-            return kept.copy(must_be_own=call.actor.is_program)
-        return rebuilt_result(output.output, output.value_type, call.target.function, is_untyped)
-    except ResultLost as lost:
-        if not call.actor.is_program:  # A framework only passes the result on to its model.
-            return capture(output.output)
-        raise Refusal(
-            f"The program cannot be given the result of {call.tool!r} (step {call.step}) again, "
-            f"because {lost}. Go to a step before that one, or have the tool return plain data, "
-            "a dataclass or a Pydantic model."
-        ) from None
+    is_untyped = output.step in gate.playback.index.marked("untyped")
+    return logged_value(gate, call, output, kept, is_untyped)
 
 
 # A model call
@@ -214,7 +200,16 @@ def _the_guard(gate: Gate, call: FunctionCall, caller: Caller) -> Response:
 def _a_mock(gate: Gate, call: FunctionCall, caller: Caller) -> Response:
     if (found := _find_mock(gate, call, caller)) is None:
         return None
-    return _if_invalid(call, caller) or Plan("mock", caller.context, found.mock, found.scope)
+    if (invalid := _if_invalid(call, caller)) is not None:
+        return invalid
+    mock = pick(gate, call, found.mock).mock
+    if mock is NO_MOCK:
+        return Hold("logs", "the logs do not have this call, so answer it by hand or give missing=")
+    if isinstance(mock, PlayedBy) and isinstance(mock.model, ByHand):
+        return Hold("person", "you play the tool, so answer it by hand")
+    if isinstance(mock, LoggedCall):  # This refuses a result that cannot be given again.
+        logged_value(gate, call, secrets.revealed_output(mock.output, mock.run), mock.kept)
+    return Plan("mock", caller.context, found.mock, found.scope)
 
 
 def _the_recorded_output(gate: Gate, call: FunctionCall, caller: Caller) -> Response:
@@ -241,7 +236,7 @@ def _the_recorded_output(gate: Gate, call: FunctionCall, caller: Caller) -> Resp
         return real
     if replay.has_agent and node.inside and output.is_error and not _by_the_guard(output):
         return Plan("replay", context, node=node)  # Cut off, as by a timeout: it would go on live.
-    if runs_for_real and (origin(output) == "real" or node.inside):
+    if runs_for_real and (was_real(output) or node.inside):
         return None
     runs_body = enters or _runs_for_its_effects(gate, call, caller, node)
     return Plan("replay", context, node=node, runs_body=runs_body)
@@ -265,7 +260,10 @@ def _ran(node: ToolNode) -> bool:
 
 def _rebuilds_a_script(gate: Gate, node: ToolNode) -> bool:
     """Return whether a logged call runs again, as it kept to its process, its folder and HTTP."""
-    return gate.has_own_process and _ran(node) and not gate.playback.index.has_reached_outside(node)
+    is_known = node.output is not None and not node.output.imported
+    if not (gate.has_own_process and is_known and _ran(node)):
+        return False
+    return not gate.playback.index.has_reached_outside(node)
 
 
 def _by_the_guard(output: Event | None) -> bool:
@@ -299,7 +297,9 @@ def _runs_for_its_effects(gate: Gate, call: FunctionCall, caller: Caller, node: 
 
 
 def _find_mock(gate: Gate, call: FunctionCall, caller: Caller) -> Found | None:
-    return caller.find(gate.settings.mocks, call.agent, call.target.owner, call.tool)
+    # A handoff or a sub-agent is part of the agent, so only a mock of its own name replaces it.
+    mocks, target = gate.settings.mocks, call.target
+    return caller.find(mocks, call.agent, target.owner, call.tool, by_name=target.delegates)
 
 
 def _if_invalid(call: FunctionCall, caller: Caller) -> Plan | None:

@@ -28,6 +28,7 @@ class Target:
     - `function`: the user's own function that the body calls. A saved result is rebuilt by its
       return type. If it is sync, an interrupt cannot end it, so its result is kept for the call.
     - `put_back(output, asides)`: for a script's tool, it is told of a logged call that is skipped.
+    - `keeps_flags`: the loop hands a result straight to its model, as text and an error flag.
 
     `timeout` is in seconds of work, not counting pauses.
     """
@@ -42,6 +43,7 @@ class Target:
     function: Callable[..., Any] | None = None
     changes_the_program: bool = False
     put_back: Callable[[Event, Sequence[Aside]], None] | None = None
+    keeps_flags: bool = False
 
 
 class ModelTarget(NamedTuple):
@@ -103,6 +105,8 @@ class ToolResult:
     error: BaseException | None = None
     data: dict[str, Any] | None = None
     value_type: dict[str, Any] | None = None
+    as_logged: dict[str, Any] | None = field(default=None, repr=False)
+    """The simulator's own: fields of the event, for a result that is from a log or made up."""
 
 
 @dataclass(frozen=True, repr=False)

@@ -7,6 +7,7 @@ from typing import Any
 
 from agentsim.engine.call import Actor, Call, FunctionCall, ModelCall, Plan
 from agentsim.engine.gate import Gate
+from agentsim.engine.logged_results import result_from
 from agentsim.engine.playback.index import Node
 from agentsim.engine.targets import Decision, ToolResult
 from agentsim.errors import ModelError, ToolError, format_traceback
@@ -71,6 +72,7 @@ def log_message(gate: Gate, message: Event, turn: Turn | None) -> None:
     book, playback = gate.book, gate.playback
     before = turn.message if turn and playback.is_matching else None
     book.turn += 1
+    gate.opening = gate.opening or message.text
     step, row = before.step if before else book.last_step + 1, playback.row_of(before)
     logged = replace(message, step=step, turn=book.turn)
     if logged.model_step is not None:  # A model wrote it, at a step of its own.
@@ -176,6 +178,7 @@ def log_reply(
             abort = tool.blocked_by
         elif abort is not None:  # The turn ends there, so the rest of the batch does not run.
             tool.blocked_by = abort
+        gate.asked.add(tool)
     gate.book.write(events, logged and playback.row_of(logged.first))
     return reply_of(events[0], list(announced.values()))
 
@@ -218,6 +221,7 @@ def log_unasked_call(gate: Gate, call: FunctionCall) -> None:
     fields = {} if before else {"arguments": call.arguments}
     event = _event(gate, call, "function_call", fields | _made_by(call), before)
     gate.book.write([event, *_repeats_of(gate, call, event)], gate.playback.row_of(before))
+    gate.asked.add(call)
 
 
 def _made_by(call: FunctionCall) -> dict[str, Any]:
@@ -267,7 +271,8 @@ def log_output(
     *,
     not_held: bool = False,
 ) -> None:
-    learn_fields([result.output, state] if state else result.output)
+    output = result.as_logged["output"] if result.as_logged else result.output
+    learn_fields([output, state] if state else output)
     objects = gate.book.objects
     fields: dict[str, Any] = {
         "output": result.output,
@@ -278,6 +283,7 @@ def log_output(
         "state": state,
         "data": result.data and capture(result.data),
         **_made_by(call),
+        **(result.as_logged or {}),
     }
     if (plan := call.plan) is not None:
         if plan.mock_scope or plan.runs_again:
@@ -344,7 +350,7 @@ def _reuse(gate: Gate, call: Call, node: Node) -> None:
     playback = gate.playback
     if isinstance(node, ModelNode) and isinstance(call, ModelCall):
         playback.settle(node)
-        call.request.recorded = playback.matcher.given_for(call.request, node)
+        call.request.recorded = playback.given_for(call.request, node)
         logged = playback.index.requests.get(node.step)
         call.request.reused = logged is None or logged.reused or not playback.keeps_sources
     for failure in playback.unwritten(playback.index.failures.get(node.step, ())):
@@ -367,8 +373,7 @@ def log_recorded_output(gate: Gate, call: FunctionCall, node: ToolNode, value: A
         gate.note_let_out(call, error)
     event = _event(gate, call, "function_call_output", _as_replayed(gate, recorded), recorded)
     _write_output(gate, call, event)
-    data, source = recorded.data and capture(recorded.data), event.source or "replay"
-    return ToolResult(value, event.output, source, event.is_error, error, data, event.value_type)
+    return result_from(gate, call, recorded, value, event.source or "replay", error)
 
 
 def _as_replayed(gate: Gate, output: Event) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from agentsim.errors import (
     explain,
 )
 from agentsim.log.events import USER
+from agentsim.log.tree import describe_call
 from agentsim.mocks.catalog import CannotHoldBack
 from agentsim.mocks.scopes import Caller
 from agentsim.simulator.controls import core_of
@@ -111,8 +112,13 @@ def _uncounted_ending(sim: Simulator) -> Ending | None:
 
 def _unanswered_ending(gate: Gate) -> Ending | None:
     for call in gate.open_calls("pending"):
+        if isinstance(call, FunctionCall) and call.not_played:
+            return Ending("unanswered", call.not_played)
         if not isinstance(hold := resolve(gate, call, Caller()), Hold):
             continue
+        if isinstance(call, FunctionCall) and hold.needs == "logs":
+            asked = describe_call(call.tool, call.arguments)
+            return Ending("unanswered", f"The logs do not have {asked} (step {call.step}).")
         needs_real = hold.needs == "allow_real"
         if isinstance(call, FunctionCall) and hold.needs != "approval":
             reason = f"The tool {call.tool!r} (step {call.step}) has no mock."

@@ -3,7 +3,10 @@
 import contextlib
 import math
 import sqlite3
+import tempfile
 import threading
+from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 
 
@@ -76,3 +79,15 @@ class FileMeter(Meter):
             connection.execute("PRAGMA synchronous = OFF")
             cursor = connection.execute(statement, values)
             return int(row[0]) if (row := cursor.fetchone()) else cursor.rowcount
+
+
+@contextlib.contextmanager
+def shared_meter(executor: Executor | None, limit: float) -> Iterator[Meter]:
+    """Yield a meter for the executor's workers. Afterwards, it lets none of them make a call."""
+    with contextlib.ExitStack() as stack:
+        meter = Meter(limit)
+        if not isinstance(executor, ThreadPoolExecutor | None):
+            folder = tempfile.TemporaryDirectory(prefix="agentsim-", ignore_cleanup_errors=True)
+            meter = FileMeter(Path(stack.enter_context(folder), "meter"), limit)
+        stack.callback(meter.stop)
+        yield meter

@@ -1,11 +1,14 @@
 """The base class of the tables that `trials` and `sweep` return."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import pandas as pd
 
+from agentsim.log.events import has_made_up
 from agentsim.views.timeline import column
+
+Table = TypeVar("Table", bound="RunTable")
 
 
 class RunTable(pd.DataFrame):
@@ -30,3 +33,10 @@ def columns_of(rows: Sequence[Sequence[Any]], kinds: Mapping[str, str]) -> dict[
         name: column([row[index] for row in rows], kind)
         for index, (name, kind) in enumerate(kinds.items())
     }
+
+
+def with_made_up(table: Table) -> Table:
+    """Add the column `made_up`, if a model has played a tool in any of the runs."""
+    if any(marks := [has_made_up(run.events) for run in table["recording"]]):
+        table.insert(len(table.columns) - 1, "made_up", marks)
+    return table

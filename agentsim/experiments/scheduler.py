@@ -9,13 +9,11 @@ import math
 import os
 import queue
 import signal
-import tempfile
 import threading
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Generic, TypeVar
 
 from agentsim.adapters.script.script import Script
@@ -24,7 +22,7 @@ from agentsim.experiments.cases import Case, RunResult
 from agentsim.experiments.endings import CUT_SHORT, STOPPED, Ending, RunOutcome
 from agentsim.experiments.independence import Independence
 from agentsim.experiments.judging import BadExperiment
-from agentsim.experiments.meters import FileMeter, Meter
+from agentsim.experiments.meters import shared_meter
 from agentsim.experiments.plans import RunPlan, Setup
 from agentsim.hooks.loops import POLL
 from agentsim.log.values import shorten
@@ -34,7 +32,7 @@ K = TypeVar("K")
 
 THREADS = 8
 _HEAD_START = 2.0  # seconds, at most
-_MOST_SUBMITTED = 256  # The size of a user's executor is not known.
+MOST_SUBMITTED = 256  # The size of a user's executor is not known.
 _WORKER_GONE = ("BrokenExecutor", "KilledWorker", "CancelledError")
 _DEFERRED = "It has ended, but a run that started before it has not, so to count it would skew."
 
@@ -70,7 +68,7 @@ class Scheduler(Generic[K]):
         self._executor, self._budget = executor, budget or math.inf
         # A script's runs are processes, so they can keep every core busy.
         threads = max(THREADS, os.cpu_count() or 1) if isinstance(setup.agent, Script) else THREADS
-        self._at_once = concurrency or (threads if executor is None else _MOST_SUBMITTED)
+        self._at_once = concurrency or (threads if executor is None else MOST_SUBMITTED)
         self.spent = 0
         """The model calls that have been made, once `run` has returned."""
         self._longest = self._ended = 0
@@ -94,11 +92,7 @@ class Scheduler(Generic[K]):
             if (executor := self._executor) is None:
                 executor = ThreadPoolExecutor(self._at_once, "agentsim-case")
                 stack.callback(executor.shutdown, wait=False)
-            if isinstance(executor, ThreadPoolExecutor):
-                self._meter = Meter(self._budget)
-            else:
-                folder = tempfile.TemporaryDirectory(prefix="agentsim-", ignore_cleanup_errors=True)
-                self._meter = FileMeter(Path(stack.enter_context(folder), "meter"), self._budget)
+            self._meter = stack.enter_context(shared_meter(executor, self._budget))
             self._meter.add(self.spent)
             stack.enter_context(self._interrupt_as_a_stop())
             waiting = deque(plans)

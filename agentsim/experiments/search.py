@@ -33,12 +33,13 @@ from agentsim.experiments.posterior import Posterior
 from agentsim.experiments.scheduler import Scheduler
 from agentsim.experiments.tally import Counts, Tally
 from agentsim.experiments.verdict import Evidence, describe_evidence
-from agentsim.log.events import USER, Event
+from agentsim.log.events import USER, Event, has_made_up
 from agentsim.log.tree import Tree
 from agentsim.log.values import canonical
 from agentsim.mocks.table import keyed
 from agentsim.recording import Readable, Recording, events_of, finished
 from agentsim.repeats.policy import RepeatPolicy
+from agentsim.simulator.stand_ins import from_logs
 
 # The search ends once it is `_SURE`. It names a step whose chance is at least `_NAMED`.
 _SURE, _NAMED = 0.97, 0.9
@@ -78,7 +79,8 @@ def find_cause(
     It forks where the next runs tell most, lets each play on, and stops when it is sure. A
     recording needs its `agent`. `fixes` are tried from that step, as the `variants` of `trials`
     are. With `model`, that plays on. Outside a Sandbox, a tool with no mock stops the search unless
-    `allow_real` is given. An interrupt returns what is known by then.
+    `allow_real` is given. If that is False, the run's own log answers, as with `from_logs`. An
+    interrupt returns what is known by then.
     """
     events_of(run)
     check_judges(success, [run.metadata.get("task_id", DEFAULT)])
@@ -86,8 +88,9 @@ def find_cause(
         Setup(run, repeats, allow_real, approve, max_steps, timeout, success), agent
     )
     assert setup.past is not None
+    logs = from_logs(run) if setup.allow_real is False else {}
     base = dataclasses.replace(
-        base, user=user or base.user, mocks={**base.mocks, **keyed(mocks or {})}
+        base, user=user or base.user, mocks={**logs, **base.mocks, **keyed(mocks or {})}
     )
     changes = {} if fixes is None else plans_for(None, fixes, base, {})
     with tqdm(unit="fork", disable=not progress) as bar:
@@ -163,7 +166,7 @@ class Search:
         self._tallies: dict[int | str, Tally] = {}
         """The key is a place, or the name of a fix."""
         self._went_right: dict[int | str, tuple[int, Recording]] = {}
-        self._total = Tally()
+        self._total, self._made_up = Tally(), 0
         self._path = _path_of(past.events)
         self._are_all_alike = True
         """Whether every fork has failed, and with the failed run's very calls and results."""
@@ -202,6 +205,7 @@ class Search:
         place, number = key
         self._tallies[place] = self._tally(place).plus(result.success, result.outcome)
         self._total = self._total.plus(result.success, result.outcome, result.reason)
+        self._made_up += has_made_up(result.recording.events)
         if type(place) is int and self._are_all_alike:
             is_alike = result.success is False and _path_of(result.recording.events) == self._path
             self._are_all_alike = is_alike
@@ -322,6 +326,7 @@ class Search:
             self._total.first_reason,
             {name: self._tally(name) for name in self._fixes},
             self._are_all_alike and self._tally(0).counted >= _ALL_ALIKE,
+            self._made_up,
         )
         contrast = None if named is None else self._went_right[named][1]
         figures = (

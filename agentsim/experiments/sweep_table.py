@@ -11,7 +11,7 @@ from agentsim.errors import describe
 from agentsim.experiments.cases import RunResult
 from agentsim.experiments.endings import NOT_COUNTED
 from agentsim.experiments.judging import Judge
-from agentsim.experiments.run_table import RunTable, columns_of
+from agentsim.experiments.run_table import RunTable, columns_of, with_made_up
 from agentsim.log.events import Event
 from agentsim.log.failures import failed
 from agentsim.log.values import as_text
@@ -104,7 +104,7 @@ def as_sweep(
     labels = [f"{name} mock" if name in _COLUMNS else name for name in cases[0].labels]
     table = Sweep(columns_of(rows, dict.fromkeys(labels, "text") | _COLUMNS))
     table.attrs["labels"] = labels
-    return table
+    return with_made_up(table)
 
 
 def _of_kind(result: RunResult, kind: str) -> list[Event]:

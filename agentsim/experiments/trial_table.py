@@ -15,7 +15,7 @@ from agentsim.experiments.departures import calls_of, departure
 from agentsim.experiments.endings import NOT_COUNTED
 from agentsim.experiments.judging import Judge, Success, judge_for, yes_or_no
 from agentsim.experiments.plans import DEFAULT, LABELS
-from agentsim.experiments.run_table import RunTable, columns_of
+from agentsim.experiments.run_table import RunTable, columns_of, with_made_up
 from agentsim.experiments.tally import Tally, describe_missing
 from agentsim.log.events import USER
 from agentsim.log.names import name_of, suggest
@@ -78,7 +78,7 @@ class Trials(RunTable):
             judge = None if success is None else judge_for(success, own)
             rows.append(_row(run, *place, seen[place], *_judge_loaded(run, name, judge)))
             seen[place] += 1
-        return Trials(columns_of(rows, _COLUMNS))
+        return with_made_up(Trials(columns_of(rows, _COLUMNS)))
 
     @property
     def failures(self) -> Recordings:
@@ -108,7 +108,8 @@ class Trials(RunTable):
     def summary(self) -> pd.DataFrame:
         """Each variant's rate of success, with its interval.
 
-        Runs that say nothing of the agent are in `not_counted`, if there are any.
+        Runs that say nothing of the agent are in `not_counted`, and those in which a model played
+        a tool in `made_up`, if there are any.
         """
         from agentsim.experiments.statistics import rate
 
@@ -121,6 +122,8 @@ class Trials(RunTable):
         frame = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="variant"), names)
         if (unknown := self["success"].isna()).any():
             frame["not_counted"] = unknown.groupby(self["variant"]).sum()
+        if "made_up" in self:
+            frame["made_up"] = self["made_up"].groupby(self["variant"]).sum()
         return frame
 
     def pass_k(self) -> pd.DataFrame:
@@ -286,7 +289,7 @@ def as_trials(runs: Sequence[Readable]) -> Trials:
         rows.append(
             _row(run, about["variant"], about["task_id"], about["trial"], passed, about["outcome"])
         )
-    return Trials(columns_of(rows, _COLUMNS))
+    return with_made_up(Trials(columns_of(rows, _COLUMNS)))
 
 
 def _row(run: Readable, *labels: Any) -> tuple[Any, ...]:

@@ -35,6 +35,8 @@ class Evidence(NamedTuple):
     fixes: dict[str, Tally]
     never_varies: bool
     """Whether enough forks from the start have all taken the failed run's own path."""
+    made_up: int = 0
+    """The forks in which a model played a tool."""
 
 
 def describe_evidence(found: Evidence) -> str:
@@ -49,6 +51,8 @@ def describe_evidence(found: Evidence) -> str:
         sentences.append("The chance falls in several places, not all of which were found.")
     if missing := describe_missing([*found.tallies, *found.fixes.values()]):
         sentences.append(f"{missing}. The first: {shorten(found.first_uncounted, 200)}")
+    if found.made_up:
+        sentences.append(f"In {found.made_up} of the forks, a model made up a tool's result.")
     return " ".join([*sentences, *_describe_fixes(found.fixes)])
 
 

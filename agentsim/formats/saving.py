@@ -23,6 +23,12 @@ def save_file(path: str | os.PathLike[str], chunks: Iterable[bytes], runs: float
     write_atomically(path, chunks)
 
 
+def holds_one_plain_run(path: Path) -> bool:
+    """Return whether it is a file of ours with one run and no branch, and no journal."""
+    headers = list(_headers(path))
+    return len(headers) == 1 and "journal" not in headers[0]
+
+
 def _headers(path: Path) -> Iterator[dict[str, Any]]:
     with contextlib.suppress(OSError):  # The write will say what is wrong with the path.
         if not path.is_file():

@@ -18,6 +18,7 @@ A log is an append-only list of events, and keeps these rules:
 - `arguments`, `output`, `state`, `data` and `exception` are JSON data that nothing else refers to.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -108,6 +109,12 @@ class Event:
     - `retries` (integer): On the first event of a reply: how often the SDK tried again.
     - `value_type` (object): On an output that was more than JSON data: tags that say which Python
       types it had, as `log/results.py` describes.
+    - `imported` (boolean): On a user's message or an output: it is from another tool's log, which
+      has what the model was told, and not what the program made that from.
+    - `output_text` (text): On an output that was known only as JSON text: that text.
+    - `from_log` (object): On an output that `from_logs` gave: the `run` and the `step` that had it,
+      and its `source` the first time.
+    - `made_up` (boolean): On an output: a model played the tool.
     - `conversation` (list): The `path` and `lane` of the conversation key, where no request has
       it: on a tool call that a program's thread or task made, or on the first event of a reply.
     """
@@ -152,7 +159,16 @@ class Event:
     not_held: bool = False
     retries: int | None = None
     value_type: dict[str, Any] | None = None
+    imported: bool = False
+    output_text: str | None = None
+    from_log: dict[str, Any] | None = None
+    made_up: bool = False
     conversation: ConversationKey | None = None
+
+    @property
+    def from_run(self) -> str | None:
+        """The name of the run from whose log the output was taken."""
+        return str(self.from_log.get("run")) if self.from_log else None
 
     def __post_init__(self) -> None:
         # An event uses a quarter of the fields. The rest are read from the class's defaults.
@@ -174,3 +190,17 @@ def starts_turn(event: Event) -> bool:
 def origin(output: Event) -> Source | None:
     """Return where an output first came from, however often it has been replayed since."""
     return output.recorded_source or output.source
+
+
+def was_real(output: Event) -> bool:
+    """Return whether the real tool gave the output, in this run or in the log that it is from."""
+    return (output.from_log.get("source") if output.from_log else origin(output)) == "real"
+
+
+def is_as_told(output: Event) -> bool:
+    """Return whether the output is what a model was told, with no word of the tool's own value."""
+    return output.imported or output.made_up
+
+
+def has_made_up(events: Iterable[Event]) -> bool:
+    return any(event.made_up for event in events)

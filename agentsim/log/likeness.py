@@ -46,14 +46,16 @@ def as_diff(texts: dict[str, tuple[str, str]]) -> list[str]:
 
 
 def unlike_texts(new: Request, old: Request) -> dict[str, tuple[str, str]]:
-    """Each from just before where the two part."""
-    texts = {}
-    for part, pair in differences(new, old).items():
-        was, now = map(as_text, hide([filled(*pair), pair[1]]))
-        start = max(0, len(os.path.commonprefix([was, now])) - _LEAD_IN)  # noqa: RUF071
-        lead = "…" if start else ""
-        texts[part] = lead + was[start : start + _COMPARED], lead + now[start : start + _COMPARED]
-    return texts
+    pairs = differences(new, old).items()
+    return {part: from_where_they_part(filled(was, now), now) for part, (was, now) in pairs}
+
+
+def from_where_they_part(old: Any, new: Any) -> tuple[str, str]:
+    """Return two values as text, each from just before the first difference."""
+    was, now = map(as_text, hide([old, new]))
+    start = max(0, len(os.path.commonprefix([was, now])) - _LEAD_IN)  # noqa: RUF071
+    lead = "…" if start else ""
+    return lead + was[start : start + _COMPARED], lead + now[start : start + _COMPARED]
 
 
 def _distance(texts: dict[str, tuple[str, str]]) -> float:

@@ -47,8 +47,10 @@ def _requests(
             position += 1
             history.add_reply(item.reply)
             for output in filter(None, (call.output for call in item.calls)):
-                tool = output.tool or ""
-                history.add_output(Output(output.call_id, tool, output.output, output.is_error))
+                tool, told = output.tool or "", output.output_text or output.output
+                history.add_output(
+                    Output(output.call_id, tool, told, output.is_error, output.output)
+                )
 
 
 def tools_seen(tree: Tree) -> dict[str, ToolSpecs]:

@@ -32,10 +32,13 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 from uuid import UUID
 
+from agentsim.log.returns import return_type, returns_data
 from agentsim.log.tables import is_a
-from agentsim.log.values import MAX_DEPTH, canonical, capture, one_level_of
+from agentsim.log.values import MAX_DEPTH, canonical, capture, one_level_of, parse_or_text
 
 Tag = dict[str, Any]
+JSON_TEXT: Tag = {"type": "JSON text"}
+"""The tag of an `Event.output_text`, which the tool returned either as text or as data."""
 
 _FROM_TEXT: dict[type, Callable[[str], Any]] = {
     **{kind: kind for kind in (float, complex, Decimal, Fraction, UUID)},
@@ -127,9 +130,11 @@ def _is_named_tuple(kind: type) -> bool:
 
 def rebuilt_result(data: Any, tag: Tag | None, function: object, is_untyped: bool = False) -> Any:
     """Return a new value for a logged output of `function`, or raise `ResultLost`."""
+    if tag == JSON_TEXT:
+        return _by_return_type(parse_or_text(data), function) if returns_data(function) else data
     if tag is None:
         return _by_return_type(data, function) if is_untyped else capture(data)
-    declared = {kind.__qualname__: kind for kind in _classes_in(_return_type(function), set())}
+    declared = {kind.__qualname__: kind for kind in _classes_in(return_type(function), set())}
     try:
         return _rebuilt(data, tag, declared)
     except ResultLost:
@@ -188,12 +193,6 @@ def _class_named(name: str, declared: dict[str, type]) -> type:
     return found
 
 
-def _return_type(function: Any) -> Any:
-    with contextlib.suppress(Exception):  # The annotation may name what cannot be found.
-        return typing.get_type_hints(function).get("return")
-    return getattr(function, "__annotations__", {}).get("return")
-
-
 def _classes_in(annotation: Any, seen: set[type]) -> Iterator[type]:
     inner = list(typing.get_args(annotation))
     if isinstance(annotation, type) and annotation not in seen:
@@ -206,7 +205,7 @@ def _classes_in(annotation: Any, seen: set[type]) -> Iterator[type]:
 
 def _by_return_type(data: Any, function: object) -> Any:
     """Return what the tool's return type makes of `data`, if that is logged as the same data."""
-    if (annotation := _return_type(function)) is not None:
+    if (annotation := return_type(function)) is not None:
         from pydantic import TypeAdapter
 
         with contextlib.suppress(Exception):

@@ -19,6 +19,7 @@ Rewrite = Callable[[Any], Any]
 _CONTENT = (
     *("agent", "tool", "call_id", "arguments", "arguments_text", "output", "text", "to_agent"),
     *("traceback", "state", "data", "model", "finish_reason", "reasoning", "exception"),
+    *("output_text", "from_log"),
 )
 
 

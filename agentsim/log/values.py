@@ -220,6 +220,19 @@ def parse_or_text(text: str) -> Any:
         return text
 
 
+def value_and_text(output: Any) -> tuple[Any, str | None]:
+    """A result that a model was told, for the log, and its text if that is JSON.
+
+    Text such as "1.10" is not parsed, as it would lose a digit.
+    """
+    if not isinstance(output, str):
+        return capture(output), None
+    if (value := parse_or_text(output)) == output:
+        return output, None
+    is_exact = not isinstance(value, str) and json.dumps(value) == output
+    return value if is_exact or isinstance(value, dict | list) else output, output
+
+
 def parse_arguments(arguments: Any) -> Any:
     """A call's arguments for the log: a dict, or the raw text when it is no JSON object."""
     if arguments is None:

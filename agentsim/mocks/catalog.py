@@ -8,6 +8,9 @@ from agentsim.errors import MockError, UsageError
 from agentsim.log.names import name_of, suggest, without_role
 from agentsim.mocks.state import parameters_of
 
+EVERY_TOOL = "*"
+"""The key of a mock that is for each tool with none of its own."""
+
 
 class CannotHoldBack(MockError):
     """`allow_real` is off, but a tool would run where the simulator cannot stop it."""
@@ -91,6 +94,8 @@ class Catalog:
             self.entries += tuple(added)
 
     def knows(self, key: str) -> bool:
+        if key == EVERY_TOOL:
+            return True
         if key not in self._by_key:
             self.add(self._list_tools())  # The agent may have been given more since.
         return key in self._by_key
@@ -118,6 +123,8 @@ class Catalog:
 
     def check(self, key: str, selector: object = None, *, final: bool = False) -> None:
         """Raise if a mock of `key` could not apply. `final`: all tools have been looked for."""
+        if key == EVERY_TOOL:
+            return
         matches = list(self._by_key[key]) if self.knows(key) else []
         if selector is not None:
             elsewhere, matches = matches, self._selected(selector, matches)

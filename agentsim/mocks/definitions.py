@@ -6,6 +6,7 @@ from typing import Any
 
 from agentsim.log.values import canonical, capture, without_addresses
 from agentsim.mocks.ready_made import ReadyMade
+from agentsim.mocks.stand_ins import Logs
 
 
 def definition(mock: Any) -> object:
@@ -17,6 +18,8 @@ def definition(mock: Any) -> object:
             return definition(mock.__func__)
         case partial():
             return definition(mock.func), _as_data([mock.args, mock.keywords])
+        case Logs():
+            return mock.runs
         case ReadyMade():
             parts = vars(mock).values()
             flat = [one for part in parts for one in (part if type(part) is tuple else [part])]

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from agentsim.log.names import keys_of
+from agentsim.mocks.catalog import EVERY_TOOL
 from agentsim.mocks.table import MockTable
 
 
@@ -47,20 +48,30 @@ class Caller:
         self.context = contextvars.copy_context() if context is None else context
         self.blocks = self.context.get(_blocks, ())
 
-    def find(self, shared: MockTable, agent: str, owner: object, tool: str) -> Found | None:
-        """Return the first match in this context's blocks, the cell's mocks or the simulator's."""
+    def find(
+        self, shared: MockTable, agent: str, owner: object, tool: str, by_name: bool = False
+    ) -> Found | None:
+        """Return the first match in this context's blocks, the cell's mocks or the simulator's.
+
+        With `by_name`, a mock that is for every tool is passed over.
+        """
         if not (self.blocks or shared.on or self.cell is not None):
             return None
-        selects = shared.catalog.selects
+        selects, keys = shared.catalog.selects, keys_of(agent, tool)
         scopes = [(b.mocks, "context") for b in self.blocks if selects(b.agent, agent, owner)]
         if self.cell is not None:
             scopes.append((self.cell.on, "cell"))
         scopes.append((shared.on, "simulator"))
         for mocks, scope in scopes:
-            for key in keys_of(agent, tool):
+            for key in keys:
                 if key in mocks:
                     return Found(mocks[key], scope)
+            if not by_name and EVERY_TOOL in mocks and mocks[EVERY_TOOL].but.isdisjoint(keys):
+                return Found(mocks[EVERY_TOOL].mock, scope)
         return None
+
+    def mocks_every_tool(self, shared: MockTable) -> bool:
+        return any(key == EVERY_TOOL for key, _ in self.keys(shared))
 
     def keys(self, shared: MockTable) -> list[tuple[str, object]]:
         """Return each key in force, with the agent that it is limited to, if any."""

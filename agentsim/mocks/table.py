@@ -1,24 +1,40 @@
 """One scope's mocks, with their toggles."""
 
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from dataclasses import dataclass
 from typing import Any
 
 from agentsim.errors import MockError
-from agentsim.mocks.catalog import Catalog, key_of
+from agentsim.mocks.catalog import EVERY_TOOL, Catalog, key_of
 from agentsim.mocks.definitions import definition
 from agentsim.mocks.ready_made import OneOf
+from agentsim.mocks.stand_ins import FromLogs
 
 DECLARED = "mock"
 ASSIGNED = "custom"
+LOGS = "logs"
+
+
+@dataclass(frozen=True)
+class EveryTool:
+    """What stands under `EVERY_TOOL`: a mock, and the tools for which it is switched off."""
+
+    mock: Any
+    but: frozenset[str] = frozenset()
 
 
 def keyed(mocks: Mapping[Any, Any]) -> dict[str, Any]:
     if not isinstance(mocks, Mapping):
         raise MockError(f"Mocks are a dict from tools to their mocks, not {type(mocks).__name__}.")
-    return {key_of(tool): mock for tool, mock in mocks.items()}
+    by_key = {key_of(tool): mock for tool, mock in mocks.items()}
+    if EVERY_TOOL in by_key and not isinstance(by_key[EVERY_TOOL], EveryTool):
+        by_key[EVERY_TOOL] = EveryTool(by_key[EVERY_TOOL])
+    return by_key
 
 
 def _named(mock: Any, name: str) -> dict[str, Any]:
+    if isinstance(mock, EveryTool):
+        return {LOGS if isinstance(mock.mock, FromLogs) else f"{name} for all": mock.mock}
     return dict(mock.options) if isinstance(mock, OneOf) else {name: mock}
 
 
@@ -36,13 +52,16 @@ class Mocks(MutableMapping[Any, Any]):
         self._table = table
 
     def __getitem__(self, tool: Any) -> Any:
-        return self._table.on[key_of(tool)]
+        key = key_of(tool)
+        if key not in self._table.on and (name := self._table.chosen_for(key)) is not None:
+            return self._table.options(key)[name]
+        return self._table.on[key]
 
     def __setitem__(self, tool: Any, mock: Any) -> None:
         self.add(tool, ASSIGNED, mock)
 
     def __delitem__(self, tool: Any) -> None:
-        if key_of(tool) not in self._table.on:
+        if tool not in self:
             raise KeyError(tool)
         self.choose(tool, None)
 
@@ -64,7 +83,7 @@ class Mocks(MutableMapping[Any, Any]):
 
     def chosen(self, tool: Any) -> str | None:
         """The name of the tool's mock that is on."""
-        return self._table.chosen.get(key_of(tool))
+        return self._table.chosen_for(key_of(tool))
 
     def choose(self, tool: Any, name: str | None) -> None:
         """Switch one of a tool's mocks on, or with None, all off."""
@@ -87,16 +106,32 @@ class MockTable:
         self.declared: dict[str, dict[str, Any]] = {}
         self.added: dict[str, dict[str, Any]] = {}
         self.chosen: dict[str, str] = {}
+        self._left_out: frozenset[str] = frozenset()
+        """The tools for which the mock of `EVERY_TOOL` is switched off."""
         # Replaced, never changed, so that the loop thread can read it while a cell writes.
         self.on: dict[str, Any] = {}
         self.for_users = Mocks(self)
 
     def options(self, key: str) -> dict[str, Any]:
+        return self._own_options(EVERY_TOOL) | self._own_options(key)
+
+    def _own_options(self, key: str) -> dict[str, Any]:
         return self.declared.get(key, {}) | self.added.get(key, {})
 
+    def chosen_for(self, key: str) -> str | None:
+        if key in self.chosen or key in self._left_out:
+            return self.chosen.get(key)
+        return self.chosen.get(EVERY_TOOL)
+
     def choose(self, key: str, name: str | None) -> None:
+        is_for_all = self.options(key).get(name or "") is self.options(EVERY_TOOL).get(name or "")
         if name is None:
             self.chosen.pop(key, None)
+            if EVERY_TOOL in self.chosen:
+                self._left_out |= {key}
+        elif key != EVERY_TOOL and is_for_all and name == self.chosen.get(EVERY_TOOL):
+            self.chosen.pop(key, None)
+            self._left_out -= {key}
         elif name in self.options(key):
             self.chosen[key] = name
         else:
@@ -106,6 +141,9 @@ class MockTable:
 
     def add(self, key: str, name: str, mock: Any) -> None:
         self.catalog.check(key)
+        if key == EVERY_TOOL:
+            mock = keyed({key: mock})[key]
+            self._left_out = mock.but
         named = _named(mock, name)
         self.added.setdefault(key, {}).update(named)
         self.choose(key, next(iter(named)))
@@ -114,8 +152,9 @@ class MockTable:
         if name not in self.added.get(key, {}):
             raise MockError(f"{key} has no added mock named {name!r}.")
         del self.added[key][name]
-        chosen = self.chosen.get(key)
-        self.choose(key, chosen if chosen in self.options(key) else None)
+        if self.chosen.get(key) not in self.options(key):
+            self.chosen.pop(key, None)
+        self._publish()
 
     def replace(self, mocks: Mapping[Any, Any]) -> None:
         wanted = keyed(mocks)
@@ -124,8 +163,8 @@ class MockTable:
         # New mocks go on first, so that a run in progress never finds a tool unmocked.
         for key, mock in wanted.items():
             self.add(key, ASSIGNED, mock)
-        for key in self.on.keys() - wanted.keys():
-            self.choose(key, None)
+        self.chosen = {key: name for key, name in self.chosen.items() if key in wanted}
+        self._publish()
 
     def declare(self, mocks: Mapping[Any, Any]) -> None:
         """Take a cell's definitions in place of its earlier ones, and keep its toggles."""
@@ -144,14 +183,20 @@ class MockTable:
         self._publish()
 
     def every_key(self) -> list[str]:
-        """Return every key with a mock, on or off."""
-        return [key for key in self.declared | self.added if self.options(key)]
+        """Return every tool's key that has a mock or a toggle of its own, on or off."""
+        keys = [key for key in self.declared | self.added if self._own_options(key)]
+        left_out = sorted(self._left_out) if EVERY_TOOL in self.chosen else []
+        return [key for key in dict.fromkeys([*keys, *left_out]) if key != EVERY_TOOL]
 
     def copy_from(self, other: "MockTable") -> None:
         self.declared, self.chosen = dict(other.declared), dict(other.chosen)
         self.added = {key: dict(named) for key, named in other.added.items()}
+        self._left_out = other._left_out  # noqa: SLF001
         self._publish()
 
     def _publish(self) -> None:
-        self.on = {key: self.options(key)[name] for key, name in list(self.chosen.items())}
+        on = {key: self.options(key)[name] for key, name in list(self.chosen.items())}
+        if EVERY_TOOL in on:
+            on[EVERY_TOOL] = EveryTool(on[EVERY_TOOL], self._left_out)
+        self.on = on
         self._changed()

@@ -18,6 +18,7 @@ from agentsim.log.requests import Entry, Request
 from agentsim.log.tree import Turn, nodes_in
 from agentsim.mocks.scopes import Caller
 from agentsim.runtime.execute import rerun_notice
+from agentsim.runtime.playing import made_up_in
 from agentsim.runtime.turns import Turns
 from agentsim.runtime.waiting import PATIENCE, AsyncGate
 
@@ -38,6 +39,8 @@ async def catch_up(
     assert playback.cut is not None
     book, cut = gate.book, playback.cut
     book.objects, gate.changes = cut.source.objects.copy(cut.kept), Changes(cut.changes)
+    gate.ancestors = cut.source.ancestors
+    gate.made_up = made_up_in(cut.source)
     for step, mocks in book.objects.mocks.items():
         for mock in mocks:
             gate.count_use(mock, cut.index.tools[step].request.tool or "")

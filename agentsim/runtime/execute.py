@@ -9,18 +9,22 @@ from typing import Any, TypeVar
 
 from agentsim.engine import writer
 from agentsim.engine.call import Call, FunctionCall, ModelCall, Plan
+from agentsim.engine.logged_results import mocked_with
+from agentsim.engine.picking import pick
+from agentsim.engine.playback.secrets import revealed_output
 from agentsim.engine.resolve import validate
 from agentsim.engine.targets import Decision, ModelTarget, NoOutput, ToolResult, TurnAborted
 from agentsim.errors import MockError, UsageError, explain
 from agentsim.log.drift import drift
-from agentsim.log.events import Event, Source
+from agentsim.log.events import Event, Source, origin
 from agentsim.log.replies import Reply, as_reply
 from agentsim.log.results import KeptResult, type_tag
 from agentsim.log.tree import ModelNode, ToolNode
 from agentsim.log.values import NotPlainError, capture, copy_plain
-from agentsim.mocks.ready_made import ReadyMade
+from agentsim.mocks.stand_ins import NO_MOCK, LoggedCall, PlayedBy
 from agentsim.mocks.state import ToolContext, changes_between, parameters_of, wants_context
 from agentsim.runtime.overrides import check_it_was_sent
+from agentsim.runtime.playing import NotPlayed, play_tool
 from agentsim.runtime.running import Interrupted, RunningCall, Worked, outcome_of
 from agentsim.runtime.threads import invoke, is_async
 from agentsim.runtime.waiting import AsyncGate
@@ -220,6 +224,12 @@ def _conclude(
     value, error, seconds = worked
     if isinstance(error, NoOutput):
         return _drop(gate, call)
+    if isinstance(
+        error, NotPlayed
+    ):  # It is no failure of the tool's, so the agent must not get it.
+        call.not_played = str(error)
+        writer.log_error(gate, call, str(error), error.__cause__)
+        raise _PendingAgain
     if isinstance(node := plan.node, ToolNode) and node.output is not None:
         has_left_inside = call.had_sub_agent and not gate.playback.following
         if gate.playback.is_past(node) or not has_left_inside:
@@ -237,7 +247,8 @@ def _conclude(
     elif isinstance(value, ToolResult):
         output, data = capture(value.output), capture(value.data)
         result = replace(value, output=output, source=source, data=data)
-        gate.book.objects.results[call.step] = KeptResult(value.value)
+        if value.as_logged is None:
+            gate.book.objects.results[call.step] = KeptResult(value.value)
     else:
         result = _succeeded(gate, call, value, source)
     writer.log_output(gate, call, result, seconds, changes)
@@ -283,16 +294,24 @@ def _pick_mock(
     gate: AsyncGate, call: FunctionCall, plan: Plan
 ) -> tuple[Callable[[dict[str, Any]], Awaitable[Any]], str | None]:
     """Return the mock as a body, and the parameter in which it takes a ToolContext, if it does."""
-    mock, delay, experiment = plan.value, 0.0, gate.settings.experiment
-    while isinstance(mock, ReadyMade):
-        plan.counted_mocks += (mock,)
-        # In a trial, each tool's mock, and each mock inside another, draws apart from the rest.
-        seed = f"{gate.seed}:{call.tool}:{len(plan.counted_mocks)}"
-        uses = gate.count_use(mock, call.tool)
-        mock, seconds = mock.pick(uses, seed if experiment and experiment.varies_mocks else "0")
-        delay += seconds
+    mock, delay, plan.counted_mocks = pick(gate, call, plan.value)
+    for each in plan.counted_mocks:
+        gate.count_use(each, call.tool)
+    if mock is NO_MOCK:  # A call that was released with it has moved a `sequence` on.
+        raise _PendingAgain
+    if isinstance(mock, LoggedCall):
+        mock = partial(_from_a_log, gate, call, mock)
+    elif isinstance(mock, PlayedBy):
+        mock = partial(play_tool, gate, call, mock)
     wanted = (p.name for p in parameters_of(mock) if wants_context(p)) if callable(mock) else ()
     return partial(_play_mock, mock, delay), next(iter(wanted), None)
+
+
+async def _from_a_log(gate: AsyncGate, call: FunctionCall, logged: LoggedCall) -> ToolResult:
+    output = revealed_output(logged.output, logged.run)
+    source = output.from_log.get("source") if output.from_log else origin(output)
+    taken = {"run": logged.run, "step": output.step, "source": source}
+    return mocked_with(gate, call, replace(output, from_log=taken), logged.kept)
 
 
 async def _play_mock(mock: Any, delay: float, arguments: Mapping[str, Any]) -> Any:

@@ -112,7 +112,7 @@ class Invocation:
         key = ConversationKey(self._actor.path if path is None else path, lane)
         call = arrivals.model_call(gate, self._actor, agent, key, chat, messages, target)
         call.made_at = self.path if self._actor.is_program else ""
-        if gate.changes.all:
+        if gate.changes.all or gate.changes.unwrapper:
             try:
                 apply_override(gate.changes, call)
             except Exception as error:  # It is the fork's fault, and no handler's to take.
@@ -305,6 +305,10 @@ class Invocation:
     @property
     def allow_real(self) -> bool:
         return self._gate.settings.allow_real
+
+    @property
+    def mocks_every_tool(self) -> bool:
+        return self._gate.mocks_every_tool
 
     @property
     def is_in_experiment(self) -> bool:

@@ -2,7 +2,6 @@
 
 import asyncio
 import dataclasses
-from typing import NamedTuple
 
 from agentsim.engine.call import ModelCall, Plan
 from agentsim.engine.changes import Override, edit_request
@@ -12,22 +11,11 @@ from agentsim.log.chat import attend
 from agentsim.log.replies import Reply, as_reply
 from agentsim.providers.editing import TextEdit
 from agentsim.runtime.overrides import check_it_was_sent, give_override
+from agentsim.runtime.seeded import Seeded
 from agentsim.runtime.waiting import AsyncGate
 
 
-class Seeded(NamedTuple):
-    """Attends a chat that belongs to no run."""
-
-    value: str
-
-    def seed(self) -> str:
-        return self.value
-
-    def stream(self, text: str) -> None:
-        """Nobody is watching."""
-
-
-async def probe(gate: AsyncGate, call: ModelCall, edit: TextEdit, seed: str) -> Reply:
+async def probe(gate: AsyncGate, call: ModelCall, edit: TextEdit | None, seed: str) -> Reply:
     """Return the reply to the request with `edit`. Any number may be under way at once."""
     request = dataclasses.replace(call.request, unchanged=call.request.unchanged or call.request)
     edited = edit_request(request, Editor(edit), system_text(request.messages))

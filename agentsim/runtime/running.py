@@ -86,8 +86,8 @@ class RunningCall:
         asked = (node.request for node in inside if isinstance(node, ToolNode))
         if any(request.tool == tool and request.model_step is None for request in asked):
             return True
-        is_past = gate.playback.cut is not None
-        return not is_past and bool(plan.caller.find(gate.settings.mocks, call.agent, owner, tool))
+        found = plan.caller.find(gate.settings.mocks, call.agent, owner, tool, by_name=True)
+        return gate.playback.cut is None and found is not None
 
     @property
     def is_open(self) -> bool:

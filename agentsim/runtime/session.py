@@ -19,6 +19,7 @@ from agentsim.log.asides import evidence_in
 from agentsim.log.events import USER, Event
 from agentsim.log.names import name_of
 from agentsim.log.replies import as_reply
+from agentsim.log.same_calls import run_id
 from agentsim.log.tree import Turn
 from agentsim.mocks.scopes import Caller
 from agentsim.runtime.adapter import Adapter, OwnProcess, has_own_process
@@ -324,6 +325,7 @@ class Session:
         elif replay is not None:
             self.gate.playback = Playback(replay=replay)
             self.gate.past = PastEffects(None, replay, self.gate.is_sandboxed)
+            self.gate.ancestors = (run_id(replay.recording.events),)
             self.turns.upcoming.extend(replay.recording.turns)
         if replay is None:
             self.turns.upcoming.extend(later)
@@ -340,7 +342,7 @@ class Session:
         gate, book, playback = self.gate, self.gate.book, self.gate.playback
         book.flush()
         return Snapshot(
-            events=book.log(),
+            events=(log := book.log()),
             next_step=book.last_step + 1,
             agent=self.subject.adapter.name,
             objects=book.objects.copy(),
@@ -349,6 +351,7 @@ class Session:
             divergences=tuple(playback.divergences),
             recorded=frozenset(playback.came_up - playback.unrecorded),
             checked=self.checked,
+            ancestors=tuple(dict.fromkeys([run_id(log), *gate.ancestors])),
         )
 
     async def close(self, replaced: bool = False) -> None:

@@ -17,7 +17,7 @@ from agentsim.log.chat import Chat
 from agentsim.log.events import USER, Event
 from agentsim.log.tree import Turn
 from agentsim.mocks.scopes import Caller
-from agentsim.runtime.adapter import Adapter, OwnProcess, Stateful, starts_itself
+from agentsim.runtime.adapter import Adapter, OwnProcess, Program, Stateful, starts_itself
 from agentsim.runtime.invocation import Copiers, Invocation, at_work, new_invocation
 from agentsim.runtime.portal import CANCEL_GRACE
 from agentsim.runtime.threads import invoke
@@ -84,6 +84,8 @@ class Turns:
             gate.past.has_gone_live = True
         if message is not None and not is_logged:
             writer.log_message(gate, message, turn)
+        if message is not None and message.imported and isinstance(self._adapter, Program):
+            gate.changes.unwrapper.add_message(message.text or "")
         self.has_said_goodbye = users.says_goodbye(message)
         if users.is_only_goodbye(message):
             return

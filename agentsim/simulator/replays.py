@@ -1,17 +1,21 @@
 """Who asks for the calls in a replay: the user's agent, or the recording itself."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from agentsim.adapters.own import OwnAdapter
-from agentsim.adapters.recorded import RecordedAdapter
+from agentsim.adapters.recorded import RecordedAdapter, main_agent
 from agentsim.agents.agent import Agent, Model
 from agentsim.engine.playback.cursor import Replay
 from agentsim.engine.playback.index import LogIndex
 from agentsim.engine.playback.secrets import check_turns, revealed_log
 from agentsim.errors import UsageError
 from agentsim.log.names import name_of, suggest
+from agentsim.log.rebuilding import rebuilt_requests
+from agentsim.log.requests import Request, requests_of
 from agentsim.log.rewriting import rewritten
+from agentsim.log.tree import Tree
 from agentsim.recording import Readable, events_of
 from agentsim.runtime.session import Subject
 from agentsim.secrets import reveal
@@ -48,6 +52,18 @@ def plan_replay(
     known |= {entry.name for entry in subject.adapter.tools()} if only else set()
     for name in sorted((only or set()) - known):
         raise UsageError(f"real_tools names {name!r}, which is no tool. {suggest(name, known)}")
-    return subject, Replay(
-        index, live=True, has_agent=True, real_tools=real_tools, only=only, results=results
-    )
+    replay = Replay(index, live=True, has_agent=True, real_tools=real_tools, only=only)
+    return subject, replace(replay, results=results, rebuilt=_rebuilt(recording))
+
+
+def _rebuilt(recording: Readable) -> dict[int, Request]:
+    """Return the main agent's requests that the log lacks. Another's instructions are not known."""
+    events, kept = recording.events, requests_of(recording.events)
+    if all(e.model_step in kept and kept[e.model_step].exact for e in events if e.model_step):
+        return {}
+    tree = Tree(events)
+    requests = rebuilt_requests(tree, instructions_of(recording.metadata)) | dict(kept)
+    main = main_agent(tree)
+    return {
+        s: r for s, r in requests.items() if (r.agent, r.parent, r.exact) == (main, None, False)
+    }

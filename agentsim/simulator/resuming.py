@@ -13,6 +13,7 @@ from agentsim.errors import UsageError
 from agentsim.log.asides import Aside
 from agentsim.log.events import USER, Event
 from agentsim.log.requests import Entry, Log, Request, asides_of, entries_of, log_of, requests_of
+from agentsim.log.same_calls import run_id
 from agentsim.log.tree import Tree, Turn
 from agentsim.recording import Readable, Recording, events_of
 from agentsim.runtime.adapter import Adapter, Program, starts_itself
@@ -29,7 +30,8 @@ def snapshot_of(run: Readable, agent: object = None) -> Snapshot:
         if _checked.get(run, (None,))[0] is not agent:
             _checked[run] = agent, checked
         checked = _checked[run][1]
-    return Snapshot(log, last + 1, run.metadata.get("agent"), objects_of(run), checked=checked)
+    name, ancestors = run.metadata.get("agent"), (run_id(log),)
+    return Snapshot(log, last + 1, name, objects_of(run), checked=checked, ancestors=ancestors)
 
 
 def objects_of(run: Readable) -> Objects:

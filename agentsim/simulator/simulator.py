@@ -100,25 +100,9 @@ class Simulator(Controls):
         on live. With `real_tools`, the agent's tools, or those in that list, run against the
         recorded model, and `divergences` lists the results that have drifted.
         """
-        check_policy(repeats)
-        subject, options = plan_replay(recording, agent, model, real_tools)
-        metadata = capture(recording.metadata)
-        core = Core(
-            subject,
-            portal_for_runner(runner),
-            repeats,
-            allow_real,
-            metadata,
-            options,
-            agent,
-            allow_effects=allow_effects,
-        )
-        sim = cls.__new__(cls)
-        sim._adopt(core, journal)  # noqa: SLF001
-        sim._send(Begin(), Caller())  # noqa: SLF001
-        if isinstance(subject.adapter, Program) and not options.real_tools:
-            core.session.checked.parent = to_compare_with(snapshot_of(recording, agent), subject)
-        return sim
+        options: Any = {"repeats": repeats, "allow_real": allow_real, "runner": runner}
+        options |= {"journal": journal, "allow_effects": allow_effects}
+        return replayed(cls, recording, agent, model, real_tools, **options)
 
     @classmethod
     def resume(
@@ -196,6 +180,34 @@ class Simulator(Controls):
         scope = self._core.cells.current()
         cell = self.cell() if scope is None else Cell(self._lifetime, scope)
         return display.mimebundle(cell)
+
+
+def replayed(
+    kind: type[S],
+    recording: Readable,
+    agent: object,
+    model: Model | None = None,
+    real_tools: bool | Sequence[object] = False,
+    *,
+    repeats: RepeatPolicy | None,
+    allow_real: bool = True,
+    runner: RunnerName = "thread",
+    journal: Path | None = None,
+    allow_effects: object = False,
+    prepare: Callable[[Core], None] = lambda core: None,
+) -> S:
+    """Return a simulator at the recording's first call. `prepare` is as on `resumed`."""
+    check_policy(repeats)
+    subject, replay = plan_replay(recording, agent, model, real_tools)
+    loop, about = portal_for_runner(runner), capture(recording.metadata)
+    core = Core(subject, loop, repeats, allow_real, about, replay, agent, None, None, allow_effects)
+    prepare(core)
+    sim = kind.__new__(kind)
+    sim._adopt(core, journal)  # noqa: SLF001
+    sim._send(Begin(), Caller())  # noqa: SLF001
+    if isinstance(subject.adapter, Program) and not replay.real_tools:
+        core.session.checked.parent = to_compare_with(snapshot_of(recording, agent), subject)
+    return sim
 
 
 def resumed(

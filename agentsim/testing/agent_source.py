@@ -205,11 +205,15 @@ def _usual_description(item: Tool) -> str:
 
 
 def _import_of(thing: object, imports: Imports) -> str | None:
-    """Import `thing` from the module that defines it, or else from the first one that has it."""
+    return None if (place := place_of(thing)) is None else imports.name(*place)
+
+
+def place_of(thing: object) -> tuple[str, str] | None:
+    """Return the module that defines `thing`, or else the first that has it, and its name there."""
     home = getattr(getattr(thing, "function", thing), "__module__", None)
     for module in dict.fromkeys([home, *sys.modules]):
         if module and module not in ("__main__", "__mp_main__", "builtins"):
             for name, value in list(getattr(sys.modules.get(module), "__dict__", {}).items()):
                 if value is thing and name.isidentifier() and name.strip("_"):
-                    return imports.name(module, name)
+                    return module, name
     return None

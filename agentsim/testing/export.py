@@ -15,6 +15,7 @@ from agentsim.errors import ToolError, UsageError, describe
 from agentsim.experiments.sweeps import makes_an_agent
 from agentsim.formats.saving import save_file
 from agentsim.log.asides import is_a_file_change
+from agentsim.log.edited_requests import Ignored, Patterns, as_written
 from agentsim.log.events import USER, Event, origin, starts_turn
 from agentsim.log.requests import asides_of
 from agentsim.log.rewriting import learn_from
@@ -42,6 +43,7 @@ given by hand, comes from MOCKS or from the recording.
 RECORDING = Path(__file__).with_suffix(".jsonl")
 MOCKS = {mocks}
 {real_tools}
+IGNORE = {ignore!r}  # regular expressions for text in a request that may differ, such as the time
 
 
 def {name}():
@@ -51,7 +53,7 @@ def {name}():
 
         assert not sim.divergences, sim.reason
         assert sim.error is None
-        sim.expect.same_requests()
+        sim.expect.same_requests(ignore=IGNORE)
 {checks}
 '''
 
@@ -62,11 +64,14 @@ def export_test(
     *,
     agent: str | None = None,
     overwrite: bool = False,
+    ignore: Patterns = (),
 ) -> Path:
     """Write `run` as a pytest file at `path`, with its recording beside it. Returns the path.
 
     `agent` is "module:name", of the agent or of a function that makes it. Without it, a
     simulator's agent, or else each of its tools, is imported from the module that has it.
+
+    `ignore` has regular expressions for text in a request that may differ, such as the time.
 
     A test cannot import from a notebook. The options of `adapt` are kept, and the test finds your
     modules by their path from itself. An agent that is rebuilt round its tools has a copy of its
@@ -92,7 +97,7 @@ def export_test(
 
     name = "test_" + re.sub(r"[^A-Za-z0-9]+", "_", test.stem).removeprefix("test_").strip("_")
     imports = Imports(
-        {name, "Path", "sys", "RECORDING", "MOCKS", "REAL_TOOLS", "sim", *vars(builtins)},
+        {name, "Path", "sys", "RECORDING", "MOCKS", "REAL_TOOLS", "IGNORE", "sim", *vars(builtins)},
         test.resolve().parent,
     )
     simulator, load = imports.name("agentsim", "Simulator"), imports.name("agentsim", "load")
@@ -104,6 +109,7 @@ def export_test(
         agent=_agent_source(run, agent, imports),
         mocks=_mocks_source(events, imports),
         real_tools=_real_tools_source(run),
+        ignore=[as_written(pattern) for pattern in Ignored(ignore).patterns],
         more=f", allow_effects={allowed!r}" if allowed else "",
         checks="\n".join(f"        sim.expect.{check}" for check in _checks(events)),
         imports="\n".join(imports.lines()),

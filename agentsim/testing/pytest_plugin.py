@@ -45,6 +45,14 @@ def simulate(request: pytest.FixtureRequest) -> Iterator[Simulate]:
     del request.node.stash[_SIMULATE]
 
 
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    """Fail a test over the names of an empty suite, which pytest would skip."""
+    for mark in metafunc.definition.iter_markers("parametrize"):
+        for values in (*mark.args[1:2], mark.kwargs.get("argvalues")):
+            if (why := getattr(values, "why_empty", None)) and not values:
+                pytest.fail(why, pytrace=False)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, Any]:
     report = yield

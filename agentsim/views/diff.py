@@ -131,7 +131,14 @@ def diff(left: Sequence[Event], right: Sequence[Event], by: By = "all") -> "pd.D
     return data_frame([dict(zip(_COLUMNS, row, strict=True)) for row in hide(rows)], _COLUMNS)
 
 
-def side_by_side(left: Sequence[Event], right: Sequence[Event], by: By = "all") -> "Styler":
+def side_by_side(
+    left: Sequence[Event],
+    right: Sequence[Event],
+    by: By = "all",
+    names: tuple[str, str] = ("this run", "the other"),
+    near: tuple[int | None, int] | None = None,
+) -> "Styler":
+    """`near` has a step, or None for the first difference, and how many rows to show each side."""
     import pandas as pd
 
     def cell(event: Event | None) -> str:
@@ -142,6 +149,8 @@ def side_by_side(left: Sequence[Event], right: Sequence[Event], by: By = "all") 
 
     pairs = align(left, right, by)
     first = next((pair for pair in pairs if pair.change != "same"), None)
+    if near is not None:
+        pairs = _round(pairs, *near)
     rows = [
         (
             "▶ first difference" if pair is first else _SIGNS[pair.change],
@@ -152,7 +161,18 @@ def side_by_side(left: Sequence[Event], right: Sequence[Event], by: By = "all") 
     ]
     tints = {"same": "same", "changed": "guard", "removed": "call", "added": "output"}
     return table(
-        pd.DataFrame(rows, columns=["change", "this run", "the other"], dtype=object),
+        pd.DataFrame(rows, columns=["change", *names], dtype=object),
         ["repeat" if pair is first else tints[pair.change] for pair in pairs],
         unbroken=["change"],
     )
+
+
+def _round(pairs: list[EventPair], step: int | None, rows: int) -> list[EventPair]:
+    def is_there(pair: EventPair) -> bool:
+        if step is None:
+            return pair.change != "same"
+        return any(event and event.step >= step for event in (pair.left, pair.right))
+
+    middle = next((place for place, pair in enumerate(pairs) if is_there(pair)), len(pairs))
+    start = max(0, min(middle - rows, len(pairs) - 2 * rows))
+    return pairs[start : start + 2 * rows]

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any, NoReturn, Self, overload
 
 from agentsim.errors import ExpectationError, UsageError
+from agentsim.log.edited_requests import Ignored, Patterns, first_edited_request
 from agentsim.log.events import Event, Kind
-from agentsim.log.likeness import as_diff, unlike_texts
+from agentsim.log.likeness import as_diff
 from agentsim.log.names import name_of
-from agentsim.log.requests import requests_of
 from agentsim.views.judge import verdict
 from agentsim.views.patterns import ANY, Pattern, text_of
 from agentsim.views.rows import as_lines
@@ -143,20 +143,20 @@ class RangeAssertions:
             _fail(self._events, f"Expected no repeats, but found {len(rows)}.", rows)
         return self
 
-    def same_requests(self) -> Self:
-        """No reply of a replay was recorded for other instructions, tools, model or settings."""
-        for step, request in sorted(requests_of(self._events).items()):
-            parts = unlike_texts(request, request.recorded) if request.recorded else {}
-            # Messages follow from the results, and a model with no name is a stand-in.
-            ignored = ["messages", *(["model", "settings"] if request.model is None else [])]
-            if changed := {part: texts for part, texts in parts.items() if part not in ignored}:
-                lines = [
-                    f"The request at step {step} is not the one that its reply was recorded for:",
-                    *as_diff(changed),
-                    "If that is meant, run the agent live and record it again: "
-                    "export_test(sim, path, overwrite=True).",
-                ]
-                raise ExpectationError("\n".join(lines))
+    def same_requests(self, ignore: Patterns = ()) -> Self:
+        """No reply of a replay was recorded for another request, unless only a result has changed.
+
+        `ignore` has regular expressions for text that may differ, such as the time in a prompt.
+        """
+        if (found := first_edited_request(self._events, Ignored(ignore))) is not None:
+            lines = [
+                f"The request at step {found[0]} is not the one that its reply was recorded for:",
+                *as_diff(found[1]),
+                "If that is meant, run the agent live and record it again: "
+                "export_test(sim, path, overwrite=True). To pass over text that varies, such as "
+                "the time, give ignore=.",
+            ]
+            raise ExpectationError("\n".join(lines))
         return self
 
     def _matching(self, matches: Callable[[Event], bool]) -> list[int]:

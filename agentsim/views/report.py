@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from agentsim.log.events import Event
 from agentsim.repeats.findings import findings
 from agentsim.views import summary
+from agentsim.views.overview import worst_first
 from agentsim.views.progress import with_progress
 from agentsim.views.rows import EventRow, rows_of
 from agentsim.views.styled import TINTS
@@ -34,11 +35,12 @@ def report(runs: Sequence[ReportedRun], title: str) -> str:
     )
     environment.filters.update(cell=summary.cell_text, whole=_whole)
     source = files("agentsim.views").joinpath("report.html.jinja").read_text(encoding="utf-8")
-    logs = [run.events for run in runs]
+    logs, metadata = [run.events for run in runs], [run.metadata for run in runs]
+    by_run = summary.by_run(logs, [run.name for run in runs], metadata)
     page = environment.from_string(source).render(
         title=title,
         tints=TINTS,
-        by_run=summary.by_run(logs, [run.name for run in runs], [run.metadata for run in runs]),
+        by_run=by_run.iloc[worst_first(logs, metadata)],
         by_tool=summary.by_tool(logs),
         runs=[_section(run) for run in with_progress(runs, "run")],
     )

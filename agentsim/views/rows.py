@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Collection, Mapping, Sequence
 from operator import itemgetter
+from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
 from agentsim.log.asides import SHOWN_KINDS, Aside, with_secrets_whole
@@ -89,10 +90,17 @@ def _marks(event: Event, requests: Mapping[int, Request]) -> tuple[str, ...]:
         "by hand": event.reply_source == "manual",
         "ran again": event.ran_again,
         "not held": event.not_held,
+        "made up": event.made_up,
+        f"from {_short_name(event.from_run or '')}": event.from_log is not None,
         f"retries: {event.retries}": bool(event.retries),
         f"ended: {shorten(ending, 40)}": ending not in _USUAL_ENDINGS,
     }
     return tuple(mark for mark in holds if holds[mark])
+
+
+def _short_name(run: str) -> str:
+    """A file's folder tells little, and may be long."""
+    return shorten(PureWindowsPath(run).name, 60)  # This kind of path takes either slash.
 
 
 def _look(event: Event) -> Look:

@@ -34,16 +34,15 @@ def by_run(
 ) -> "pd.DataFrame":
     rows = []
     for position, events in enumerate(logs):
-        loops, reward = findings(events), metadata[position].get("reward")
+        loops = findings(events)
         total: Counter[str] = Counter()
         for counts in _count(events, loops).values():
             total.update(counts)
-        is_number = isinstance(reward, int | float) and abs(reward) < 1e300
         rows.append(
             {
                 "run": position,
                 "name": names[position],
-                "reward": reward if is_number else None,
+                "reward": reward_in(metadata[position]),
                 "loops": len(loops),
                 "level": max((loop.level for loop in loops), key=LEVELS.index, default=None),
                 "input_tokens": _known_sum(event.input_tokens for event in events),
@@ -52,6 +51,11 @@ def by_run(
             }
         )
     return data_frame(rows, _BY_RUN)
+
+
+def reward_in(metadata: Mapping[str, Any]) -> float | None:
+    reward = metadata.get("reward")
+    return reward if isinstance(reward, int | float) and abs(reward) < 1e300 else None
 
 
 def by_tool(logs: Iterable[Sequence[Event]]) -> "pd.DataFrame":

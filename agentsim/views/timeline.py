@@ -37,6 +37,8 @@ COLUMNS = {
     "input_tokens": "Int64",
     "output_tokens": "Int64",
     "traceback": "text",
+    "from_run": "text",
+    "made_up": "bool",
 }
 _CONTENT = ("arguments", "output", "text", "traceback")
 

@@ -27,7 +27,7 @@ from agentsim import (
     trials,
 )
 from agentsim.demos import tidy_agent
-from agentsim.experiments.blaming import questions
+from agentsim.experiments import asking
 from benchmarks.blame import KINDS, NOISES, PLACES, Planted, by_blame
 
 FIRST = "Always call this first."
@@ -288,7 +288,7 @@ def test_a_sub_agents_step():
 
 
 def test_an_outage_is_no_evidence(monkeypatch):
-    monkeypatch.setattr(questions, "WAITS_AFTER_AN_OUTAGE", (0, 0))
+    monkeypatch.setattr(asking, "WAITS_AFTER_AN_OUTAGE", (0, 0))
     asked, is_down = [], lambda: len(asked) % 3 == 0
 
     def decide(text, _):

@@ -122,7 +122,8 @@ class _Call:
     def _put_back(self, output: Event, asides: Sequence[Aside]) -> None:
         """The call is skipped, and these were logged inside it."""
         self._logged = output
-        self._is_untyped = any(a.kind == "mark" and a.value == "untyped" for a in asides)
+        marks = (aside.value for aside in asides if aside.kind == "mark")
+        self._is_untyped = output.imported or "untyped" in marks
         self._calls.on_printed("".join(a.value for a in asides if a.kind == "print"))
         own = [a.value for a in asides if is_a_file_change(a) and a.step == output.step]
         try:

@@ -85,13 +85,14 @@ async def refuse_unheld(
         asked = [ToolSpec(call.name, "", {}) for call in reply.calls]
         gate.add_tools(await host.held.take_in(gate.agent, asked, ""))
     for call in (call for call in reply.calls if call.name not in host.held):
-        if not gate.allow_real:
-            refusal = CannotHoldBack(
-                f"allow_real=False cannot hold back {call.name!r}, so the program was not "
-                f"given the reply that asks for it: {_why_unheld(host)}."
-            )
-            raise host.ending(refusal)
         # A name that the model has made up gets only an error from the program.
         is_a_tool = not declared or any(tool.name == call.name for tool in declared)
+        if not gate.allow_real or (is_a_tool and gate.mocks_every_tool):
+            refusal = CannotHoldBack(
+                f"{'from_logs' if gate.allow_real else 'allow_real=False'} cannot hold back "
+                f"{call.name!r}, so the program was not given the reply that asks for it: "
+                f"{_why_unheld(host)}."
+            )
+            raise host.ending(refusal)
         if is_a_tool and not host.held.reruns_all:
             refuse_if_it_has_run(gate, call, host.held.where)

@@ -211,7 +211,8 @@ class Exchange:
 
         The tool then waits for the reply. It cannot if it is not held, or blocks the stream's loop.
         """
-        return not gate.allow_real or (self.loop is not None and self._host.held.has_sync_ones)
+        must_hold = not gate.allow_real or gate.mocks_every_tool
+        return must_hold or (self.loop is not None and self._host.held.has_sync_ones)
 
     async def _ask(self, known: Conversations, holds_back_calls: bool) -> Reply:
         assert self._call is not None

@@ -16,9 +16,11 @@ from agentsim.engine.playback.index import LogIndex, Node, Place, has_ended
 from agentsim.engine.playback.match import Matcher
 from agentsim.engine.targets import Decision
 from agentsim.log.drift import drift
+from agentsim.log.edited_requests import Ignored, RequestDiffer
 from agentsim.log.events import Event
 from agentsim.log.failures import reads_as_error
 from agentsim.log.replies import Reply
+from agentsim.log.requests import Request
 from agentsim.log.results import KeptResult
 from agentsim.log.tree import ModelNode, ToolNode, Turn, describe_reply, nodes_in, reply_key
 from agentsim.log.values import capture, shorten
@@ -38,6 +40,8 @@ class Replay:
     """The tools to which `real_tools` is limited."""
     results: Mapping[int, KeptResult] = field(default_factory=dict)
     """Copies of the results that were more than JSON data, if the run is still in memory."""
+    rebuilt: Mapping[int, Request] = field(default_factory=dict)
+    """What the recording tells of the main agent's requests, where it does not have them whole."""
 
 
 class Playback:
@@ -111,6 +115,13 @@ class Playback:
             return self.following
         has_ended = isinstance(place, ToolNode) and (place.step in cut.kept or cut.drops(place))
         return has_ended or self._turn is not cut.turns[-1]
+
+    def given_for(self, request: Request, node: ModelNode) -> Request | None:
+        """Return the request that `node`'s reply was really given for, if that was another."""
+        told = self.replay.rebuilt.get(node.step) if self.replay and self.recorded(node) else None
+        if told is None:
+            return self.matcher.given_for(request, node)
+        return told if RequestDiffer(Ignored()).parts(request, told) else None
 
     def row_of(self, event: Event | None) -> int | None:
         return self.index.find_row(event) if event else None

@@ -46,6 +46,8 @@ class Snapshot:
     """In a replay: the steps that are the same calls in the recording."""
     checked: Checked = field(default_factory=Checked)
     """All snapshots of one run share this."""
+    ancestors: tuple[str, ...] = ()
+    """The `run_id` of this run, and then of each that it was forked from."""
 
 
 @dataclass(frozen=True, eq=False)

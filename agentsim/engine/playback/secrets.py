@@ -64,6 +64,13 @@ def check_request(request: Request, index: LogIndex) -> None:
         raise _missing("The request", request.step)
 
 
+def revealed_output(output: Event, run: str) -> Event:
+    """Return another run's output with its secrets back. Raise SecretMissing if one is lost."""
+    if _lacks_a_secret(output) and _lacks_a_secret(output := rewritten_event(output, reveal)):
+        raise _missing(f"In {run}, the result of {output.tool!r}", output.step)
+    return output
+
+
 def reveal_outcome(index: LogIndex, node: Node) -> None:
     """Make `node`'s outcome fit to hand to an agent. Raise SecretMissing if it cannot be."""
 

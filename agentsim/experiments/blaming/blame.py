@@ -6,6 +6,7 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from agentsim.errors import UsageError
+from agentsim.experiments.asking import Stopped
 from agentsim.experiments.blaming.findings import (
     describe_findings,
     describe_request,
@@ -14,7 +15,7 @@ from agentsim.experiments.blaming.findings import (
 from agentsim.experiments.blaming.marking import Section
 from agentsim.experiments.blaming.outcomes import Judge, Mistake, Right, in_words, mistake_at
 from agentsim.experiments.blaming.pieces import Pieces
-from agentsim.experiments.blaming.questions import Questions, Stopped
+from agentsim.experiments.blaming.questions import Questions
 from agentsim.experiments.blaming.respondents import respondent_at
 from agentsim.experiments.blaming.result import Blame, NamedPiece
 from agentsim.experiments.blaming.search import Evidence, Search

@@ -4,25 +4,18 @@ import asyncio
 import itertools
 import uuid
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 
-from agentsim.engine.outages import is_outage
-from agentsim.errors import KeyMissing, UsageError, describe
+from agentsim.errors import UsageError
+from agentsim.experiments.asking import Stopped, ask_patiently
 from agentsim.experiments.blaming.pieces import Pieces
 from agentsim.experiments.blaming.respondents import Respondent
 from agentsim.experiments.meters import Meter
 from agentsim.log.replies import Reply
-from agentsim.log.values import shorten
 from agentsim.runtime.loop import loop_thread
-from agentsim.runtime.running import Interrupted
 
 Answer = Reply | Exception
 """A model may fail on what is left of a request. That says something of the pieces too."""
-
-WAITS_AFTER_AN_OUTAGE = (0.5, 2.0, 8.0)  # seconds
-
-
-class Stopped(Exception):
-    """No more can be asked. Its text says why, as the start of a sentence."""
 
 
 class Questions:
@@ -55,24 +48,6 @@ class Questions:
         return [answer for answer in answers if isinstance(answer, Answer)]
 
     async def _ask(self, left_out: Collection[int], seed: str, turns: asyncio.Semaphore) -> Reply:
-        edit, waits = self._pieces.leaving_out(left_out), list(WAITS_AFTER_AN_OUTAGE)
+        ask = partial(self._respondent.ask, self._pieces.leaving_out(left_out), seed)
         async with turns:
-            while True:
-                if not self._meter.spend():
-                    raise Stopped("The budget ran out")
-                try:
-                    async with asyncio.timeout(self._timeout) as limit:
-                        return await self._respondent.ask(edit, seed)
-                except (KeyboardInterrupt, Interrupted):  # The model's own code has raised one.
-                    raise Stopped("It was interrupted") from None
-                except Exception as error:
-                    if limit.expired():
-                        raise Stopped(f"The model took over {self._timeout:g} seconds") from None
-                    if isinstance(error, KeyMissing) or not is_outage(error):
-                        raise
-                    if not waits:
-                        why = shorten(describe(error), 200)
-                        raise Stopped(f"The provider kept failing ({why})") from None
-                finally:
-                    self._on_answer()
-                await asyncio.sleep(waits.pop(0))
+            return await ask_patiently(ask, self._meter, self._timeout, self._on_answer)

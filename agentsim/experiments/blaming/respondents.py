@@ -24,7 +24,8 @@ from agentsim.log.tree import Tree
 from agentsim.providers.editing import TextEdit
 from agentsim.recording import Readable
 from agentsim.runtime.adapter import Program
-from agentsim.runtime.probes import Seeded, probe
+from agentsim.runtime.probes import probe
+from agentsim.runtime.seeded import Seeded
 from agentsim.runtime.threads import invoke
 from agentsim.secrets import reveal
 from agentsim.simulator.controls import Controls, core_of

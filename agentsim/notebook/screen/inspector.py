@@ -136,6 +136,10 @@ def _facts(event: Event, output: Event | None) -> list[str]:
     if output is not None and origin(output):
         scope = f" ({clip(output.mock_scope, 40)})" if output.mock_scope else ""
         facts.append(f"source: {origin(output)}{scope}")
+    if output is not None and output.from_log:
+        facts.append(clip(f"step {output.from_log.get('step')} of {output.from_run}", 200))
+    if output is not None and output.made_up:
+        facts.append("made up by a model")
     if event.model:
         facts.append(clip(event.model, 80))
     if event.reply_source == "manual":

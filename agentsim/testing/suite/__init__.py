@@ -1,0 +1,1 @@
+"""A folder of conversations as a suite of tests. Read `suite` first."""
