@@ -42,6 +42,47 @@ def test_a_reworded_field_is_named():
     assert "ignore" in finding.text
 
 
+WALL = "<h1>Just a moment</h1> Please verify that you are human."
+
+
+def fetches(output, times=12):
+    code = "print(get('https://news.example/story', timeout={}).text)"
+    return [("run", {"code": code.format(n)}, output) for n in range(times)]
+
+
+@pytest.mark.parametrize("output", [WALL, "No results.", {"status": "success", "page": WALL}])
+def test_nearly_the_same_calls_with_one_result(output):
+    (finding,) = load(chat("go", *fetches(output))).findings
+    assert (finding.rule, finding.level, finding.count) == ("no_progress", "notice", 12)
+    assert "nearly the same arguments" in finding.text
+    assert not load(chat("go", *fetches(output, 7))).findings
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [
+        *map(fetches, ["ok", "", [], {"ok": True}, "The file was written to the disk."]),
+        [fetches(WALL)],
+        [("status", {"order": f"A{n}"}, "On its way.") for n in range(12)],
+        [(tool, given, f"Page {n} of 12") for n, (tool, given, _) in enumerate(fetches(""))],
+    ],
+    ids=["ok", "nothing", "no rows", "a flag", "a receipt", "one batch", "ids", "pages"],
+)
+def test_many_like_calls_that_are_no_loop(calls):
+    assert not load(chat("go", *calls)).findings
+
+
+def test_nearly_the_same_calls_all_run():
+    def run(code: str) -> str:
+        return WALL
+
+    tries = [call("run", **given) for _, given, _ in fetches(WALL)]
+    with Simulator(scripted(*tries, "No luck.", tools=[run])) as sim:
+        sim.run("Go.")
+        assert [output.output for output in outputs(sim)] == [WALL] * 12
+        assert (sim.status, [finding.level for finding in sim.findings]) == ("idle", ["notice"])
+
+
 def test_a_command_that_fails_alike_between_edits():
     calls = []
     for n in range(3):

@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 
 from agentsim.log.values import shorten
 from agentsim.repeats.rules.interface import WINDOW, Finding, Rule, SeenCall, check_range
+from agentsim.repeats.rules.wording import are_close, tells_something, words_of
 
 
 @dataclass(frozen=True)
@@ -13,7 +14,8 @@ class NoProgress(Rule):
     """`times` calls in a row, in any order, each repeat one of this turn and get the same result.
 
     Anything new, a call or a result, starts the count again. So does paging, or an action.
-    It also notices calls that differ only in the wording of one field, and get the same result.
+    It also notices calls that differ only in the wording of one field, and get the same result,
+    and twice as many that are nearly the same and get one result that is no mere confirmation.
     """
 
     times: int = 4
@@ -26,7 +28,7 @@ class NoProgress(Rule):
 
     def on_output(self, call: SeenCall, recent: Sequence[SeenCall]) -> Finding | None:
         if call.repeats is None and not self.enforce and len(recent) >= self.times:
-            return self._reworded(call, recent)
+            return self._reworded(call, recent) or self._varied(call, recent)
         # Every cycle makes no progress too, and need not be reported twice.
         if call.repeats is None or (call.reported and not self.enforce):
             return None
@@ -68,11 +70,31 @@ class NoProgress(Rule):
             sorted(seen.step for seen in calls),
         )
 
+    def _varied(self, call: SeenCall, recent: Sequence[SeenCall]) -> Finding | None:
+        if call.failed:  # That is for `SameError` to report.
+            return None
+        calls = list(itertools.takewhile(lambda seen: _ends_alike(seen, call), reversed(recent)))
+        if len(calls) < 2 * self.times or not tells_something(call.output):
+            return None
+        words = words_of(call.arguments)
+        calls = list(itertools.takewhile(lambda s: are_close(words, words_of(s.arguments)), calls))
+        if len({seen.model_step or seen.step for seen in calls}) < 2 * self.times:
+            return None
+        return Finding(
+            f"{shorten(call.tool, 60)} was called {len(calls)} times in a row with nearly the same "
+            "arguments, and gave the same result each time.",
+            sorted(seen.step for seen in calls),
+        )
+
+
+def _ends_alike(earlier: SeenCall, call: SeenCall) -> bool:
+    return (earlier.tool, earlier.turn, earlier.output) == (call.tool, call.turn, call.output)
+
 
 def _reworded_field(earlier: SeenCall, call: SeenCall) -> str | None:
     """Return the one argument that differs, if it is text in both and is not the only one."""
     ours, theirs = call.arguments, earlier.arguments
-    if (earlier.tool, earlier.turn, earlier.output) != (call.tool, call.turn, call.output):
+    if not _ends_alike(earlier, call):
         return None
     if not (isinstance(ours, dict) and isinstance(theirs, dict) and ours.keys() == theirs.keys()):
         return None
