@@ -7,6 +7,7 @@ import json
 from agentsim.cli.reading import PATH_HELP, add_policy_arguments, read_runs
 from agentsim.cli.terminal import EXIT_ERROR, EXIT_FINDINGS, finding_line
 from agentsim.repeats.findings import LEVELS
+from agentsim.views.overview import worst_first
 from agentsim.views.summary import counted
 
 NAME = "loops"
@@ -24,6 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     runs, all_read = read_runs(options.paths, options)
+    if not options.json:  # A program that reads the lines may rely on their order.
+        order = worst_first([each.events for each in runs], [each.metadata for each in runs])
+        runs = [runs[position] for position in order]
     found = [(recording, finding) for recording in runs for finding in recording.findings]
     for recording, finding in found:
         if options.json:

@@ -1,6 +1,7 @@
 """Summaries of one run or many, and the picture."""
 
 import io
+import json
 import re
 
 import pytest
@@ -16,8 +17,10 @@ from agentsim import (
     load,
     load_all,
 )
+from agentsim.cli import main
 from agentsim.views import progress
 from agentsim.views.lanes import MOST_LANES, lay_out
+from agentsim.views.overview import worst_first
 from tests.transcripts import samples
 from tests.transcripts.samples import chat
 
@@ -152,6 +155,23 @@ def test_many_runs_display_with_their_loops_first_and_no_nan():
     assert not {"nan", "na", "none"} & set(
         re.findall(r"[a-z]+", re.sub("<style.*</style>|<[^>]*>", " ", page, flags=re.S).lower())
     )
+
+
+def test_the_worst_runs_come_first_however_late_they_stand(tmp_path, capsys):
+    def polls(times):
+        return {"messages": chat("go", *[("poll", {}, "no")] * times)}
+
+    erring = {"messages": chat("go", ("get", {}, "Error: no"))}
+    last = [polls(1), erring, polls(1) | {"reward": 0}, polls(5), polls(8)]
+    page = load_all([*[polls(3)] * 30, *last])._repr_html_()
+    assert re.findall(r"poll was called (\d+)", page)[:3] == ["8", "5", "3"]
+    runs = load_all(last)
+    assert worst_first([r.events for r in runs], [r.metadata for r in runs]) == [4, 3, 2, 1, 0]
+    (tmp_path / "runs.json").write_text(json.dumps(last[-2:]))
+    main(["loops", str(tmp_path)])
+    assert re.findall(r"poll was called (\d+)", capsys.readouterr().out) == ["8", "5"]
+    main(["show", str(tmp_path), "--format", "html"])
+    assert re.findall(r'href="#run-(\d)"', capsys.readouterr().out) == ["1", "0"]
 
 
 def test_a_picture_has_its_own_paper_under_a_dark_style():
