@@ -13,6 +13,7 @@ from agentsim.formats.input.yaml_text import is_other_yaml
 from agentsim.formats.readers import READERS
 from agentsim.formats.readers.common.builder import RunBuilder
 from agentsim.formats.readers.common.siblings import SiblingFiles
+from agentsim.formats.readers.losses import refuse_losses
 from agentsim.formats.readers.wrappers import UnknownFormatError, find_runs
 from agentsim.log.values import parse_or_text, shorten
 
@@ -72,15 +73,17 @@ def from_data(root: Node, siblings: SiblingFiles) -> Transcript:
         transcript.is_native = True
         return transcript
     strays: list[Node] = []
-    for format_name, run in find_runs(root, siblings, strays):
-        for what, place in run.losses.items():
-            transcript.lose(what, place, run.skipped[what])
-        transcript.runs.append(native.Run(run.events(), _metadata(format_name, run)))
-    if not transcript.runs:
+    found = list(find_runs(root, siblings, strays))
+    if not found:
         raise UnknownFormatError(
             f"{transcript.name} is no transcript in a known format: it holds {_outline(root)}. "
             f"The formats are agentsim, {', '.join(sorted(r.NAME for r in READERS))}."
         )
+    refuse_losses(root, found)
+    for format_name, run in found:
+        for what, place in run.losses.items():
+            transcript.lose(what, place, run.skipped[what])
+        transcript.runs.append(native.Run(run.events(), _metadata(format_name, run)))
     if strays:
         transcript.lose("records that are no transcript", strays[0].place, len(strays))
         _count_skipped(transcript, "records that are no transcript", len(strays))

@@ -98,6 +98,8 @@ class Converse(Codec):
                 block = blocks.setdefault(event.get("contentBlockIndex", 0), {})
                 if isinstance(piece, dict):
                     add_texts(block.setdefault(kind, {}), piece)
+                elif kind == "toolResult":  # of a tool that the server ran
+                    block.setdefault(kind, {}).setdefault("content", []).extend(piece)
                 else:
                     add_texts(block, {kind: piece})
         for block in blocks.values():

@@ -145,6 +145,82 @@ def test_a_tool_that_the_provider_ran_is_a_call():
     assert checks.exchanges(run) == [("web_search", {"query": "rain"}, "None", False)]
 
 
+SEARCH = {"type": "tool_search_call", "id": "s", "status": "completed", "arguments": {"q": "rain"}}
+FOUND = {"type": "tool_search_output", "id": "o", "tools": ["weather"]}
+SAID = {"type": "message", "role": "assistant", "content": [{"text": ANSWER}]}
+LATE = {"call_id": "c"}
+
+
+@pytest.mark.parametrize(
+    "exchanges",
+    [
+        [([USER], [SEARCH, FOUND, SAID])],
+        [([USER, SEARCH, FOUND], [SAID])],
+        [([USER], [SEARCH | LATE]), ([USER, SEARCH | LATE, FOUND | LATE], [SAID])],
+        [([USER], [SEARCH, FOUND]), ([USER, SEARCH, FOUND], [SAID])],
+    ],
+    ids=["in the reply", "in the history", "answered by the program", "sent again"],
+)
+def test_a_providers_tool_keeps_its_result(exchanges):
+    sent = [({"model": "m", "input": given}, {"output": said}) for given, said in exchanges]
+    run = load(cassette(*(interaction("/v1/responses", *pair) for pair in sent)))
+    assert checks.exchanges(run) == [("tool_search", {"q": "rain"}, ["weather"], False)]
+    assert checks.said(run) == [("user", QUESTION), ("agent", ANSWER)]
+
+
+def test_the_own_tools_of_gemini_and_bedrock():
+    parts = [
+        {"toolCall": {"id": "s", "toolType": "SEARCH", "args": {"q": "rain"}}},
+        {"toolResponse": {"id": "s", "response": "Some"}},
+    ]
+    use = {"toolUseId": "s", "name": "search", "input": {"q": "rain"}, "type": "server_tool_use"}
+    blocks = [{"toolUse": use}, {"toolResult": {"toolUseId": "s", "content": [{"text": "Some"}]}}]
+    gemini = {"contents": []}, {"candidates": [{"content": {"role": "model", "parts": parts}}]}
+    bedrock = {"messages": []}, {"output": {"message": {"role": "assistant", "content": blocks}}}
+    events = [
+        {"start": {"toolUse": use | {"input": ""}}},
+        {"delta": {"toolUse": {"input": '{"q": "rain"}'}}},
+        {"contentBlockIndex": 1, "start": {"toolResult": {"toolUseId": "s"}}},
+        {"contentBlockIndex": 1, "delta": {"toolResult": [{"text": "Some"}]}},
+        {"stopReason": "end_turn"},
+    ]
+    for path, pair in [
+        ("/models/m:generateContent", gemini),
+        ("/model/m/converse", bedrock),
+        ("/model/m/converse-stream", ({"messages": []}, events)),
+    ]:
+        run = load(cassette(interaction(path, *pair)))
+        assert checks.exchanges(run) == [("search", {"q": "rain"}, "Some", False)]
+
+
+def test_a_request_to_gemini_in_snake_case():
+    def asked(contents, part):
+        body = {"contents": contents, "system_instruction": {"parts": [{"text": "Be brief."}]}}
+        body["tools"] = [{"function_declarations": [tool_logs.WEATHER]}]
+        whole = {"candidates": [{"content": {"role": "model", "parts": [part]}}]}
+        return interaction("/models/m:generateContent", body, whole)
+
+    call, result = {"name": "weather", "args": {}}, {"name": "weather", "response": {"sky": "grey"}}
+    history = [
+        {"role": "user", "parts": [{"text": QUESTION}]},
+        {"role": "model", "parts": [{"function_call": call}]},
+        {"role": "user", "parts": [{"function_response": result}]},
+    ]
+    run = load(cassette(asked(history[:1], {"functionCall": call}), asked(history, {"text": "Hm"})))
+    assert checks.exchanges(run) == [("weather", {}, {"sky": "grey"}, False)]
+    assert checks.said(run) == [("system", "Be brief."), ("user", QUESTION), ("agent", "Hm")]
+    assert [tool.name for tool in run.request(1).tools] == ["weather"]
+
+
+def test_a_call_of_an_unknown_api_is_refused_if_its_messages_would_be_lost():
+    messages = {"messages": [USER | {"content": "And in Bonn?"}]}
+    known = chat([USER], says(ANSWER))
+    with pytest.raises(FormatError, match=r"And in Bonn.*an unknown API"):
+        load(cassette(known, interaction("/v2/chat", messages, {})))
+    run = load(cassette(known, interaction("/v1beta/cachedContents", messages, {})))
+    assert run.metadata["skipped"] == {"requests that are no model call": 1}
+
+
 def test_what_cannot_be_read_is_told_of():
     unknown = interaction("/v2/chat", {"messages": [USER]}, {})
     broken = interaction("/v1/messages", {"messages": [USER]}, b"\xff", content_encoding="br")

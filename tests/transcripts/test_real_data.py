@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agentsim import RepeatPolicy, TranscriptWarning, load, load_all
+from agentsim import FormatError, RepeatPolicy, TranscriptWarning, load, load_all
 from tests.transcripts import checks
 
 FOLDERS = [
@@ -115,3 +115,26 @@ def test_the_logs_of_other_tools(shared, folder, tmp_path, recwarn):
         assert all(again.request(n) == run.request(n) for n in run.model_calls.step), name
     # One file is an excerpt, with a result whose call was cut.
     assert len(recwarn.list) == (folder == "openhands"), [str(w.message) for w in recwarn]
+
+
+@pytest.mark.parametrize("folder", ["amp", "opencode"])
+def test_a_format_that_only_looks_known_is_refused_by_name(shared, folder):
+    with pytest.raises(FormatError, match=f"(?i)seems to be a \\w+ of {folder}"):
+        load(*(shared / "more_logs" / folder).iterdir())
+
+
+def test_the_logs_that_are_easily_misread(shared):
+    expected = json.loads((shared / "more_logs/expected.json").read_text())
+    readable = {name: facts for name, facts in expected.items() if not facts.get("or_refused")}
+    assert {name.split("/")[0] for name in readable} == {"codex", "har", "langfuse", "vcr"}
+    for name, facts in readable.items():
+        run = load(shared / "more_logs" / name)
+        found = {
+            "runs": 1,
+            "calls": len(checks.calls(run)),
+            "tools": sorted({call[0] for call in checks.exchanges(run)}),
+            "errors": run.summary().errors.sum(),
+            "outputs": sum(bool(output.output) for output in checks.outputs(run)),
+            "replies": sum(agent == "agent" for agent, _ in checks.said(run)),
+        }
+        assert {key: found[key] for key in facts} == facts, name

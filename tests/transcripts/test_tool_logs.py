@@ -230,16 +230,19 @@ def test_what_could_be_read_only_in_pieces_is_refused_by_name(data, name):
 @pytest.mark.parametrize(
     ("data", "lost"),
     [
-        ({"output": [USER], "steps": [{"tool": "weather", "tool_input": {}}]}, "field 'steps'"),
-        ({"data": [USER], "more": samples.chat("Another?")}, "field 'more'"),
+        (
+            {"output": [USER], "steps": [{"tool": "weather", "tool_input": {}}]},
+            r"steps\[0\]: a call of weather",
+        ),
+        ({"data": [USER], "more": samples.chat("Another?")}, r"more\[0\]: the text `Another"),
         (
             [USER, {"role": "assistant", "content": "", "used": [chat_call("a", {})]}],
-            "field 'used'",
+            r"used\[0\].function: a call of weather",
         ),
     ],
 )
-def test_messages_and_calls_that_are_left_out_are_told_of(data, lost):
-    with pytest.warns(TranscriptWarning, match=lost):
+def test_messages_and_calls_that_are_left_out_are_refused(data, lost):
+    with pytest.raises(FormatError, match=lost):
         load(data)
 
 

@@ -125,6 +125,22 @@ def vcr(rounds):
     return {"version": 1, "interactions": [*found, exchange(rounds, given, last)]}
 
 
+def har_of(*interactions):
+    def entry(n, request, response):
+        sent = {"url": request["uri"], "headers": [], "postData": {"text": request["body"]}}
+        got = {
+            "status": response["status"]["code"],
+            "content": {"text": response["body"]["string"]},
+        }
+        return {"startedDateTime": START + n, "request": sent, "response": got}
+
+    return {"log": {"entries": [entry(n, **each) for n, each in enumerate(interactions)]}}
+
+
+def har(rounds):
+    return har_of(*vcr(rounds)["interactions"])
+
+
 def codex(rounds):
     items = [{"type": "message", "role": "user", "content": QUESTION}]
     for key, arguments, output, _ in story(rounds):
@@ -204,6 +220,7 @@ WRITERS = (
     langsmith,
     inspect,
     vcr,
+    har,
     codex,
     gemini_cli,
     mini_swe_agent,

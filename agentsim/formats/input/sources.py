@@ -13,7 +13,7 @@ from agentsim.formats.input.decoding import OWN_START, Content, check_size, read
 from agentsim.formats.input.nodes import Node
 from agentsim.log.values import capture, shorten
 
-SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".eval", ".yaml", ".yml")
+SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".eval", ".har", ".yaml", ".yml")
 
 
 def read_path(path: Path) -> Content:

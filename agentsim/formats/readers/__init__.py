@@ -1,9 +1,9 @@
 """Reads other tools' transcripts, with one small module for each format.
 
 `Reader`, below, says what each such module has. `wrappers` picks the reader by the data's content,
-and `lookalikes` names the formats that have none. Read the packages in this order, since each
-builds only on those before it: `common`, `chat`, `frameworks`, `traces`, `coding_agents` and
-`benchmarks`.
+`lookalikes` names the formats that have none, and `losses` refuses a file that was not read whole.
+Read the packages in this order, since each builds only on those before it: `common`, `chat`,
+`frameworks`, `traces`, `coding_agents` and `benchmarks`.
 
 A new reader goes in one of those packages, and is listed in `READERS`. It reads `Node`s, which name
 their place in any error, and adds messages to a `RunBuilder`. Add a writer to
@@ -28,7 +28,7 @@ from agentsim.formats.readers.coding_agents import (
 from agentsim.formats.readers.common.builder import RunBuilder
 from agentsim.formats.readers.common.siblings import SiblingFiles
 from agentsim.formats.readers.frameworks import adk, adk_eval, langchain, livekit, pydantic_ai
-from agentsim.formats.readers.traces import langfuse, langsmith, otel_genai, vcr
+from agentsim.formats.readers.traces import har, langfuse, langsmith, otel_genai, vcr
 
 
 class Reader(Protocol):
@@ -46,6 +46,7 @@ class Reader(Protocol):
 # Several formats are OpenAI's chat messages with more added, so the most particular go first.
 READERS: tuple[Reader, ...] = (
     vcr,
+    har,
     inspect_ai,
     langfuse,
     langsmith,

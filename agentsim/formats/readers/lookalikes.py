@@ -7,8 +7,6 @@ _LINKS = ("parent_id", "parentId", "parent_span_id", "parentSpanId", "span_paren
 
 def name_of(node: Node) -> str | None:
     """Return what the data seems to be, to finish the sentence "It seems to be …"."""
-    if node.get("log", "entries") is not None:
-        return "a browser's HAR file"
     if node.has("http_interactions"):
         return "a cassette of Ruby's VCR or of Betamax"
     records = list(node.listing("data", "items", "calls", "spans")) or [node]
@@ -19,6 +17,10 @@ def name_of(node: Node) -> str | None:
             return "a table of Phoenix's spans, which it can export as JSON spans too"
         if record.has("op_name", "trace_id"):
             return "a call export of Weave"
+        if record.has("v") and any(item.has("messageId") for item in record.listing("messages")):
+            return "a thread of Amp"
+        if any(item.has("info", "parts") for item in record.listing("messages") or [record]):
+            return "a session of opencode"
         if record.has("mapping", "current_node"):
             return "a ChatGPT export"
         if record.tag() in ("thread.started", "item.completed"):

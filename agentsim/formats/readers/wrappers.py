@@ -7,7 +7,6 @@ from agentsim.formats.input.nodes import Node
 from agentsim.formats.input.parsing import parse_embedded
 from agentsim.formats.readers import READERS, lookalikes
 from agentsim.formats.readers.common.builder import RunBuilder
-from agentsim.formats.readers.common.leftovers import tools_called_in
 from agentsim.formats.readers.common.siblings import SiblingFiles
 
 # The fields under which exports and frameworks keep a transcript, or a list of them.
@@ -80,12 +79,7 @@ def _find_wrapped(
         return
     if len(nested) - len(unread) > 1:
         _refuse_pieces([run for _, run in runs], node)
-    read = set[tuple[str, str]]().union(*(run.gist() for _, run in runs)) if unread else set()
-    for key in unread:
-        if _gist(node[key], levels) <= read:
-            runs[-1][1].skip("fields beside the transcript")
-        else:
-            runs[-1][1].lose(f"messages or calls in the field {key!r}", node)
+    runs[-1][1].skip("fields beside the transcript", len(unread))
     # Only scalars are kept, because a large value would be copied once for each run.
     around = {key: v for key, v in node.fields().items() if not isinstance(v, dict | list)}
     for format_name, run in runs:
@@ -93,20 +87,9 @@ def _find_wrapped(
         yield format_name, run
 
 
-def _gist(node: Node, levels: int) -> set[tuple[str, str]]:
-    """Return the messages and calls that would be lost if this field were left out."""
-    try:
-        found = {
-            part for _, run in find_runs(node, SiblingFiles(), [], levels) for part in run.gist()
-        }
-    except FormatError:
-        return {("unreadable", "")}
-    return found | {("call", name) for name in tools_called_in(node.value)}
-
-
 def _refuse_pieces(runs: list[RunBuilder], node: Node) -> None:
     """Raise if one run has only questions and another only replies: they are one, cut up."""
-    roles = [{role for role, _ in run.gist()} for run in runs] if runs[1:] else []
+    roles = [run.roles() for run in runs] if runs[1:] else []
     unanswered = any("user" in each and "assistant" not in each for each in roles)
     if unanswered and any("assistant" in each and "user" not in each for each in roles):
         raise UnknownFormatError(

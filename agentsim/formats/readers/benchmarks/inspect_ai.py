@@ -38,6 +38,8 @@ def read(node: Node, siblings: SiblingFiles) -> Iterator[RunBuilder]:
         raise FormatError(f"{node.place} is an Inspect log with no samples.")
     for sample in samples:
         run = RunBuilder(sample, _about(header["eval"], sample))
+        run.pass_over(*header.fields("samples").values())
+        run.pass_over(*sample.fields("messages", "events", "transcript").values())
         SampleReader(sample, run).add_all()
         yield run
 

@@ -41,6 +41,8 @@ class SampleReader:
         for result in self._running.values():
             self._run.answer(result)
         messages = list(node["messages"])
+        if self._replies:  # A solver may have rewritten what the events have.
+            self._run.pass_over(node.get("messages"))
         # No model was sent the final messages, such as the last tool's result.
         self._add_new(iter(messages[::-1]), next(iter(messages), None), _SpanScope())
         if problem := node["error"].tag("message"):
@@ -51,6 +53,8 @@ class SampleReader:
         for event in events:
             kind, span = event.tag("event"), event["span_id"].text()
             scope = self._scopes.get(span, outer)
+            if kind not in ("model", "tool", "subtask") or scoring or scope.is_scorer:
+                self._run.pass_over(event.value)
             if kind == "span_begin":
                 self._begin(event, self._scopes.get(event["parent_id"].text(), outer))
             elif kind == "span_end":
@@ -86,6 +90,7 @@ class SampleReader:
 
     def _add_model(self, event: Node, scope: _SpanScope) -> None:
         run, output = self._run, event["output"]
+        run.pass_over(event.get("input"), event.get("call"))  # the history, and the raw exchange
         given, ranges = list(event["input"]), self._ranges(event["input_refs"])
         pooled = (self._pool[index] for each in ranges[::-1] for index in each[::-1])
         first = given[0] if given else self._pool[ranges[0][0]] if ranges else None
@@ -220,6 +225,7 @@ class SampleReader:
                 return {key: resolve(item) for key, item in value.items()}
             if not isinstance(value, str) or not value.startswith(_POINTERS):
                 return value
+            self._run.pass_over(value)
             if not isinstance(text := stored.get(value.partition("://")[2]), str):
                 self._run.lose("texts whose attachment is missing", node)
                 return value

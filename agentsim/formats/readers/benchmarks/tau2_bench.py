@@ -51,6 +51,7 @@ def _read_simulation(simulation: Node, run: RunBuilder) -> RunBuilder:
         run.metadata["reward"] = reward
     run.metadata |= simulation.fields("messages", "ticks")
     if simulation["ticks"]:  # Where there are both, the messages are only the ticks again.
+        run.pass_over(simulation.get("messages"))
         add_ticks(simulation["ticks"], run)
         return run
     for entry in simulation["messages"]:

@@ -27,6 +27,7 @@ def read(node: Node, siblings: SiblingFiles) -> Iterator[RunBuilder]:
     for item in messages:
         if call is not None and item.tag("content").startswith(_OUTPUT):
             run.answer(DraftResult(item.tag("content").removeprefix(_OUTPUT), call=call), item)
+            run.pass_over(item.value)
             call = None
         elif message := openai_chat.parse_message(item, run):
             call = _written_call(item) if is_written and message.role == "assistant" else None

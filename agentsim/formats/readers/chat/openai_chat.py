@@ -18,7 +18,6 @@ from agentsim.formats.readers.common.content import (
     thoughts_in,
 )
 from agentsim.formats.readers.common.drafts import DraftCall, DraftMessage, DraftResult
-from agentsim.formats.readers.common.leftovers import lose_calls_in
 from agentsim.formats.readers.common.prompts import prompt_in
 from agentsim.formats.readers.common.siblings import SiblingFiles
 from agentsim.providers.chat_completions import ChatCompletions
@@ -120,8 +119,6 @@ def parse_message(node: Node, run: RunBuilder, default_role: str = "") -> DraftM
         read_usage(node["usage"], message, run)
         read_about(node, message)
         message.texts += thoughts_in(node.first("reasoning_content", "reasoning"), run)
-        if not message.calls:
-            lose_calls_in(node, run, "content")
     return message
 
 

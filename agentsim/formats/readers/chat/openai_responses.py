@@ -76,7 +76,11 @@ def read(node: Node, siblings: SiblingFiles) -> Iterator[RunBuilder]:
         instructions = request.get("instructions") or response.get("instructions")
         if instructions != told.get(run):  # Each request of a chain has them again.
             told[run] = instructions
-            add_instructions(item.holding(instructions), run)
+            given = item.holding(instructions)
+            if any(map(openai_chat.is_message, given.listing())):  # from a stored prompt
+                ItemReader(run).add_all(given)
+            else:
+                add_instructions(given, run)
         _add_exchange(item, run)
         if response_id := response.tag("id"):
             ends[response_id] = run
@@ -155,10 +159,11 @@ def parse_item(item: Node, run: RunBuilder, time: float | None = None) -> DraftM
         output = item.first("output", "tools", "result")
         if kind.endswith("_result") and output.tag() == "text":  # the JavaScript Agents SDK
             output = output["text"]
+        is_search = kind == "tool_search_output"  # On the server it does not name its call.
         result = DraftResult(
             output_of(output, run),
-            id=item.first(*_IDS).text(),
-            name=item["name"].text(),
+            id=(item.either("call_id") if is_search else item.first(*_IDS)).text(),
+            name="tool_search" if is_search else item["name"].text(),
             is_error=item.tag("status") == "failed" or flag(item.either("is_error")),
         )
         return DraftMessage("user", results=[result], time=time)
@@ -167,6 +172,7 @@ def parse_item(item: Node, run: RunBuilder, time: float | None = None) -> DraftM
         return DraftMessage("assistant", thoughts, time=time) if thoughts else None
     if kind.startswith(_NO_EVENT):
         run.skip(f"{kind[:40]} items")
+        run.pass_over(item.value)
     else:
         run.lose(f"items of type {kind!r}", item)
     return None
@@ -185,7 +191,7 @@ def parse_call(item: Node, kind: str, time: float | None = None) -> DraftMessage
     reply = DraftMessage("assistant", calls=[call], time=time)
     # A tool that the server runs has no call id, and its outcome is in the same item.
     ended = item.tag("status") in ("completed", "failed") or item.first("output", "error")
-    if ended and not item.either("call_id") and kind != "function_call":
+    if ended and not item.either("call_id") and kind not in ("function_call", "tool_search_call"):
         output = item.first("error", *_SERVER_OUTPUTS).value
         failed = bool(item["error"]) or item.tag("status") == "failed"
         reply.results.append(DraftResult(output, is_error=failed, call=call))

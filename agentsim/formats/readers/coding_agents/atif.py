@@ -62,6 +62,7 @@ class _TrajectoryReader:
         for step in self._node["steps"]:
             if self._level and step["is_copied_context"] and step["tool_calls"]:
                 self._run.skip("steps copied to a sub-agent")  # They are the caller's own calls.
+                self._run.pass_over(step.value)
             elif message := self._parse(step):
                 self._run.add(message, step)
                 self._observe(step["observation"]["results"], message)

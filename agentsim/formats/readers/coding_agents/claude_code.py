@@ -46,8 +46,10 @@ def read(node: Node, siblings: SiblingFiles) -> Iterator[RunBuilder]:
 
 
 def _parse(record: Node, run: RunBuilder) -> DraftMessage | None:
-    if _is_message(record):
-        return anthropic.parse_message(record["message"], run)
+    said = record.holding(record.get("message"))
+    if record.tag() in ("user", "assistant") and (said.has("role") or said.has("content")):
+        fields = {"role": record.tag()} | said.fields()
+        return anthropic.parse_message(record["message"].holding(fields), run)
     if (queued := record["attachment"]).tag() == "queued_command":  # sent during a turn
         is_typed = queued.tag("commandMode") in ("", "prompt") and not queued["isMeta"]
         is_typed &= queued["origin"].tag("kind") in ("", "human")
@@ -77,6 +79,7 @@ class _SessionReader:
             uuid = record["uuid"].text()
             if uuid in self._seen:  # A resumed session writes its history again.
                 self._run.skip("repeated records")
+                self._run.pass_over(record.value)
                 continue
             if uuid:
                 self._seen.add(uuid)
@@ -96,6 +99,10 @@ class _SessionReader:
         if parent is None and record["isSidechain"] and self._has_main_chain:
             parent = self._starter(record, message)
             is_stray = parent is None
+        # A result is written a second time, for the screen.
+        run.pass_over(record.get("toolUseResult"), record.get("tool_use_result"))
+        if not record.has("message"):
+            run.pass_over(record.value)
         if message is None:
             run.skip(f"{record.tag()[:40] or 'other'} records")
             return
@@ -200,6 +207,7 @@ class _SessionReader:
             self._add_file_of(data.tag("agentId"), call)
         if call is None or call in self._from_files or not _is_message(data["message"]):
             self._run.skip("progress records")
+            self._run.pass_over(record.value)
         else:
             self.add_all([data["message"]], call)
 

@@ -1,5 +1,6 @@
 """Codex rollouts: the Responses API's items, each in a record, among Codex's own records."""
 
+import re
 from collections.abc import Iterator
 
 from agentsim.formats.input.nodes import Node
@@ -16,6 +17,13 @@ _CONTEXT = (
     *("<turn_aborted>", "<skill>", "<subagent_notification>"),
 )
 _ABOUT = ("id", "cwd", "cli_version", "originator", "model_provider", "git")
+# These tell of the items again, for the screen or for the next request.
+_OWN_RECORDS = ("event_msg", "compacted", "turn_context", "session_meta")
+# A call that could not be carried out has no flag and no exit code, only Codex's own words.
+_FAILURE = re.compile(
+    r"\w+(?: \w+)? (?:failed(?::| in sandbox| for )|rejected(?::| by user))"
+    r"|execution error:|unsupported (?:custom tool )?call:|aborted(?: by user|$)"
+)
 
 
 def recognises(node: Node) -> bool:
@@ -28,11 +36,16 @@ def read(node: Node, siblings: SiblingFiles) -> Iterator[RunBuilder]:
     for record in node.listing("items"):
         kind, payload, time = record.tag(), record["payload"], run.time(record["timestamp"])
         event = payload.tag() if kind == "event_msg" else None
+        if kind in _OWN_RECORDS:
+            run.pass_over(record.value)
         if kind == "response_item":
             if message := parse_item(payload, run, time):
                 message.model = model
                 if message.role == "user" and message.text.lstrip().startswith(_CONTEXT):
                     message.role = "system"
+                for result in message.results:
+                    if isinstance(result.output, str) and _FAILURE.match(result.output):
+                        result.is_error = True
                 items.add_message(message, record)
         elif kind == "session_meta" and "id" not in run.metadata:
             run.metadata |= {key: payload.get(key) for key in _ABOUT if payload[key]}

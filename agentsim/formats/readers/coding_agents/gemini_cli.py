@@ -36,6 +36,7 @@ def _session(node: Node, run: RunBuilder) -> tuple[dict[str, Any], list[Node]]:
     """Return the metadata and messages. A message is written again each time that it grows."""
     about: dict[str, Any] = {}
     messages: dict[object, Node] = {}
+    written: list[Node] = []
     for record in node if isinstance(node.value, list) else [node]:
         if record.has("$rewindTo"):
             while messages:
@@ -44,6 +45,7 @@ def _session(node: Node, run: RunBuilder) -> tuple[dict[str, Any], list[Node]]:
                     break
         elif record.has("id", "type"):
             messages[record["id"].text()] = record
+            written.append(record)
         else:
             update = record["$set"] or record
             about |= update.fields("messages")
@@ -52,6 +54,9 @@ def _session(node: Node, run: RunBuilder) -> tuple[dict[str, Any], list[Node]]:
                 for key in messages.keys() - fresh.keys():
                     run.lose("messages that a checkpoint replaced", messages[key])
                 messages = dict(fresh.items())
+                written += fresh.values()
+    final = set(messages.values())
+    run.pass_over(*(item.value for item in written if item not in final))
     return about, list(messages.values())
 
 
@@ -66,6 +71,7 @@ def _add_messages(
         kind = item.tag()
         if kind in ("info", "warning"):
             run.skip(f"{kind} messages")
+            run.pass_over(item.value)
             continue
         if kind not in ("user", "gemini", "error"):
             run.lose(f"messages of type {kind!r}", item)

@@ -24,10 +24,13 @@ def add_events(events: list[Node], run: RunBuilder) -> None:
     stream = _EventReader(run)
     for event in events:
         kind = event.tag("action") or event.tag("observation")
+        if is_event(event):
+            run.pass_over(event.get("message"))  # It sums the event up for the screen.
         if not is_event(event):
             run.lose("records that are no event", event)
         elif kind in _NO_EVENT:
             run.skip(f"{kind} events")
+            run.pass_over(event.value)
         elif event.tag("action"):
             stream.act(kind, event)
         else:

@@ -30,6 +30,7 @@ def add_events(events: list[Node], run: RunBuilder) -> None:
         kind, time = event.tag("kind"), run.time(event["timestamp"])
         if kind in _NO_EVENT:
             run.skip(f"{kind} events")
+            run.pass_over(event.value)
         elif kind in _OUTCOMES:
             result = _result(event, run)
             result.time = time

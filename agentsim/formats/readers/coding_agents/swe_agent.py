@@ -38,7 +38,10 @@ def read(node: Node, siblings: SiblingFiles) -> Iterator[RunBuilder]:
         run = RunBuilder(attempt, attempt.fields("history", "trajectory"))
         if status := attempt.get("info", "exit_status"):
             run.metadata["exit_status"] = status
+        if attempt is not node:
+            run.pass_over(*node.fields("attempts").values())
         if attempt["history"]:
+            run.pass_over(attempt.get("trajectory"))
             _add_history(attempt["history"], attempt["trajectory"], run)
         else:
             _add_trajectory(attempt["trajectory"], run)
@@ -54,6 +57,7 @@ def _add_history(history: Node, trajectory: Node, run: RunBuilder) -> None:
     for item in history:
         if item["is_demo"]:
             run.skip("demonstration messages")
+            run.pass_over(item.value)
         elif item.tag("role") == "tool" or (written and item.tag("role") == "user"):
             ids = [call_id.text() for call_id in item["tool_call_ids"]]
             result = DraftResult(
@@ -75,6 +79,7 @@ def _add_history(history: Node, trajectory: Node, run: RunBuilder) -> None:
 
 def _add_trajectory(steps: Node, run: RunBuilder) -> None:
     for step in steps:
+        run.pass_over(step.get("messages"), step.get("query"))  # the history, as it was then
         action = step["action"].text().strip()
         calls = [_written_call(action)] if action else []
         run.add(DraftMessage("assistant", [step.first("thought", "response").text()], calls))

@@ -2,5 +2,5 @@
 
 Read `drafts` first: a reader makes those messages, calls and results. It adds them to the
 `RunBuilder` in `builder`, which makes the log. `content` and `prompts` parse the fields that many
-formats have, `leftovers` finds calls that no reader took, and `siblings` opens related files.
+formats have, and `siblings` opens related files.
 """

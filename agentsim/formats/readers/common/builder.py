@@ -1,6 +1,5 @@
 """What every reader writes to: it pairs outputs with calls, and counts what is left out."""
 
-import json
 from collections import Counter, defaultdict, deque
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -21,7 +20,7 @@ from agentsim.log.failures import reads_as_error
 from agentsim.log.rebuilding import rebuilt_requests
 from agentsim.log.requests import Log
 from agentsim.log.tree import Tree
-from agentsim.log.values import capture, parse_arguments, parse_or_text, shorten
+from agentsim.log.values import parse_arguments, parse_or_text, shorten, value_and_text
 
 MAIN_AGENT = "agent"
 _YEAR_5000 = 9.5e10
@@ -39,7 +38,14 @@ class RunBuilder:
         """Whether it was found under a field of a record that no reader knows."""
         self.prompt: DraftPrompt | None = None
         """What the replies from now on were asked with, unless they have their own."""
-        self._drafts: list[DraftMessage | DraftResult] = []
+        self.drafts: list[DraftMessage | DraftResult] = []
+        # These four are for `losses`, which compares the run with its file.
+        self.passed_over: list[Any] = []
+        self.unread: list[Any] = []
+        self.set_aside: list[DraftMessage | DraftResult] = []
+        """What was parsed and is no event of this run, such as the history in a request."""
+        self.further_sources: list[Node] = []
+        """Data that was read and is not plain to see in the file, such as a packed body."""
         self._by_id: defaultdict[str, list[DraftCall]] = defaultdict(list)
         self._answered_ids: set[str] = set()
         self._by_name: defaultdict[str, list[DraftCall]] = defaultdict(list)
@@ -50,8 +56,14 @@ class RunBuilder:
         if count:
             self.skipped[what] += count
 
+    def pass_over(self, *values: Any) -> None:
+        """Leave these very values of the file out on purpose, with any text or calls in them."""
+        self.passed_over += values
+
     def lose(self, what: str, where: Node | None = None) -> None:
-        """Count something that could not be read, and warn of it."""
+        """Count and warn of what could not be read. If it has content, the file is refused."""
+        if where is not None:
+            self.unread.append(where.value)
         what = shorten(what)
         self.skip(what)
         if what not in self.losses:
@@ -70,7 +82,7 @@ class RunBuilder:
             message.agent += " (agent)"
         message.agent = message.agent or MAIN_AGENT
         if is_reply or message.text or message.calls or not message.results:
-            self._drafts.append(message)
+            self.drafts.append(message)
         if message.calls:
             self._batch.clear()
         for call in message.calls:
@@ -92,20 +104,21 @@ class RunBuilder:
         if call is None or call.answered:
             is_further = call is not None or result.id in self._answered_ids
             self.lose("further outputs of a call" if is_further else "outputs with no call", where)
+            self.set_aside.append(DraftResult(result.output))
             return
         call.answered = True
         if call.id:
             self._answered_ids.add(call.id)
-        result.output = _as_value(result.output)
+        result.output, result.text = value_and_text(result.output)
         if result.is_error is None:
             result.is_error = reads_as_error(result.output)
         if result.duration is None:
             result.duration = elapsed(call.time, result.time)
-        self._drafts.append(result)
+        self.drafts.append(result)
 
     def amend(self, result: DraftResult, fuller: DraftResult) -> None:
         """Give an output that is already in the run the content that was found later."""
-        result.output = _as_value(fuller.output)
+        result.output, result.text = value_and_text(fuller.output)
         failed = reads_as_error(result.output) if fuller.is_error is None else fuller.is_error
         result.is_error = result.is_error or failed
 
@@ -120,15 +133,12 @@ class RunBuilder:
         # An id that no call has can only belong to a call that was given none.
         return None if call is None or (call_id and call.id) else call
 
-    def gist(self) -> set[tuple[str, str]]:
-        """Return who said what and which tools were called, to tell a copy from other content."""
-        messages = [draft for draft in self._drafts if isinstance(draft, DraftMessage)]
-        called = {("call", call.name) for message in messages for call in message.calls}
-        return called | {(message.role, message.text) for message in messages}
+    def roles(self) -> set[str]:
+        return {draft.role for draft in self.drafts if isinstance(draft, DraftMessage)}
 
     def events(self) -> Log:
         numbering = Numbering()
-        events = list(numbering.events(self._drafts))
+        events = list(numbering.events(self.drafts))
         requests = rebuilt_requests(Tree(events)) if numbering.prompts else {}
         for step, prompt in numbering.prompts.items():
             rebuilt = requests[step]
@@ -205,13 +215,3 @@ def _latest_unanswered(calls: list[DraftCall]) -> DraftCall | None:
 
 def elapsed(start: float | None, end: float | None) -> float | None:
     return None if start is None or end is None or end < start else round(end - start, 6)
-
-
-def _as_value(output: Any) -> Any:
-    """Parse an output that is JSON text. Text such as "1.10" stays, as it would lose a digit."""
-    if not isinstance(output, str):
-        return capture(output)
-    value = parse_or_text(output)
-    if isinstance(value, dict | list):
-        return value
-    return value if not isinstance(value, str) and json.dumps(value) == output else output

@@ -53,6 +53,8 @@ class DraftResult:
     time: float | None = None
     duration: float | None = None
     call: DraftCall | None = None
+    text: str | None = None
+    """The output as the file has it, if that is JSON text."""
 
 
 @dataclass(slots=True, eq=False)
@@ -129,9 +131,10 @@ class Numbering:
         return Event(turn=self._turn, agent=draft.agent, **fields)
 
     def _remark(self, message: DraftMessage) -> Event:
+        fields: dict[str, Any] = {"kind": "message", "text": message.text}
         if message.agent == USER and message.parent is None:
             self._turn += 1
-        fields: dict[str, Any] = {"kind": "message", "text": message.text}
+            fields["imported"] = True
         if message.role == "error":
             fields.update(kind="error", is_error=True)
         elif message.role == "handoff":
@@ -175,6 +178,8 @@ class Numbering:
             result.call,
             kind="function_call_output",
             output=result.output,
+            output_text=result.text,
+            imported=True,
             is_error=bool(result.is_error),
             source="real",
             time=result.time,

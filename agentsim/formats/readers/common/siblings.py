@@ -42,6 +42,7 @@ class SiblingFiles:
             return Node([], name)
         if torn_line is not None:
             run.lose("broken last lines", Node(None, f"{name}, line {torn_line}"))
+        run.further_sources.append(root)
         return root
 
     def first_record(self, relative: str) -> Node:

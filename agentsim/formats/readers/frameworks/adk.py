@@ -26,16 +26,19 @@ def read(node: Node, siblings: SiblingFiles) -> Iterator[RunBuilder]:
     run = RunBuilder(node, node.fields("events", "event_logs"))
     # Early versions kept the tokens apart, in a second log of the same calls.
     logs = node.holding(node.get("event_logs")).listing()
+    run.pass_over(logs.value)
     responses = {log["event_id"].text(): log["model_response"] for log in logs}
     for event in node.listing("events"):
         if event["partial"]:
             run.skip("partial events")
+            run.pass_over(event.value)
         else:
             add_event(event, responses.get(event["id"].text(), event), run)
     yield run
 
 
 def add_event(event: Node, response: Node, run: RunBuilder) -> None:
+    run.pass_over(event.get("actions"))  # changes of state, and summaries of the history
     author, time = event["author"].text(), run.time(event["timestamp"])
     message = parse_content(event["content"], run)
     if not message.text and (spoken := _transcription(event)):
@@ -83,6 +86,11 @@ def parse_content(content: Node, run: RunBuilder) -> DraftMessage:
             message.results.append(
                 DraftResult(answer.get("response"), answer["id"].text(), answer["name"].text())
             )
+        elif call := part.either("tool_call"):  # a tool that the server runs, such as a search
+            name = call.either("tool_type").text().lower() or "tool"
+            message.calls.append(DraftCall(name, call.get("args"), call["id"].text()))
+        elif answer := part.either("tool_response"):
+            message.results.append(DraftResult(answer.get("response"), answer["id"].text()))
         elif code := part.either("executable_code"):
             message.calls.append(DraftCall("code_execution", code.fields()))
         elif outcome := part.either("code_execution_result"):

@@ -35,6 +35,7 @@ def read(node: Node, siblings: SiblingFiles) -> Iterator[RunBuilder]:
         if adk.recognises(session):  # It has the agents' names and the times as well.
             run = next(adk.read(session, siblings))
             run.metadata |= fields
+            run.pass_over(*map(case.get, _TURNS))
         else:
             run = RunBuilder(case, fields)
             for turn in case.listing(*_TURNS):

@@ -63,13 +63,16 @@ def unwrap(item: Node) -> tuple[str, Node]:
 
 def read(node: Node, siblings: SiblingFiles) -> Iterator[RunBuilder]:
     run = RunBuilder(node, node.fields("messages"))
-    updates = filter(_is_update, node.listing("messages"))
-    bare = (item for item in updates if not any(item.get(key, "messages") for key in item.value))
-    run.skip("updates with no messages", sum(1 for _ in bare))
+    for update in filter(_is_update, node.listing("messages")):
+        (state,) = (update[key] for key in update.value)
+        has_messages = bool(state.get("messages"))
+        run.skip("updates with no messages", not has_messages)
+        run.pass_over(*state.fields("messages").values() if has_messages else [state.value])
     for item in _messages(node):
         kind, fields = unwrap(item)
         if kind == "remove":
             run.skip("remove messages")
+            run.pass_over(item.value)
         elif (
             message := parse_message(kind, fields, run)
             if kind

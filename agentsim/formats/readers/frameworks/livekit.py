@@ -32,6 +32,7 @@ def read(node: Node, siblings: SiblingFiles) -> Iterator[RunBuilder]:
     for item in node.listing("items"):
         if item.tag() == "agent_config_update":
             run.skip("agent_config_update items")
+            run.pass_over(item.value)
         elif item.tag() == "agent_handoff":
             old, new = item.either("old_agent_id").text(), item.either("new_agent_id").name()
             if old or items.last_reply is not None:  # The first only names the starting agent.

@@ -106,5 +106,6 @@ def _leave_out(part: Node, run: RunBuilder) -> None:
     kind = part.tag("part_kind")
     if kind.startswith(_NO_EVENT):
         run.skip(f"{kind[:40]} parts")
+        run.pass_over(part.value)
     else:
         run.lose(f"parts of kind {kind!r}", part)

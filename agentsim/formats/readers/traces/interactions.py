@@ -1,7 +1,8 @@
 """A cassette's requests and responses, read by the code that reads a live program's."""
 
 import base64
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
@@ -22,6 +23,9 @@ from agentsim.providers.reading import describe_error, read_body, read_data
 from agentsim.providers.requests import check_entry, read_entries, read_request, read_tools
 from agentsim.secrets import learn_request
 
+# These take messages too, but only to count or to store them.
+_NO_REPLY = re.compile(r"count|/cachedContents", re.IGNORECASE)
+
 
 @dataclass
 class HttpExchange:
@@ -29,6 +33,8 @@ class HttpExchange:
     model: str | None
     instructions: str
     entries: list[Entry]
+    provided: dict[int, list[Node]]
+    """The request's items that the model or its provider wrote, by the entry that they go with."""
     tools: tuple[ToolSpec, ...]
     settings: Data
     whole: Node
@@ -37,7 +43,7 @@ class HttpExchange:
     bill: Data | None
 
 
-def exchanges_in(interactions: Node, run: RunBuilder) -> Iterator[HttpExchange]:
+def exchanges_in(interactions: Iterable[Node], run: RunBuilder) -> Iterator[HttpExchange]:
     bodies = _Bodies()
     for item in interactions:
         url = unquote(item["request"]["uri"].text().partition("?")[0])
@@ -45,14 +51,18 @@ def exchanges_in(interactions: Node, run: RunBuilder) -> Iterator[HttpExchange]:
             _learn_credentials(item["request"])
             body = _data(bodies.of(item["request"]))
             if (codec := _codec(url, body)) is not None:
-                yield _exchange(item, codec, url, body, bodies.of(item["response"]))
-            elif item.holding(body).listing("messages", "contents") and "count" not in url.lower():
+                run.further_sources.append(item["request"].holding(body))
+                exchange = _exchange(item, codec, url, body, bodies.of(item["response"]))
+                run.further_sources.append(item["response"].holding(exchange.whole.value))
+                yield exchange
+            elif item.holding(body).listing("messages", "contents") and not _NO_REPLY.search(url):
+                run.further_sources.append(item["request"].holding(body))
                 run.lose(f"calls of an unknown API, …{shorten(url[-40:])}", item)
             else:
                 run.skip("requests that are no model call")
         except FormatError:
             raise
-        except MALFORMED:
+        except (*MALFORMED, OverflowError):
             packed = _header(item["response"], "content-encoding")
             why = f"compressed with {packed}" if packed in ("br", "zstd") else "malformed"
             run.lose(f"model calls whose bodies are {why}", item)
@@ -72,7 +82,7 @@ def _exchange(item: Node, codec: Codec, url: str, body: Data, answer: Any) -> Ht
     raw = answer.encode(errors="replace") if isinstance(answer, str) else answer
     reading = read_body(codec, raw) if isinstance(raw, bytes) else read_data(codec, raw)
     whole: Data | None = None
-    outcome: Reply | str = "The response broke off."
+    outcome: Reply | str = "The response broke off." if answer else "No response was recorded."
     if status >= 400:
         outcome = f"HTTP {status:g}: {describe_error(_data(answer))}"
     elif reading.error:
@@ -88,12 +98,25 @@ def _exchange(item: Node, codec: Codec, url: str, body: Data, answer: Any) -> Ht
         sent.model or "",
         sent.instructions,
         entries,
+        _by_entry(codec, item.holding(list(sent.items)), entries),
         tools,
         sent.settings,
         item.holding(whole),
         outcome,
         bill,
     )
+
+
+def _by_entry(codec: Codec, items: Node, entries: list[Entry]) -> dict[int, list[Node]]:
+    """Group a request's items by the position of the reply that each is, or would be, a part of."""
+    starts = [0, *(n for n, entry in enumerate(entries, 1) if not isinstance(entry, Reply))]
+    groups: dict[int, list[Node]] = {}
+    before = 0
+    for item in items:
+        if item.tag("role") in ("assistant", "model") or item.tag().endswith(("_call", "_output")):
+            groups.setdefault(starts[min(before, len(starts) - 1)], []).append(item)
+        before += sum(not isinstance(entry, Reply) for entry in codec.entries([item.value]))
+    return groups
 
 
 def _data(body: Any) -> Any:
@@ -129,7 +152,8 @@ class _Bodies:
         body = body["string"] if body.has("string") else body
         if not body.has(BINARY):
             return body.value or ""
-        raw = base64.b64decode(body[BINARY].text())
+        chunks = body[BINARY].listing() or [body[BINARY]]
+        raw = b"".join(base64.b64decode(chunk.text()) for chunk in chunks)
         raw = unpacked(raw, side.place)
         self._size += len(raw)
         check_size(self._size, side.place)

@@ -45,18 +45,23 @@ def _observations(node: Node) -> Iterator[tuple[Node, Node]]:
 def read(node: Node, siblings: SiblingFiles) -> Iterator[RunBuilder]:
     found: defaultdict[str, dict[str, Node]] = defaultdict(dict)
     about: dict[str, dict[str, Any]] = {}
+    asides: list[Any] = []  # A trace's own input and output are the program's, not a model's.
     for item, trace in _observations(node):
         name = item.either("trace_id").text() or trace["id"].text()
         earlier = found[name].get(item["id"].text(), item)
         found[name][item["id"].text()] = item.holding(earlier.fields() | item.fields())
+        asides.append(item.get("name"))  # It need not be the name of its tool.
         if not about.get(name):
+            asides += trace.fields("observations").values()
             about[name] = {key: trace.either(key).value for key in _ABOUT if trace.either(key)}
     traces = []
     for name, items in found.items():
         run = RunBuilder(node, about[name] | {"trace_id": name})
         traces.append(Trace([_span(item, run) for item in items.values()], run))
     nothing = f"{node.place} is a Langfuse export with no generation and no tool call."
-    yield from runs_of(traces, nothing)
+    runs = list(runs_of(traces, nothing))
+    runs[-1].pass_over(*asides)
+    yield from runs
 
 
 def _span(item: Node, run: RunBuilder) -> Span:
@@ -85,6 +90,7 @@ def _span(item: Node, run: RunBuilder) -> Span:
         item.holding(given),
         [],
         failure if item.tag("level") == "ERROR" else None,
+        item.fields(),
     )
 
 

@@ -114,4 +114,5 @@ def _span(record: Node, run: RunBuilder) -> Span:
         record.holding(record.holding(attributes).fields()),
         [],
         record.tag("error") or None,
+        record.fields("child_runs"),
     )

@@ -30,6 +30,8 @@ class Span:
     attributes: Node
     events: list[tuple[str, Node]]
     error: str | None
+    logged: dict[str, Any]
+    """Its fields as the file has them, without the spans that are nested in it."""
 
     @property
     def duration(self) -> float | None:
@@ -99,6 +101,7 @@ def parse_span(node: Node, logged: Mapping[str, list[tuple[str, Node]]], run: Ru
         attributes,
         events,
         _error(node.first("status", "status_code"), attributes, events),
+        node.fields(),
     )
 
 

@@ -17,6 +17,7 @@ from agentsim.formats.readers.common.builder import RunBuilder, elapsed
 from agentsim.formats.readers.common.drafts import DraftCall, DraftMessage, DraftPrompt, DraftResult
 from agentsim.formats.readers.traces import payloads, span_messages
 from agentsim.formats.readers.traces.spans import Span
+from agentsim.formats.readers.traces.wrapping import hand_down
 from agentsim.log.messages import Messages
 from agentsim.log.values import parse_arguments
 
@@ -40,6 +41,8 @@ def runs_of(traces: "list[Trace]", nothing: str) -> Iterator[RunBuilder]:
     if not runs:
         raise FormatError(nothing)
     runs[-1].run.skip("traces with no model or tool span", len(traces) - len(runs))
+    for trace in traces:
+        runs[-1].run.pass_over(*(v for span in trace.others for v in span.logged.values()))
     # Where tools have spans, the calls in a model's history are those of an earlier trace.
     keep_history = not any(trace.tools for trace in runs)
     for trace in runs:
@@ -111,8 +114,12 @@ class Trace:
         # By call id, the outputs that a model was sent before their tool's span is said to start.
         self._early: dict[str, DraftResult] = {}
         self._late: set[Span] = set()
+        self._wrapped: defaultdict[Span, list[Span]] = defaultdict(list)
         self._classify(list({span.id or span: span for span in spans}.values()))
-        run.skip("other spans", len(spans) - len(self.models) - len(self.tools))
+        for wrapper, inner in self._wrapped.items():  # the outermost first
+            hand_down(wrapper, inner)
+        self.others = [span for span in spans if span not in self.models and span not in self.tools]
+        run.skip("other spans", len(self.others))
 
     def _classify(self, spans: list[Span]) -> None:
         ids = {span.id for span in spans if span.id}
@@ -147,9 +154,7 @@ class Trace:
         if enclosing.model is not None:
             self.models.pop(enclosing.model, None)
             if span.error is None:
-                inherited = enclosing.model.attributes.fields("error", "error.type")
-                span.attributes = attributes.holding(inherited | attributes.fields())
-                span.events = span.events or enclosing.model.events
+                self._wrapped[enclosing.model].append(span)
         self.models[span] = enclosing
         return replace(enclosing, model=span)
 
@@ -177,6 +182,7 @@ class Trace:
         run, attributes = self.run, span.attributes
         conversation = self._conversations[enclosing.tool]
         messages = span_messages.inputs(span, run)
+        run.set_aside += (replace(message) for message in messages)
         prompt = _prompt(span, messages, conversation)
         self._add_inputs(span, messages, enclosing, keep_history)
         said = span_messages.output(span, run)

@@ -2,12 +2,12 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from agentsim.errors import FormatError
 from agentsim.formats.input.nodes import Node
-from agentsim.formats.readers.chat import anthropic, openai_chat, openai_responses
+from agentsim.formats.readers.chat import openai_chat
 from agentsim.formats.readers.common import prompts
 from agentsim.formats.readers.common.builder import RunBuilder
 from agentsim.formats.readers.common.drafts import (
@@ -18,7 +18,7 @@ from agentsim.formats.readers.common.drafts import (
     Thought,
 )
 from agentsim.formats.readers.common.siblings import SiblingFiles
-from agentsim.formats.readers.frameworks import adk
+from agentsim.formats.readers.traces import provider_tools
 from agentsim.formats.readers.traces.interactions import HttpExchange, exchanges_in
 from agentsim.log.messages import Entry, Messages, Output, as_message
 from agentsim.log.replies import Reply, Usage
@@ -41,21 +41,30 @@ class _CassetteRun:
     sent: Messages | None = None
     asked: list[DraftCall] = field(default_factory=list)
     """The calls of the last reply."""
+    provided: set[str] = field(default_factory=set)
+    """The ids of the calls that its replies made of the provider's own tools."""
 
 
 def read(node: Node, siblings: SiblingFiles) -> Iterator[RunBuilder]:
+    return runs_in(node, node["interactions"], "a VCR cassette")
+
+
+def runs_in(node: Node, interactions: Iterable[Node], kind: str) -> Iterator[RunBuilder]:
+    """Yield the runs of `node`, a `kind` of file, from its interactions in a cassette's form."""
     outside, conversations = RunBuilder(node), _CassetteRuns()
-    for exchange in exchanges_in(node["interactions"], outside):
+    for exchange in exchanges_in(interactions, outside):
         conversations.add(exchange)
     if not conversations.all:
         why = "".join(f" Left out {what}." for what in outside.losses)
         raise FormatError(
-            f"{node.place} is a VCR cassette with no call of OpenAI's, Anthropic's, Gemini's or "
+            f"{node.place} is {kind} with no call of OpenAI's, Anthropic's, Gemini's or "
             f"Bedrock's chat APIs.{why}"
         )
     last = conversations.all[-1].run
     last.skipped += outside.skipped
     last.losses |= outside.losses
+    last.pass_over(node.value)  # Only the bodies of model calls count, once they are unpacked.
+    last.further_sources += outside.further_sources
     yield from (conversation.run for conversation in conversations.all)
 
 
@@ -73,14 +82,15 @@ class _CassetteRuns:
         hashes = _prefix_hashes(b"", said)
         conversation, known = self._continued(exchange, said, hashes)
         run = conversation.run
+        run.set_aside += said[:known]
         if exchange.instructions not in ("", conversation.sent and conversation.sent.instructions):
             run.add(DraftMessage("system", [exchange.instructions]))
         # A framework may give the calls other ids than the model did.
         retold = said[known - 1].calls if known else []
         called = {again.id: call for again, call in zip(retold, conversation.asked, strict=False)}
-        for message in (_parse(entry, place, run) for entry in entries[known:]):
+        for message in _new_messages(exchange, conversation, known):
             for result in message.results:
-                result.call = called.get(result.id) if result.id else None
+                result.call = result.call or (called.get(result.id) if result.id else None)
             run.add(message, place)
         conversation.sent = prompts.after(conversation.sent, exchange.instructions, entries)
         self._ends[conversation.end].pop(conversation, None)
@@ -89,7 +99,11 @@ class _CassetteRuns:
             run.add(DraftMessage("error", [exchange.reply]))
         else:
             reply = _draft(exchange.reply)
-            conversation.end = _prefix_hashes(conversation.end, [reply])[-1]
+            ran = provider_tools.in_response(exchange.whole, run)
+            # A reply of OpenAI's that has only such calls is no entry of the next request.
+            items = exchange.whole.listing("output")
+            if reply.text or reply.calls or not items or any(i.has("role") for i in items):
+                conversation.end = _prefix_hashes(conversation.end, [reply])[-1]
             conversation.asked = list(reply.calls)
             names = [exchange.whole.tag("id"), *(call.id for call in reply.calls)]
             self._named |= dict.fromkeys(filter(None, names), conversation)
@@ -98,7 +112,8 @@ class _CassetteRuns:
                 exchange.tools, exchange.model, settings, conversation.sent, exact=True
             )
             reply.model, reply.bill = reply.model or exchange.model, exchange.bill
-            _add_provider_calls(exchange.whole, reply, run)
+            _join(ran, reply)
+            conversation.provided.update(call.id for call in ran.calls if call.id)
             run.add(reply, place)
         self._ends[conversation.end][conversation] = None
 
@@ -166,20 +181,31 @@ def _draft(reply: Reply) -> DraftMessage:
     )
 
 
-def _add_provider_calls(whole: Node, reply: DraftMessage, run: RunBuilder) -> None:
-    """Add the calls that the provider ran itself, which a wire leaves out and a log shows."""
-    ran = DraftMessage("assistant")
-    for block in whole.listing("content"):
-        if block.tag().endswith(("_tool_use", "_tool_result")):
-            anthropic.add_block(block, ran, run)
-    pieces = [
-        openai_responses.parse_call(item, item.tag())
-        for item in whole.listing("output")
-        if item.tag().endswith("_call") and item.tag() not in ("function_call", "custom_tool_call")
-    ]
-    for candidate in list(whole.listing("candidates"))[:1]:
-        parts = candidate["content"]["parts"]
-        code = [p.value for p in parts if p.has("executableCode") or p.has("codeExecutionResult")]
-        pieces.append(adk.parse_content(parts.holding({"parts": code}), run))
-    reply.calls[:0] = [call for piece in (ran, *pieces) for call in piece.calls]
-    reply.results += [result for piece in (ran, *pieces) for result in piece.results]
+def _new_messages(
+    exchange: HttpExchange, conversation: _CassetteRun, known: int
+) -> Iterator[DraftMessage]:
+    """Yield a request's messages from `known` on, with the calls of the provider's own tools."""
+    run, place, entries = conversation.run, exchange.place, exchange.entries
+    for position in range(len(entries) + 1):
+        ran = provider_tools.in_items(exchange.provided.get(position, ()), RunBuilder(place))
+        if position < known or any(call.id in conversation.provided for call in ran.calls):
+            run.set_aside.append(ran)
+            # The program carries some of them out, such as a click, and sends the result later.
+            late = [result for result in ran.results if result.id and run.unanswered(result.id)]
+            yield from [DraftMessage("user", results=late)] if late else []
+            ran = DraftMessage("assistant")
+        message = (
+            _parse(entries[position], place, run) if known <= position < len(entries) else None
+        )
+        if message is not None and message.role == "assistant":
+            _join(ran, message)
+        elif ran.calls or ran.results:
+            ran.role = "assistant" if ran.calls else "user"
+            yield ran
+        if message is not None:
+            yield message
+
+
+def _join(ran: DraftMessage, reply: DraftMessage) -> None:
+    reply.calls[:0] = ran.calls
+    reply.results += ran.results
