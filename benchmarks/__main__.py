@@ -14,6 +14,7 @@ NAMES = [
     "trials",
     "causes",
     "blame",
+    "suites",
     "loop_rules",
     "reading",
     "panel",

@@ -19,6 +19,7 @@ from types import MappingProxyType
 from agentsim.demos import build, refunds, support, tickets, trip
 from agentsim.demos.build import build_agent
 from agentsim.demos.refunds import refund_agent
+from agentsim.demos.returns import returns_agent
 from agentsim.demos.scenario import Scenario
 from agentsim.demos.support import support_agent
 from agentsim.demos.tickets import ticket_agent
@@ -43,6 +44,7 @@ __all__ = [
     "WaitingTool",
     "build_agent",
     "refund_agent",
+    "returns_agent",
     "support_agent",
     "ticket_agent",
     "tidy_agent",

@@ -64,7 +64,7 @@ def result_from(
     if is_as_told(output):
         # To raise it would have the program crash, or a framework put words of its own round it.
         is_error &= call.target.keeps_flags
-        if call.actor.is_program and isinstance(data, str):
+        if call.actor.is_program:
             gate.changes.unwrapper.add_result(data)
     return ToolResult(value, data, source, is_error, error, capture(output.data), tag)
 

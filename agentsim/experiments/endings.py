@@ -107,13 +107,13 @@ def _uncounted_ending(sim: Simulator) -> Ending | None:
     is_a_tools_error = any(cause in raised_in_calls for cause in causes_of(crash))
     if is_network_outage(crash) and not is_a_tools_error:
         return Ending("outage", sim.reason)
+    if (why := core_of(sim).session.not_played) is not None:
+        return Ending("unanswered", why)
     return None if sim.status == "failed" else _unanswered_ending(gate)
 
 
 def _unanswered_ending(gate: Gate) -> Ending | None:
     for call in gate.open_calls("pending"):
-        if isinstance(call, FunctionCall) and call.not_played:
-            return Ending("unanswered", call.not_played)
         if not isinstance(hold := resolve(gate, call, Caller()), Hold):
             continue
         if isinstance(call, FunctionCall) and hold.needs == "logs":

@@ -141,7 +141,9 @@ def _text(message: Message) -> str:
 
 
 def _read_alike(was: str, now: str) -> bool:
-    return drift(was, now) is None
+    """For a provider that takes no text as a result, an agent puts it into a field."""
+    fields = list(data.values()) if isinstance(data := parse_or_text(now), dict) else []
+    return drift(was, now) is None or (len(fields) == 1 and drift(was, fields[0]) is None)
 
 
 def first_edited_request(events: Sequence[Event], ignored: Ignored) -> tuple[int, Parts] | None:

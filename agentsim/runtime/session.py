@@ -96,6 +96,12 @@ class Session:
         return {c.step: c.failure for c in pending if isinstance(c, ModelCall) and c.failure}
 
     @property
+    def not_played(self) -> str | None:
+        """Why a tool call is pending again, if the model that plays its tool gave no result."""
+        calls = (c for c in self.gate.open_calls("pending") if isinstance(c, FunctionCall))
+        return next(filter(None, (call.not_played for call in calls)), None)
+
+    @property
     def needs_a_rewind(self) -> bool:
         """Whether calls are pending for which no code waits any more."""
         return bool(self.gate.failures.to_retry) or self.gate.is_cut_off

@@ -84,7 +84,7 @@ class Controls(Readable):
         if self.status == "diverged":
             return "\n".join(map(str, self.divergences))
         if (error := session.error) is None:
-            return session.hold_up
+            return session.hold_up or hide(session.not_played)
         if tools := ", ".join(map(repr, session.rerun_by_a_retry)):
             return f"{hide(explain(error))} (To try again runs {tools} again, from the start.)"
         return str(hide(explain(error)))

@@ -12,6 +12,7 @@ from agentsim.engine.playback.secrets import revealed_log
 from agentsim.errors import UsageError
 from agentsim.log.asides import Aside
 from agentsim.log.events import USER, Event
+from agentsim.log.names import without_role
 from agentsim.log.requests import Entry, Log, Request, asides_of, entries_of, log_of, requests_of
 from agentsim.log.same_calls import run_id
 from agentsim.log.tree import Tree, Turn
@@ -60,8 +61,15 @@ def fitted_log(events: Sequence[Event], was: object, adapter: Adapter, advice: s
         is_the_users = isinstance(entry, Request) and entry.agent == USER
         return needs_message and not (isinstance(entry, Aside) or entry.turn or is_the_users)
 
+    def renamed(entry: Entry) -> Entry:
+        if entry.agent == old:
+            return replace(entry, agent=adapter.name)
+        if isinstance(adapter, Program) and keeps_names and without_role(entry.agent) == was:
+            return replace(entry, agent=adapter.name + entry.agent.removeprefix(str(was)))
+        return entry
+
     entries = (entry for entry in entries_of(revealed_log(events)[0]) if not is_left_out(entry))
-    return log_of(replace(e, agent=adapter.name) if e.agent == old else e for e in entries)
+    return log_of(map(renamed, entries) if old or was != adapter.name else entries)
 
 
 def fitted(snapshot: Snapshot, adapter: Adapter) -> Snapshot:

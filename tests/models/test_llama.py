@@ -6,8 +6,21 @@ import os
 
 import pytest
 
-from agentsim import Agent, OpenAIModel, Simulator, ToolCall, adapt, load, trials
+from agentsim import (
+    Agent,
+    OpenAIModel,
+    ScriptedModel,
+    Simulator,
+    ToolCall,
+    adapt,
+    call,
+    from_logs,
+    load,
+    played_by,
+    trials,
+)
 from tests.kit import outputs
+from tests.suites.kit import imported
 
 
 @pytest.fixture
@@ -136,3 +149,18 @@ def test_a_program_gets_its_stream_as_it_is_and_again_in_a_fork(model):
     chunks = [json.loads(line[6:]) for line in sim.result[1] if line.startswith(b"data: {")]
     said = "".join(chunk["choices"][0]["delta"].get("content") or "" for chunk in chunks)
     assert (sim.events[-1].text, "timings" in chunks[-1]) == (said, True)
+
+
+def test_it_plays_a_tool(model):
+    example = imported(("find_order", {"order_id": "B42"}, '{"status": "shipped"}'), "Done.")
+    asked = call("find_order", order_id="A17")
+    agent = Agent(ScriptedModel([asked, asked, "Done."]), tools=[find_order])
+    with Simulator(agent) as sim:
+        sim.mocks.update(
+            from_logs(example, missing=played_by(model(max_tokens=12), examples=example))
+        )
+        sim.run("Where is order A17?")
+        assert sim.status == "idle"
+    first, second = outputs(sim)
+    assert (first.made_up, bool(first.output), second.output) == (True, True, first.output)
+    assert list(sim.model_calls.step) == [1, 3, 5]

@@ -189,8 +189,11 @@ class AgentRun:
             responses[:] = [response]
             return reply
 
+        async def run_probe() -> Reply:
+            return read(await ask_here())
+
         self.settle_from(chat)
-        target = ModelTarget(run, run if takes_failure else None, **about)
+        target = ModelTarget(run, run if takes_failure else None, run_probe, **about)
         reply = await self.portal.wait(self.gate.model(chat, target, lane=lane))
         return reply, responses.pop() if responses else None
 

@@ -13,10 +13,16 @@ from agentsim.adapters.openai_agents.messages import entries
 from agentsim.engine.targets import ToolResult
 from agentsim.errors import ToolError
 from agentsim.log.replies import ToolCall
+from agentsim.log.results import JSON_TEXT
 from agentsim.log.values import as_text
 
 FRAMEWORK = "openai_agents"
 find_run, find_parent_run = run_finder(FRAMEWORK), starter_finder(FRAMEWORK)
+
+
+def _value_of(result: ToolResult) -> Any:
+    """The framework would send data as Python writes it, and not as the log has it."""
+    return result.output if result.value_type == JSON_TEXT else result.value
 
 
 async def run_agent(
@@ -77,7 +83,7 @@ async def invoke_tool(
     output = (
         await _failure_output(run, function_tool, context, result)
         if result.is_error
-        else result.value
+        else _value_of(result)
     )
     # The SDK does not check its own errors against the tool's output schema, so ours pass as such.
     unchecked = result.is_error or result.source == "guard"
