@@ -13,7 +13,7 @@ from agentsim.log.likeness import from_where_they_part
 from agentsim.log.masking import MASK
 from agentsim.log.messages import Entry, Message, as_message
 from agentsim.log.requests import Request, requests_of, tools_as_data
-from agentsim.log.values import as_text, parse_or_text
+from agentsim.log.values import as_text, parse_arguments, parse_or_text
 from agentsim.secrets import filled
 from agentsim.secrets.placeholders import map_text
 
@@ -64,8 +64,10 @@ def as_written(pattern: re.Pattern[str]) -> str:
 class RequestDiffer:
     """Compares the requests of one run. The results of the calls in `new_results` are left out."""
 
-    def __init__(self, ignored: Ignored, new_results: Container[str | None] = ()) -> None:
-        self._ignored, self._new_results = ignored, new_results
+    def __init__(
+        self, ignored: Ignored, new_results: Container[str | None] = (), is_imported: bool = False
+    ) -> None:
+        self._ignored, self._new_results, self._is_imported = ignored, new_results, is_imported
         self._alike: dict[tuple[int, int], tuple[Entry, Entry]] = {}
         """Each request repeats the last one's messages. They are kept so that their ids last."""
 
@@ -90,11 +92,20 @@ class RequestDiffer:
                 return theirs and as_message(theirs), ours and as_message(ours)
             if (key := (id(theirs), id(ours))) not in self._alike:
                 was, now = as_message(theirs), as_message(ours)
+                if self._is_imported and was.get("role") == now.get("role") == "assistant":
+                    was, now = _gist(was), _gist(now)
                 is_a_new_result = now.get("tool_call_id", "") in self._new_results
                 if not is_a_new_result and self._ignored.unlike(was, now):
                     return _contents_if_only_they_differ(was, now)
                 self._alike[key] = theirs, ours
         return None, None
+
+
+def _gist(reply: Message) -> Message:
+    """Return what an imported log keeps of a reply, and so all that its replay can send back."""
+    functions = (call.get("function", call) for call in reply.get("tool_calls") or ())
+    calls = [[each.get("name"), parse_arguments(each.get("arguments"))] for each in functions]
+    return {"content": _text(reply), "tool_calls": calls}
 
 
 def _contents_if_only_they_differ(was: Message, now: Message) -> tuple[Any, Any]:
@@ -149,7 +160,8 @@ def _read_alike(was: str, now: str) -> bool:
 def first_edited_request(events: Sequence[Event], ignored: Ignored) -> tuple[int, Parts] | None:
     """Return the first step of a replay whose request has changed, and not only with a result."""
     outputs = (event for event in events if event.kind == "function_call_output")
-    differ = RequestDiffer(ignored, {e.call_id for e in outputs if e.source != "replay"})
+    new_results = {output.call_id for output in outputs if output.source != "replay"}
+    differ = RequestDiffer(ignored, new_results, any(event.imported for event in events))
     for step, request in sorted(requests_of(events).items()):
         if request.recorded is not None and (parts := differ.parts(request, request.recorded)):
             return step, parts

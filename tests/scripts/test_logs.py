@@ -47,3 +47,20 @@ def test_a_suite_from_a_terminal(project, capsys):
         assert main(["suite", action, "runs", str(script.path), "--", "{message}"]) == code
     assert capsys.readouterr().out.endswith("1 conversation: 1 same.\n")
     assert project.paid() == 0
+
+
+@pytest.mark.parametrize(
+    "needs_a_key",
+    [
+        'os.environ["SHOP_API_KEY"]',
+        'os.getenv("SHOP_API_KEY") or sys.exit("Set SHOP_API_KEY.")',
+        'os.getenv("SHOP_API_KEY") or sys.exit(print("Set SHOP_API_KEY."))',
+    ],
+)
+def test_a_check_makes_up_only_the_key_that_the_script_asks_for(project, monkeypatch, needs_a_key):
+    monkeypatch.delenv("OPENAI_API_KEY")
+    source = f'{needs_a_key}\nassert "OPENAI_API_KEY" not in os.environ\n{SHOP.format("")}'
+    suite = Suite("runs", script := project.script(source, args=["{message}"]))
+    suite.add(imported(CALLS[0], "Done."), "a")
+    suite.expect_same()
+    assert (script.env, project.sent()) == ({}, [])

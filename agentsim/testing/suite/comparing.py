@@ -110,7 +110,9 @@ class Comparison:
     def _play(self, sim: Simulator, name: str, steps: list[Step]) -> None:
         """Pause at each model call, and then give it its recorded reply."""
         core, seen = core_of(sim), set[int]()
-        gate, differ = core.session.gate, RequestDiffer(self.today.ignored)
+        gate = core.session.gate
+        is_imported = any(event.imported for event in gate.playback.index.events)
+        differ = RequestDiffer(self.today.ignored, is_imported=is_imported)
         while True:
             sim.run(until=lambda c: c.kind == "model" and c.step not in seen, max_steps=None)
             pending = (call for call in gate.open_calls("pending") if call.step not in seen)
