@@ -33,6 +33,7 @@ WRONG_ANSWERS = {
         'fix = {"replace": {"If in doubt, always call this.": ""}}',
         'fix = {"replace": {ASK: "Hello."}}',
     ],
+    10: ["rejected = set(edits)", 'rejected = {"currency"}', 'rejected = {"promise", "warranty"}'],
 }
 
 
@@ -50,8 +51,8 @@ def shown(notebook):
     return [output.data for output in outputs if "data" in output]
 
 
-def test_the_lessons_are_numbered_from_one_to_nine():
-    assert [int(path.name[:2]) for path in sorted(FOLDER.glob("*.ipynb"))] == [*range(1, 10)]
+def test_the_lessons_are_numbered_from_one_to_ten():
+    assert [int(path.name[:2]) for path in sorted(FOLDER.glob("*.ipynb"))] == [*range(1, 11)]
 
 
 @each_lesson

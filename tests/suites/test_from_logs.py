@@ -1,6 +1,8 @@
 """The logs are the mocks."""
 
 import json
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,7 @@ from agentsim import (
     Simulator,
     StateError,
     ToolContext,
+    UsageError,
     call,
     find_cause,
     flaky,
@@ -252,3 +255,21 @@ def test_each_airline_run_gets_its_own_results_whatever_the_others_had(shared):
             before.append(key)
         checked += len(before)
     assert checked == 1164
+
+
+def test_a_journal_goes_on_with_the_same_logs_and_refuses_others():
+    def with_logs(result, n):
+        mocks = from_logs(imported(("find", {"order": "A"}, result), "Done."))
+        return trials(agent_that(A), "Go.", n=n, mocks=mocks, journal="runs.jsonl", **QUIET)
+
+    with_logs("open", 1)
+    assert [results(run) for run in with_logs("open", 2).recording] == [["open"]] * 2
+    with pytest.raises(UsageError, match="journal"):
+        with_logs("closed", 2)
+
+
+def test_logs_and_a_player_travel_to_other_processes():
+    mocks = from_logs(imported(*LOG, "Done."), missing=played_by(ScriptedModel(["lost"])))
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        table = trials(agent_that(A, B), "Go.", n=2, mocks=mocks, executor=pool, **QUIET)
+    assert [results(run) for run in table.recording] == [["open", "lost"]] * 2

@@ -183,3 +183,30 @@ def test_a_test_in_a_sandbox(tmp_path):
         path = export_test(sim, tmp_path / "test_refund.py")
     assert "agent=Sandbox(refund_agent)" in path.read_text(encoding="utf-8")
     runpy.run_path(str(path))["test_refund"]()
+
+
+CLOCK = """
+from agentsim import Agent
+
+def make():
+    return Agent(lambda chat: "Hello.", instructions="It is 09:00. Help.")
+"""
+
+
+def test_it_passes_over_the_time_in_a_prompt_and_nothing_else(tmp_path, monkeypatch):
+    (tmp_path / "exported_clock.py").write_text(CLOCK)
+    monkeypatch.syspath_prepend(tmp_path)
+    clock = importlib.import_module("exported_clock")
+    with Simulator(clock.make()) as sim:
+        sim.run("Hi.")
+    time = re.compile(r"IS \d\d:\d\d", re.IGNORECASE)
+    path = export_test(sim, tmp_path / "test_clock.py", agent="exported_clock:make", ignore=[time])
+
+    def run_it_with(instructions):
+        monkeypatch.setattr(clock, "make", lambda: Agent(print, instructions=instructions))
+        runpy.run_path(str(path))["test_clock"]()
+
+    run_it_with("It is 17:45. Help.")
+    with pytest.raises(AssertionError, match="Hurry"):
+        run_it_with("It is 17:45. Hurry.")
+    del sys.modules["exported_clock"]

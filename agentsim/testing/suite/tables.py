@@ -159,7 +159,7 @@ class Comparisons(SuiteTable):
         if self.empty:
             return "There is no step. One is asked only if its request is not the recorded one."
         spent = counted(int(self["model_calls"].sum()), "model call")
-        return f"{counted(len(self), 'step')}: {super().in_a_line()}. It took {spent}."
+        return f"{counted(len(self), 'step')}: {super().in_a_line()}. They took {spent}."
 
 
 def _events_of(reply: Reply, first: Event) -> list[Event]:
