@@ -21,6 +21,7 @@ MEMBERS = {
     "Trials": "",
     "Cause": "",
     "Blame": "",
+    "Suite": "",
 }
 # Users get these, and do not make them.
 GIVEN = (
