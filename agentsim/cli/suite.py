@@ -1,6 +1,7 @@
 """`agentsim suite`: check, compare or accept a folder of conversations."""
 
 import argparse
+import contextlib
 import os
 import sys
 from pkgutil import resolve_name
@@ -42,9 +43,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    from agentsim.testing.suite.keys import key_missed_in, with_made_up_keys
+
+    keys: list[str] = []
+    with contextlib.ExitStack() as stack:
+        while True:  # A module may make its client as it is imported.
+            try:
+                agent = _agent(options.agent, options.passed_on)
+            except UsageError as error:
+                if options.action != "check" or not (key := key_missed_in(str(error), None, keys)):
+                    raise
+                keys.append(key)
+                stack.enter_context(with_made_up_keys(None, [key]))
+            else:
+                return _act(options, agent)
+
+
+def _act(options: argparse.Namespace, agent: object) -> int:
     from agentsim.testing.suite.suite import Suite
 
-    agent, progress = _agent(options.agent, options.passed_on), sys.stderr.isatty()
+    progress = sys.stderr.isatty()
     suite = Suite(options.folder, agent, ignore=options.ignore, allow_effects=options.allow_effect)
     table: Any
     if options.action == "check":
@@ -93,6 +111,6 @@ def _agent(reference: str, arguments: list[str]) -> object:
     sys.path.insert(0, os.path.abspath(folder))
     try:
         found = resolve_name(f"{module}:{name}")
+        return found() if makes_an_agent(found) else found
     except Exception as error:
         raise UsageError(f"Cannot import {reference!r:.80}: {describe(error)}") from error
-    return found() if makes_an_agent(found) else found

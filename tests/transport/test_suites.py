@@ -2,13 +2,15 @@
 
 import json
 import os
+import sys
 from pathlib import Path
 
 import pytest
 import yaml
 
 from agentsim import Suite, adapt
-from tests.suites.kit import QUIET, rows
+from agentsim.cli import main
+from tests.suites.kit import QUIET, imported, rows
 from tests.transcripts.tool_logs import interaction
 from tests.transport.kit import chat, claude, message, response, text
 from tests.transport.server import KEY
@@ -143,3 +145,23 @@ def test_a_check_needs_no_key_and_leaves_none(suite_with, monkeypatch, caplog):
     assert list(suite_with("Hurry.").check(**QUIET).status) == ["request changed"]
     assert dict(os.environ) == before
     assert [record for record in caplog.records if record.name == "agentsim"] == []
+
+
+def test_the_command_checks_a_module_that_makes_its_client_on_import(
+    server, tmp_path, monkeypatch, capsys
+):
+    pytest.importorskip("openai")
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    (file := tmp_path / "makes_a_client.py").write_text(
+        "from openai import OpenAI\n"
+        f"client = OpenAI(base_url={server.url!r})\n"
+        "def main(said):\n"
+        "    client.chat.completions.create(model='m', messages=[dict(role='user', content=said)])"
+    )
+    Suite(folder := tmp_path / "runs", lambda said: said).add(imported("Hello."), "a")
+    assert main(["suite", "compare", str(folder), f"{file}:main"]) == 2
+    assert "OPENAI_API_KEY" in capsys.readouterr().err
+    assert main(["suite", "check", str(folder), f"{file}:main"]) == 0
+    assert ("OPENAI_API_KEY" in os.environ, server.take()) == (False, [])
+    del sys.modules["makes_a_client"]

@@ -99,7 +99,6 @@ class Checks(SuiteTable):
         "status": "text",
         "step": "Int64",
         "difference": "text",
-    } | {
         "recording": "object",
         "replay": "object",
     }
@@ -134,9 +133,17 @@ class Comparisons(SuiteTable):
     `model_calls` counts the judge's too. With the verdict `unknown`, `now` says why.
     """
 
-    _columns: ClassVar = {"run": "text", "step": "Int64", "was": "text", "now": "text"} | {
-        **{"verdict": "text", "answers": "int64", "differing": "int64", "model_calls": "int64"},
-        **{"reply": "object", "recording": "object"},
+    _columns: ClassVar = {
+        "run": "text",
+        "step": "Int64",
+        "was": "text",
+        "now": "text",
+        "verdict": "text",
+        "answers": "int64",
+        "differing": "int64",
+        "model_calls": "int64",
+        "reply": "object",
+        "recording": "object",
     }
     _widths: ClassVar = {"run": "1fr", "step": "3em", "was": "2fr", "now": "2fr", "verdict": "7em"}
     _outcome = "verdict"
@@ -183,7 +190,6 @@ class Acceptances(SuiteTable):
         "status": "text",
         "note": "text",
         "model_calls": "int64",
-    } | {
         "recording": "object",
         "today": "object",
     }
