@@ -59,6 +59,8 @@ def plan_replay(
 def _rebuilt(recording: Readable) -> dict[int, Request]:
     """Return the main agent's requests that the log lacks. Another's instructions are not known."""
     events, kept = recording.events, requests_of(recording.events)
+    if not any(event.imported for event in events):
+        return {}  # A file of version 1 has what the tools returned, not what the model was told.
     if all(e.model_step in kept and kept[e.model_step].exact for e in events if e.model_step):
         return {}
     tree = Tree(events)

@@ -2,13 +2,29 @@
 
 import json
 
-from agentsim import Simulator, from_logs, played_by
-from tests.suites.kit import imported, results
-from tests.suites.test_from_logs import LOG, PAY, A, B, agent_that
+from agentsim import Agent, ScriptedModel, Simulator, call, from_logs, played_by
+
+
+def find(order):
+    return "real"
+
+
+def pay():
+    return "real"
+
+
+def agent_that(*replies):
+    return Agent(ScriptedModel([*replies, "Done."]), tools=[find, pay])
+
+
+A, B, PAY = call("find", order="A"), call("find", order="B"), call("pay")
 
 
 def test_each_tool_is_switched_between_the_logs_and_itself(connect):
-    mocks = from_logs(imported(*LOG, "Done."), missing=played_by(lambda chat: "lost"))
+    with Simulator(agent_that(A, PAY)) as log:
+        log.mocks.update(find="open", pay="paid")
+        log.run("Go.")
+    mocks = from_logs(log, missing=played_by(lambda chat: "lost"))
     remote = connect(Simulator(agent_that(A, B, PAY, PAY)).cell("logs", mocks=mocks))
     toggles = [(t["key"], t["options"], t["chosen"]) for t in remote.screen["tools"].values()]
     assert toggles == [("find", ["logs"], "logs"), ("pay", ["logs"], "logs")]
@@ -21,6 +37,6 @@ def test_each_tool_is_switched_between_the_logs_and_itself(connect):
     remote.step(6)
     remote.ask("choose_mock", tool="pay", name="logs")
     remote.step(2)
-    assert results(remote.cell) == ["open", "lost", "real", "paid"]
+    assert list(remote.cell.timeline.output.dropna()) == ["open", "lost", "real", "paid"]
     shown = json.dumps(remote.rows())
     assert (shown.count("from run 0"), shown.count("made up")) == (2, 1)

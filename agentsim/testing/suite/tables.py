@@ -120,8 +120,8 @@ class Checks(SuiteTable):
         known = (requests_of(run.events).values() for run in self["recording"] if run)
         if lacking := sum(not any(request.exact for request in each) for each in known):
             line += (
-                f" In {lacking}, the log does not say all that the model was sent, so a new model "
-                "or description of a tool shows only in compare()."
+                f" In {lacking}, the log does not say all that the model was sent, so a change to "
+                "the rest, such as a tool's description, shows only in compare()."
             )
         return line
 
