@@ -35,7 +35,7 @@ def ask_a_person(order_id: str) -> dict[str, str]:
 
 def usual_reply(chat: Chat) -> str | ToolCall:
     """What the model does when it follows its instructions."""
-    order_id, turn = (last_mention(chat, r"\b[a-z]\d+\b") or "").upper(), LatestTurn(chat)
+    order_id, turn = _order_in(chat), LatestTurn(chat)
     if not order_id:
         return "Which order is it about?"
     if turn.latest("refund"):
@@ -48,6 +48,10 @@ def usual_reply(chat: Chat) -> str | ToolCall:
         return f"I am sorry: it is too late to return order {order_id}."
     is_dear = (order.get("euros") or 0) > _limit(chat, r"(\d+) euros")
     return call("ask_a_person" if is_dear else "refund", order_id=order_id)
+
+
+def _order_in(chat: Chat) -> str:
+    return (last_mention(chat, r"\b[a-z]\d+\b") or "").upper()
 
 
 def _limit(chat: Chat, pattern: str) -> float:
@@ -69,7 +73,7 @@ def returns_agent(instructions: str = INSTRUCTIONS, varies: float = 0.1) -> Agen
             return usual
         if isinstance(usual, ToolCall):
             return "Could you tell me what is wrong with it?"
-        return call("find_order", order_id=(last_mention(chat, r"\b[a-z]\d+\b") or "").upper())
+        return call("find_order", order_id=_order_in(chat))
 
     tools = [find_order, refund, ask_a_person]
     return Agent(model, tools=tools, name="returns", instructions=instructions)

@@ -37,14 +37,22 @@ class Unwrapper:
     def __call__(self, text: str) -> str:
         if text in self._dumped or text in self._messages:
             return self._dumped.get(text, text)
-        if text.startswith("{") and _is_one_field(data := parse_or_text(text)):
-            ((field, inner),) = data.items()
-            if isinstance(inner, str) and inner in self._dumped:
-                return as_text({field: self._dumped[inner]})
-            inner = parse_or_text(inner) if isinstance(inner, str) else inner
-            if _is_one_field(inner) and field in inner and as_text(inner) in self._in_a_field:
-                return as_text(inner)
+        if text.startswith("{") and (mended := self._with_its_field_mended(text)) is not None:
+            return mended
         return next((said for said in self._messages if _is_wrapped_twice(said, text)), text)
+
+    def _with_its_field_mended(self, text: str) -> str | None:
+        """Return an object of one field as the log has it, if the field wraps a result twice."""
+        if not _is_one_field(data := parse_or_text(text)):
+            return None
+        ((field, inner),) = data.items()
+        if isinstance(inner, str):
+            if inner in self._dumped:
+                return as_text({field: self._dumped[inner]})
+            inner = parse_or_text(inner)
+        if _is_one_field(inner) and field in inner and as_text(inner) in self._in_a_field:
+            return as_text(inner)
+        return None
 
 
 def _is_one_field(data: Any) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from agentsim.errors import UsageError
 from agentsim.log.drift import drift
-from agentsim.log.events import Event
+from agentsim.log.events import Event, has_imported
 from agentsim.log.likeness import from_where_they_part
 from agentsim.log.masking import MASK
 from agentsim.log.messages import Entry, Message, as_message
@@ -161,7 +161,7 @@ def first_edited_request(events: Sequence[Event], ignored: Ignored) -> tuple[int
     """Return the first step of a replay whose request has changed, and not only with a result."""
     outputs = (event for event in events if event.kind == "function_call_output")
     new_results = {output.call_id for output in outputs if output.source != "replay"}
-    differ = RequestDiffer(ignored, new_results, any(event.imported for event in events))
+    differ = RequestDiffer(ignored, new_results, has_imported(events))
     for step, request in sorted(requests_of(events).items()):
         if request.recorded is not None and (parts := differ.parts(request, request.recorded)):
             return step, parts

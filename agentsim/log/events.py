@@ -202,5 +202,9 @@ def is_as_told(output: Event) -> bool:
     return output.imported or output.made_up
 
 
+def has_imported(events: Iterable[Event]) -> bool:
+    return any(event.imported for event in events)
+
+
 def has_made_up(events: Iterable[Event]) -> bool:
     return any(event.made_up for event in events)

@@ -437,8 +437,9 @@ class Controls(Readable):
 
     def _report(self, before: BaseException | None, notices: list[str]) -> None:
         """A failure is a status, not an exception, but a script should not pass it in silence."""
-        has_a_table = self._core.settings.experiment is not None  # Which will say so.
-        if (error := self.error) is not None and error is not before and not has_a_table:
+        # An experiment or a suite reports its runs' failures in its table.
+        is_unattended = self._core.settings.experiment is not None
+        if (error := self.error) is not None and error is not before and not is_unattended:
             logger.warning("The run has failed: %s", shorten(self.reason or explain(error), 500))
         for notice in notices:
             warnings.warn(notice, RuntimeWarning, stacklevel=4)

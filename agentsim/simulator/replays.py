@@ -11,6 +11,7 @@ from agentsim.engine.playback.cursor import Replay
 from agentsim.engine.playback.index import LogIndex
 from agentsim.engine.playback.secrets import check_turns, revealed_log
 from agentsim.errors import UsageError
+from agentsim.log.events import has_imported
 from agentsim.log.names import name_of, suggest
 from agentsim.log.rebuilding import rebuilt_requests
 from agentsim.log.requests import Request, requests_of
@@ -59,7 +60,7 @@ def plan_replay(
 def _rebuilt(recording: Readable) -> dict[int, Request]:
     """Return the main agent's requests that the log lacks. Another's instructions are not known."""
     events, kept = recording.events, requests_of(recording.events)
-    if not any(event.imported for event in events):
+    if not has_imported(events):
         return {}  # A file of version 1 has what the tools returned, not what the model was told.
     if all(e.model_step in kept and kept[e.model_step].exact for e in events if e.model_step):
         return {}

@@ -2,22 +2,8 @@
 
 import json
 
-from agentsim import Agent, ScriptedModel, Simulator, call, from_logs, played_by
-
-
-def find(order):
-    return "real"
-
-
-def pay():
-    return "real"
-
-
-def agent_that(*replies):
-    return Agent(ScriptedModel([*replies, "Done."]), tools=[find, pay])
-
-
-A, B, PAY = call("find", order="A"), call("find", order="B"), call("pay")
+from agentsim import Simulator, from_logs, played_by
+from tests.suites.orders import PAY, A, B, agent_that
 
 
 def test_each_tool_is_switched_between_the_logs_and_itself(connect):

@@ -4,6 +4,7 @@ import json
 
 from agentsim import Simulator, adapt, load
 from tests.forks.kit import model_of
+from tests.kit import outputs
 
 QUIET = {"progress": False}
 
@@ -63,7 +64,7 @@ def ran(agent, text="Go.", mocks=None, **options):
 
 
 def results(run):
-    return [event.output for event in run.events if event.kind == "function_call_output"]
+    return [event.output for event in outputs(run)]
 
 
 def rows(table, *columns):

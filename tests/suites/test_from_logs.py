@@ -31,21 +31,8 @@ from agentsim.log.same_calls import call_key, run_id
 from agentsim.log.tree import Tree
 from tests.forks.kit import loop, script
 from tests.suites.kit import QUIET, Program, imported, ran, results, rows, transcript
+from tests.suites.orders import PAY, A, B, agent_that, find, pay
 
-
-def find(order="A"):
-    return "real"
-
-
-def pay():
-    return "real"
-
-
-def agent_that(*replies):
-    return Agent(ScriptedModel([*replies, "Done."]), tools=[find, pay])
-
-
-A, B, PAY = call("find", order="A"), call("find", order="B"), call("pay")
 LOG = [("find", {"order": "A"}, "open"), ("pay", {}, "paid"), ("find", {"order": "A"}, "closed")]
 
 

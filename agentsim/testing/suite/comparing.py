@@ -16,6 +16,7 @@ from agentsim.experiments.asking import Stopped, ask_patiently
 from agentsim.experiments.meters import Meter
 from agentsim.log.chat import Chat, History, attend
 from agentsim.log.edited_requests import Ignored, RequestDiffer
+from agentsim.log.events import has_imported
 from agentsim.log.replies import Reply, as_reply
 from agentsim.log.tree import ModelNode, describe_call
 from agentsim.log.values import canonical, parse_arguments, shorten
@@ -111,7 +112,7 @@ class Comparison:
         """Pause at each model call, and then give it its recorded reply."""
         core, seen = core_of(sim), set[int]()
         gate = core.session.gate
-        is_imported = any(event.imported for event in gate.playback.index.events)
+        is_imported = has_imported(gate.playback.index.events)
         differ = RequestDiffer(self.today.ignored, is_imported=is_imported)
         while True:
             sim.run(until=lambda c: c.kind == "model" and c.step not in seen, max_steps=None)

@@ -20,16 +20,17 @@ _COMPLAINTS = {
 }
 
 _lock = threading.Lock()
-_users = Counter[str]()
+_holders = Counter[str]()
 """How many replays in this process have each variable made up."""
 _were_empty: set[str] = set()
+"""Those that were set to nothing, as a CI service sets a secret that it lacks."""
 
 
 def key_missed_in(complaint: str, agent: object, given: Collection[str]) -> str | None:
     """Return a variable that `complaint` asks for, unless the user has set it or it is `given`."""
     named = [name for words, name in _COMPLAINTS.items() if words in complaint]
     with _lock:
-        theirs = {name: value for name, value in os.environ.items() if not _users[name]}
+        theirs = {name: value for name, value in os.environ.items() if not _holders[name]}
     known = theirs | agent.env if isinstance(agent, Script) else theirs
     missed = (name for name in [*_VARIABLE.findall(complaint), *named] if not known.get(name))
     return next((name for name in missed if name not in given), None)
@@ -44,16 +45,16 @@ def with_made_up_keys(agent: object, variables: Collection[str]) -> Iterator[obj
         yield script
         return
     with _lock:
-        _users.update(variables)
+        _holders.update(variables)
         _were_empty.update(name for name in variables if os.environ.get(name) == "")
         os.environ.update(dict.fromkeys(variables, _MADE_UP))
     try:
         yield agent
     finally:
         with _lock:
-            _users.subtract(variables)
+            _holders.subtract(variables)
             for name in variables:
-                if not _users[name] and os.environ.get(name) == _MADE_UP:
+                if not _holders[name] and os.environ.get(name) == _MADE_UP:
                     del os.environ[name]
                     if name in _were_empty:
                         _were_empty.remove(name)
