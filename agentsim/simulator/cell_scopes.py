@@ -17,6 +17,8 @@ class Scope:
     declared_in: Execution | None = None
     success: Callable[[Any], Any] | None = None
     models: Mapping[str, Any] = field(default_factory=dict)
+    experiments: Any = field(default=None, init=False)
+    """What the panel has measured. It outlasts a panel, and is not copied to a fork."""
 
 
 class CellScopes:
