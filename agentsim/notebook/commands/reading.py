@@ -31,6 +31,16 @@ async def turn_page(
 
 
 @reading
+async def show_step(state: PanelState, step: int) -> int | None:
+    """Turn to the first row of a step, and return it."""
+    events = enumerate(state.view.book.events)
+    row = next((row for row, event in events if step in (event.step, event.model_step)), None)
+    if row is not None:
+        state.view.timeline.reveal(row)
+    return row
+
+
+@reading
 async def inspect_row(state: PanelState, row: int, more: bool) -> Data:
     state.view.timeline.reveal(row)
     return state.view.inspector.row_details(row, more)

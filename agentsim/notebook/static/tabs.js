@@ -1,11 +1,13 @@
-// The drawer under the panes. A tab's `shown(screen)` is called while it is the open one.
+// The drawer under the panes. A tab's `shown(screen)` is called while it is the open one,
+// and a tab is hidden while its `isEmpty(screen)` holds.
 
-import { h, newId, show } from "./dom.js";
+import { h, newId, setAttribute, show } from "./dom.js";
 
 export function tabs(app, parts) {
   const names = Object.keys(parts);
   const [buttons, bodies] = [{}, {}];
   let current;
+  let preferred = names; // The one that was opened last is first.
   for (const name of names) {
     const id = newId();
     const tab = { type: "button", role: "tab", "aria-controls": id, onclick: () => open(name) };
@@ -17,32 +19,49 @@ export function tabs(app, parts) {
     );
   }
 
-  function open(wanted) {
-    current = wanted;
+  const offered = () => names.filter((name) => !parts[name].isEmpty?.(app.screen));
+
+  function arrange() {
+    const visible = offered();
+    current = preferred.find((name) => visible.includes(name));
     for (const name of names) {
-      buttons[name].setAttribute("aria-selected", name === wanted);
-      buttons[name].tabIndex = name === wanted ? 0 : -1;
-      show(bodies[name], name === wanted);
+      setAttribute(buttons[name], "aria-selected", name === current);
+      setAttribute(buttons[name], "tabindex", name === current ? 0 : -1);
+      show(buttons[name], visible.includes(name));
+      show(bodies[name], name === current);
     }
-    parts[wanted].shown?.(app.screen);
+    show(element, current);
+    if (!current) return;
+    prefer(current); // A tab that comes back must not take the place of the one being read.
+    parts[current].shown?.(app.screen);
+  }
+
+  function prefer(wanted) {
+    preferred = [wanted, ...preferred.filter((name) => name !== wanted)];
+  }
+
+  function open(wanted) {
+    prefer(wanted);
+    arrange();
   }
 
   function onkeydown(event) {
     const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
     if (!move) return;
     event.preventDefault();
-    open(names.at((names.indexOf(current) + move) % names.length));
+    const visible = offered();
+    open(visible.at((visible.indexOf(current) + move) % visible.length));
     buttons[current].focus();
   }
 
-  open(names[0]);
   const list = h("div.tablist", { role: "tablist", onkeydown }, Object.values(buttons));
+  const element = h("div.drawer", list, Object.values(bodies));
   return {
-    element: h("div.drawer", list, Object.values(bodies)),
+    element,
     open,
     draw(screen, old) {
       for (const name of names) parts[name].draw?.(screen, old);
-      parts[current].shown?.(screen);
+      arrange();
     },
   };
 }

@@ -35,14 +35,27 @@ export function timeline(app) {
   const list = h("div.rows", { role: "listbox", "aria-label": "Events", tabindex: 0 });
   const elementOf = (row) => list.querySelector(`[data-row="${row}"]`);
   const line = (item, row) => ({
-    element: eventLine(item, {
-      id: `${prefix}-${row}`,
-      role: "option",
-      "aria-selected": String(Number(row) === marked),
-      "data-row": row,
-      onclick: () => app.inspectRow(Number(row)),
-    }),
+    element: flagged(
+      item.step,
+      eventLine(item, {
+        id: `${prefix}-${row}`,
+        role: "option",
+        "aria-selected": String(Number(row) === marked),
+        "data-row": row,
+        onclick: () => app.inspectRow(Number(row)),
+      }),
+    ),
   });
+
+  /** Give a row the label that an experiment has for its step, or take it away. */
+  function flagged(step, element) {
+    const label = app.screen.experiments?.marks?.[step];
+    element.querySelector(".as-flag")?.remove();
+    element.toggleAttribute("data-flagged", Boolean(label));
+    if (label) element.append(h("span.tag.flag", label));
+    return element;
+  }
+
   const empty = h("div.empty");
   const pages = pagedList(app, "timeline", list, line, empty);
 
@@ -98,6 +111,10 @@ export function timeline(app) {
     ),
     mark,
     showLatest: pages.showLatest,
+    async showStep(step) {
+      const element = elementOf(await app.ask("show_step", { step }));
+      if (element) bringIntoView(pages.element, element);
+    },
     showOnly(wanted) {
       [kind.value, tool.value, search.value] = [wanted, "", ""];
       return filter();
@@ -110,6 +127,11 @@ export function timeline(app) {
       const wasShown = marked === null || elementOf(marked);
       pages.draw(screen.timeline, old.timeline);
       if (!wasShown) mark(marked);
+      if (screen.experiments?.marks !== old.experiments?.marks) {
+        for (const [row, { step }] of Object.entries(screen.timeline.rows)) {
+          flagged(step, elementOf(row));
+        }
+      }
       show(list, list.firstChild);
       setText(empty, screen.events ? "No event matches the filter." : "Send a message to begin.");
       show(empty, !list.firstChild);
