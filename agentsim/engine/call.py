@@ -49,6 +49,7 @@ class Plan:
     value: Any = None
     """The answer by hand, the mock, the logged result, or the error that validation raised."""
     mock_scope: str | None = None
+    mock_name: str | None = None
     node: Node | None = None
     """The logged call that has the answer."""
     runs_body: bool = False
@@ -104,6 +105,7 @@ class Call:
     plan: Plan | None = None
     stopped_at: bool = False
     """Whether a run has paused here once, so that the next goes past."""
+    breakpoint: str | None = None
     sub_agents: int = 0
     """How many are at work inside it."""
     made_at: str = ""

@@ -209,7 +209,7 @@ def _a_mock(gate: Gate, call: FunctionCall, caller: Caller) -> Response:
         return Hold("person", "you play the tool, so answer it by hand")
     if isinstance(mock, LoggedCall):  # This refuses a result that cannot be given again.
         logged_value(gate, call, secrets.revealed_output(mock.output, mock.run), mock.kept)
-    return Plan("mock", caller.context, found.mock, found.scope)
+    return Plan("mock", caller.context, found.mock, found.scope, found.name)
 
 
 def _the_recorded_output(gate: Gate, call: FunctionCall, caller: Caller) -> Response:

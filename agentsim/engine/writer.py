@@ -12,7 +12,16 @@ from agentsim.engine.playback.index import Node
 from agentsim.engine.targets import Decision, ToolResult
 from agentsim.errors import ModelError, ToolError, format_traceback
 from agentsim.log import exceptions
-from agentsim.log.events import USER, ConversationKey, Event, Kind, Source, event_of, origin
+from agentsim.log.events import (
+    USER,
+    ConversationKey,
+    Event,
+    Kind,
+    Source,
+    event_of,
+    origin,
+    unedited_origin,
+)
 from agentsim.log.replies import Reply, ToolCall
 from agentsim.log.requests import Request, renumbered
 from agentsim.log.tree import ModelNode, ToolNode, Turn, nodes_in, reply_of
@@ -51,6 +60,8 @@ def _event(
     }
     if isinstance(call, FunctionCall):
         made["tool"], made["call_id"] = call.tool, call.call_id
+    if like is not None and "reply_source" in fields:
+        made["recorded_reply_source"] = unedited_origin(like)
     return event_of(made if like is None else vars(like) | made)
 
 
@@ -287,7 +298,8 @@ def log_output(
     }
     if (plan := call.plan) is not None:
         if plan.mock_scope or plan.runs_again:
-            fields |= {"mock_scope": plan.mock_scope, "ran_again": plan.runs_again}
+            fields |= {"mock_scope": plan.mock_scope, "mock_name": plan.mock_name}
+            fields["ran_again"] = plan.runs_again
         if plan.counted_mocks:
             objects.mocks[call.step] = plan.counted_mocks
     if not_held:

@@ -77,7 +77,11 @@ class Event:
     - `recorded_source` (text): On a replayed output: its `source` the first time.
     - `reply_source` (text): On a model's message, calls and failure: `real`, `manual` (answered or
       edited by hand) or `replay`.
+    - `recorded_reply_source` (text): On a reply that was replayed, or a call that was edited: its
+      `reply_source` the first time.
+    - `edited` (boolean): On a call: a person has changed its arguments.
     - `mock_scope` (text): On a mocked output: `context`, `cell` or `simulator`.
+    - `mock_name` (text): On a mocked output: the mock's name, if the user gave it one.
     - `to_agent` (text): On a handoff: who takes over.
     - `repeat_rule` (text): On a detection: the rule's name. The guard's is `consecutive`.
     - `repeat_count` (integer): How many times the call or pattern has come.
@@ -164,6 +168,9 @@ class Event:
     from_log: dict[str, Any] | None = None
     made_up: bool = False
     conversation: ConversationKey | None = None
+    recorded_reply_source: Source | None = None
+    edited: bool = False
+    mock_name: str | None = None
 
     @property
     def from_run(self) -> str | None:
@@ -190,6 +197,19 @@ def starts_turn(event: Event) -> bool:
 def origin(output: Event) -> Source | None:
     """Return where an output first came from, however often it has been replayed since."""
     return output.recorded_source or output.source
+
+
+def reply_origin(event: Event) -> Source | None:
+    """Return who first gave a model's message, call or failure, however often it was replayed.
+
+    A call whose arguments were edited is the person's.
+    """
+    return "manual" if event.edited else unedited_origin(event)
+
+
+def unedited_origin(event: Event) -> Source | None:
+    """Return who first gave the reply that an event is part of, before any edit."""
+    return event.recorded_reply_source or event.reply_source
 
 
 def was_real(output: Event) -> bool:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from agentsim.log.names import keys_of
 from agentsim.mocks.catalog import EVERY_TOOL
-from agentsim.mocks.table import MockTable
+from agentsim.mocks.ready_made import OneOf
+from agentsim.mocks.table import InForce, MockTable
 
 
 class Block(NamedTuple):
@@ -20,6 +21,12 @@ class Block(NamedTuple):
 class Found(NamedTuple):
     mock: Any
     scope: str
+    name: str | None
+
+
+def _found(mock: Any, scope: str, name: str | None) -> Found:
+    # A table has a `one_of` as its options. Anywhere else, it is its first.
+    return Found(mock, scope, next(iter(mock.options)) if isinstance(mock, OneOf) else name)
 
 
 # The innermost block is first. It is a tuple, so that no task can change another's blocks.
@@ -58,16 +65,17 @@ class Caller:
         if not (self.blocks or shared.on or self.cell is not None):
             return None
         selects, keys = shared.catalog.selects, keys_of(agent, tool)
-        scopes = [(b.mocks, "context") for b in self.blocks if selects(b.agent, agent, owner)]
+        blocks = (block for block in self.blocks if selects(block.agent, agent, owner))
+        scopes = [(InForce(block.mocks, {}), "context") for block in blocks]
         if self.cell is not None:
-            scopes.append((self.cell.on, "cell"))
-        scopes.append((shared.on, "simulator"))
-        for mocks, scope in scopes:
+            scopes.append((self.cell.in_force, "cell"))
+        scopes.append((shared.in_force, "simulator"))
+        for (mocks, names), scope in scopes:
             for key in keys:
                 if key in mocks:
-                    return Found(mocks[key], scope)
+                    return _found(mocks[key], scope, names.get(key))
             if not by_name and EVERY_TOOL in mocks and mocks[EVERY_TOOL].but.isdisjoint(keys):
-                return Found(mocks[EVERY_TOOL].mock, scope)
+                return _found(mocks[EVERY_TOOL].mock, scope, names.get(EVERY_TOOL))
         return None
 
     def mocks_every_tool(self, shared: MockTable) -> bool:

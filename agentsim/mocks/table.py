@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from agentsim.errors import MockError
 from agentsim.mocks.catalog import EVERY_TOOL, Catalog, key_of
@@ -21,6 +21,13 @@ class EveryTool:
 
     mock: Any
     but: frozenset[str] = frozenset()
+
+
+class InForce(NamedTuple):
+    """The mocks that are on, by key, and the names that the user has given to some of them."""
+
+    mocks: dict[str, Any]
+    names: dict[str, str]
 
 
 def keyed(mocks: Mapping[Any, Any]) -> dict[str, Any]:
@@ -58,7 +65,7 @@ class Mocks(MutableMapping[Any, Any]):
         return self._table.on[key]
 
     def __setitem__(self, tool: Any, mock: Any) -> None:
-        self.add(tool, ASSIGNED, mock)
+        self._table.add(key_of(tool), None, mock)
 
     def __delitem__(self, tool: Any) -> None:
         if tool not in self:
@@ -108,9 +115,17 @@ class MockTable:
         self.chosen: dict[str, str] = {}
         self._left_out: frozenset[str] = frozenset()
         """The tools for which the mock of `EVERY_TOOL` is switched off."""
+        self._declared_with_names: frozenset[str] = frozenset()
+        """The keys for which a `one_of` was declared."""
+        self._added_unnamed: frozenset[tuple[str, str]] = frozenset()
+        """The key and the name of each added mock whose name is ours."""
         # Replaced, never changed, so that the loop thread can read it while a cell writes.
-        self.on: dict[str, Any] = {}
+        self.in_force = InForce({}, {})
         self.for_users = Mocks(self)
+
+    @property
+    def on(self) -> dict[str, Any]:
+        return self.in_force.mocks
 
     def options(self, key: str) -> dict[str, Any]:
         return self._own_options(EVERY_TOOL) | self._own_options(key)
@@ -139,12 +154,17 @@ class MockTable:
             raise MockError(f"{key} has no mock named {name!r}. It has: {names}.")
         self._publish()
 
-    def add(self, key: str, name: str, mock: Any) -> None:
+    def add(self, key: str, name: str | None, mock: Any) -> None:
         self.catalog.check(key)
         if key == EVERY_TOOL:
             mock = keyed({key: mock})[key]
             self._left_out = mock.but
-        named = _named(mock, name)
+        named = _named(mock, ASSIGNED if name is None else name)
+        entries = {(key, each) for each in named}
+        if isinstance(mock, EveryTool) or (name is None and not isinstance(mock, OneOf)):
+            self._added_unnamed |= entries
+        else:
+            self._added_unnamed -= entries
         self.added.setdefault(key, {}).update(named)
         self.choose(key, next(iter(named)))
 
@@ -162,16 +182,18 @@ class MockTable:
             self.catalog.check(key)
         # New mocks go on first, so that a run in progress never finds a tool unmocked.
         for key, mock in wanted.items():
-            self.add(key, ASSIGNED, mock)
+            self.add(key, None, mock)
         self.chosen = {key: name for key, name in self.chosen.items() if key in wanted}
         self._publish()
 
     def declare(self, mocks: Mapping[Any, Any]) -> None:
         """Take a cell's definitions in place of its earlier ones, and keep its toggles."""
-        declared = {key: _named(mock, DECLARED) for key, mock in keyed(mocks).items()}
+        given = keyed(mocks)
+        declared = {key: _named(mock, DECLARED) for key, mock in given.items()}
         for key in declared:
             self.catalog.check(key)
         before, self.declared = self.declared, declared
+        self._declared_with_names = frozenset(k for k in given if isinstance(given[k], OneOf))
         for key, named in declared.items():
             redefined = _definitions(named) != _definitions(before.get(key, {}))
             if redefined and key in self.added:
@@ -192,11 +214,20 @@ class MockTable:
         self.declared, self.chosen = dict(other.declared), dict(other.chosen)
         self.added = {key: dict(named) for key, named in other.added.items()}
         self._left_out = other._left_out  # noqa: SLF001
+        self._declared_with_names = other._declared_with_names  # noqa: SLF001
+        self._added_unnamed = other._added_unnamed  # noqa: SLF001
         self._publish()
 
+    def _is_the_users_name(self, key: str, name: str) -> bool:
+        if name in self.added.get(key, {}):
+            return (key, name) not in self._added_unnamed
+        return key in self._declared_with_names and name in self.declared[key]
+
     def _publish(self) -> None:
-        on = {key: self.options(key)[name] for key, name in list(self.chosen.items())}
+        chosen = list(self.chosen.items())
+        on = {key: self.options(key)[name] for key, name in chosen}
         if EVERY_TOOL in on:
             on[EVERY_TOOL] = EveryTool(on[EVERY_TOOL], self._left_out)
-        self.on = on
+        names = {key: name for key, name in chosen if self._is_the_users_name(key, name)}
+        self.in_force = InForce(on, names)
         self._changed()

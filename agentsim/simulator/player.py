@@ -65,7 +65,7 @@ class _Playing:
 
     def offer(self, call: Call) -> None:
         if not call.stopped_at:
-            self.reason = self._dials.breakpoints.reason_to_pause(call)
+            call.breakpoint = self.reason = self._dials.breakpoints.reason_to_pause(call)
             self.halted = call.stopped_at = self.reason is not None
 
 
@@ -164,6 +164,7 @@ class Player:
             held = core.session.gate.calls[call.step]
             if call.step != shown and (why := self.breakpoints.reason_to_pause(held)):
                 reasons.append(why)
+                held.breakpoint = why
             return bool(reasons)
 
         self._runs += 1

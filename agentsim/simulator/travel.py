@@ -11,7 +11,7 @@ from agentsim.engine.logbook import Objects
 from agentsim.engine.playback.cut import Cut, Snapshot, before_step
 from agentsim.engine.playback.secrets import check_turns
 from agentsim.errors import UsageError
-from agentsim.log.events import starts_turn
+from agentsim.log.events import starts_turn, unedited_origin
 from agentsim.log.names import name_of, names_tool, suggest
 from agentsim.log.replacing import stands_in
 from agentsim.log.requests import Log, asides_of, requests_of
@@ -98,6 +98,8 @@ class Destination:
                 arguments=parse_arguments(self.arguments),
                 arguments_text=None,
                 reply_source="manual",
+                recorded_reply_source=unedited_origin(events[row]) or "replay",
+                edited=True,
             )
         log = Log(events, requests, asides_of(snapshot.events))
         cut = before_step(dataclasses.replace(snapshot, events=log), at, edited)

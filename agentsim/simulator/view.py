@@ -35,6 +35,8 @@ class OpenCall:
     seconds: float | None = None
     retries: int = 0
     streamed: str = ""
+    breakpoint: str | None = None
+    """Why a breakpoint holds it, in words."""
 
     @property
     def is_pending(self) -> bool:
@@ -46,6 +48,8 @@ class Outlook(NamedTuple):
 
     by: Literal["person", "mock", "guard", "replay", "real", "no_secret", "refused"]
     mock_scope: str | None = None
+    mock_name: str | None = None
+    """None for a mock to which the user has given no name."""
 
 
 class Preview(NamedTuple):
@@ -172,6 +176,7 @@ class LiveRun:
         running = self._gate.running.get(call)
         watch = running and running.watch
         fields: dict[str, Any] = {"seconds": watch.elapsed if watch else None}
+        fields["breakpoint"] = call.breakpoint if call.state == "pending" else None
         if isinstance(call, FunctionCall):
             fields |= {"tool": call.tool, "arguments": call.arguments, "repeat": call.repeat}
             fields |= {"needs_approval": call.needs_approval, "is_blocked": bool(call.blocked_by)}
@@ -190,7 +195,7 @@ class LiveRun:
             return Outlook("person")
         if plan.source == "real" and not plan.runs_body:
             return Outlook("refused")
-        return Outlook(plan.source, plan.mock_scope)
+        return Outlook(plan.source, plan.mock_scope, plan.mock_name)
 
     @property
     def mock_uses(self) -> int:
