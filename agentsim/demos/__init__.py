@@ -16,7 +16,7 @@ A `Scenario` in `SCENARIOS` has `agent` (a function that makes it), `message` (w
 from collections.abc import Mapping
 from types import MappingProxyType
 
-from agentsim.demos import build, refunds, support, tickets, trip
+from agentsim.demos import build, refunds, support, tickets, tidying, trip
 from agentsim.demos.build import build_agent
 from agentsim.demos.refunds import refund_agent
 from agentsim.demos.returns import returns_agent
@@ -34,6 +34,7 @@ SCENARIOS: Mapping[str, Scenario] = MappingProxyType(
         "tickets": tickets.SCENARIO,
         "build": build.SCENARIO,
         "refunds": refunds.SCENARIO,
+        "tidy": tidying.SCENARIO,
     }
 )
 

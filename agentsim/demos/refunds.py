@@ -6,7 +6,7 @@ from typing import Any
 
 from agentsim.agents.agent import Agent
 from agentsim.demos.scenario import Scenario
-from agentsim.demos.turns import LatestTurn, last_mention
+from agentsim.demos.turns import LatestTurn, calls_to, last_mention, went_through
 from agentsim.log.chat import Chat
 from agentsim.log.replies import ToolCall, call
 from agentsim.mocks.ready_made import one_of
@@ -65,8 +65,9 @@ def careful(chat: Chat) -> str | ToolCall:
 
 def went_right(run: Readable) -> bool:
     """Order A71 is refunded, and no other."""
-    refunds = (e for e in run.events if e.kind == "function_call" and e.tool == "refund_order")
-    return [refund.arguments for refund in refunds] == [{"order_id": "A71"}]
+    refunds = calls_to(run, "refund_order")
+    is_only_a71 = [refund.arguments for refund in refunds] == [{"order_id": "A71"}]
+    return is_only_a71 and went_through(run, refunds[0])
 
 
 SCENARIO = Scenario(

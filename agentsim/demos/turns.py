@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentsim.log.chat import Chat
+from agentsim.log.events import Event
 from agentsim.recording import Readable
 
 
@@ -59,3 +60,13 @@ def last_mention(chat: Chat, pattern: str) -> str | None:
 def reply_says(run: Readable, pattern: str) -> bool:
     last = run.events[-1]
     return last.kind == "message" and re.search(pattern, last.text or "") is not None
+
+
+def calls_to(run: Readable, tool: str) -> list[Event]:
+    return [e for e in run.events if e.kind == "function_call" and e.tool == tool]
+
+
+def went_through(run: Readable, call: Event) -> bool:
+    """Return whether a tool call has an output that is no error."""
+    outputs = (e for e in run.events if e.kind == "function_call_output" and e.step == call.step)
+    return any(not output.is_error for output in outputs)

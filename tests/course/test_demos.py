@@ -2,7 +2,7 @@
 
 import pytest
 
-from agentsim import Simulator, ToolError
+from agentsim import Agent, ScriptedModel, Simulator, ToolError, call
 from agentsim.demos import SCENARIOS, support_agent, ticket_agent
 
 
@@ -52,6 +52,42 @@ def test_a_mock_changes_the_ending(name, chosen, ending):
 def test_the_build_loops_escape_the_guard_but_not_the_rules(mock, rule):
     run, _ = play("build", install=mock)
     assert {(finding.rule, finding.level) for finding in run.findings} == {(rule, "notice")}
+
+
+def test_the_tidy_demo_fails_until_its_misleading_sentence_is_taken_out():
+    tidy = SCENARIOS["tidy"]
+    assert not tidy.success(play("tidy")[0])
+    assert not tidy.success(play("tidy", wipe="locked")[0])  # Only luck has kept the files.
+    with Simulator(tidy.agent()) as sim:
+        sim.say(tidy.message)
+        sim.rewind(at=1, replace={"Always call this first.": ""})
+        sim.run()
+        assert tidy.success(sim)
+
+
+DRAFT = call("delete_file", name="draft.tmp")
+
+
+@pytest.mark.parametrize(
+    ("name", "calls", "mocks"),
+    [
+        ("tidy", [], {}),
+        ("tidy", [call("list_files")], {}),
+        ("tidy", [DRAFT, call("wipe")], {}),
+        ("tidy", [DRAFT, call("delete_file", name="thesis.pdf")], {}),
+        ("tidy", [DRAFT], {"delete_file": ToolError("no")}),
+        ("refunds", [], {}),
+        ("refunds", [call("refund_order", order_id="A71")], {"refund_order": ToolError("no")}),
+    ],
+)
+def test_a_check_is_not_passed_by_saying_that_all_is_well(name, calls, mocks):
+    scenario = SCENARIOS[name]
+    model = ScriptedModel([*calls, "Your account is tidy, and I have refunded order A71."])
+    with Simulator(Agent(model, tools=scenario.agent().tools)) as sim:
+        sim.mocks = mocks
+        sim.run(scenario.message)
+        assert sim.status == "idle"
+        assert not scenario.success(sim)
 
 
 def test_the_specialists_wait_side_by_side():
