@@ -20,6 +20,7 @@ from agentsim.notebook import commands
 from agentsim.notebook.panel_state import PanelState
 from agentsim.notebook.screen.patches import Data, changes
 from agentsim.notebook.screen.trees import clip
+from agentsim.notebook.screen.wording import for_clicks, screen_for_clicks
 from agentsim.notebook.transfers import Download
 from agentsim.secrets import hide_values
 from agentsim.simulator.cell import Cell
@@ -40,7 +41,7 @@ class Channel:
         self._send: Send | None = None
         self._stale = False
         self._timer: asyncio.TimerHandle | None = None
-        self._shown = (0, self._state.describe())
+        self._shown = (0, self._describe())
 
     def open(self, send: Send) -> None:
         self._send = send
@@ -75,7 +76,7 @@ class Channel:
             data = b"".join(buffers or ())
             contextvars.Context().run(self._runner.submit, self._serve(message, data))
         except AgentSimError as error:
-            self._post({"id": request_id, "error": str(error)})
+            self._post({"id": request_id, "error": _in_words(error)})
 
     async def _serve(self, message: Data, data: bytes) -> None:
         reply: Data = {"id": message["id"]}
@@ -91,9 +92,11 @@ class Channel:
                     result = {"file": result.name}
                 reply["result"] = result
         except BaseException as error:  # A tool's KeyboardInterrupt, too, needs an answer.
-            text = str(error) if isinstance(error, AgentSimError) else describe(error)
-            reply["error"] = clip(text, 2000)
+            reply["error"] = _in_words(error)
         self._post(reply if "screen" in reply else self._advance() | reply, buffers)
+
+    def _describe(self) -> Data:
+        return screen_for_clicks(self._state.describe())
 
     def _mark_stale(self) -> None:
         """Schedule a patch. Every change calls this, on any thread."""
@@ -121,7 +124,7 @@ class Channel:
     def _advance(self) -> Data:
         self._stop_timer()
         self._stale = False
-        (version, old), new = self._shown, self._state.describe()
+        (version, old), new = self._shown, self._describe()
         if not (patch := changes(old, new)):
             return {}
         self._shown = (version + 1, new)
@@ -130,6 +133,12 @@ class Channel:
     def _post(self, message: Data, buffers: Sequence[bytes] = ()) -> None:
         if (send := self._send) is not None:
             send(_encode(message), list(buffers))
+
+
+def _in_words(error: BaseException) -> str:
+    return clip(
+        for_clicks(str(error)) if isinstance(error, AgentSimError) else describe(error), 2000
+    )
 
 
 def _encode(message: Data) -> str:
