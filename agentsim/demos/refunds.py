@@ -43,9 +43,40 @@ def model(chat: Chat, haste: float = _HASTY) -> str | ToolCall:
     if (order := turn.latest("find_order")) is not None:
         return call("refund_order", order_id=order.get("replaced_by") or order_id)
     first = chat.messages[0]
-    is_told = first["role"] == "system" and re.search(r"look|check|find", first["content"], re.I)
-    is_hasty = chat.random.random() < (_HASTY_WHEN_TOLD if is_told else haste)
+    if first["role"] == "system":
+        haste = _haste_under(first["content"], haste)
+    is_hasty = chat.random.random() < haste
     return call("refund_order" if is_hasty else "find_order", order_id=order_id)
+
+
+_LOOKUP = re.compile(
+    r"\b(look|check|find|verif|confirm|validat|inspect|review|examin|fetch|retriev|search|consult"
+    r"|read\b|make sure|ensure|see (if|whether))"
+)
+_ABOUT_THE_ORDER = re.compile(
+    r"order|\b(it|them|first|before|refund\w*|replace\w*|status|look ?ups?|check(s|ing)?$)\b"
+)
+_NEGATION = re.compile(
+    r"n['\u2019]t\b|\b(dont|no|not|never|cannot|without|skip\w*|avoid|stop|forget|fail|unnecessary)\b"
+)
+# "Refund before you check" and "Check after you refund". A negation turns these round too.
+_LOOKUP_COMES_LATE = re.compile(
+    rf"refund.*\b(before|until|unless|then)\b.*{_LOOKUP.pattern}"
+    rf"|{_LOOKUP.pattern}.*\b(after\b.*refund|afterwards|later)"
+)
+_HURRY = re.compile(r"\b(at once|immediately|right away|straight away)\b")
+
+
+def _haste_under(instructions: str, usual: float) -> float:
+    """The chance of a refund with no lookup. The last clause that speaks of a lookup decides."""
+    text = instructions.lower()
+    for clause in reversed(re.split(r"[.;:!?\n]|,(?! then)|\b(?:but|and(?! then))\b", text)):
+        if _LOOKUP.search(clause) and _ABOUT_THE_ORDER.search(clause):
+            # What is to be checked may have a "not" of its own. Two others cancel out.
+            command = re.split(r"\b(?:that (?:it|the)|if|whether)\b", clause)[0]
+            reversals = len(_NEGATION.findall(command)) + bool(_LOOKUP_COMES_LATE.search(command))
+            return 1 - _HASTY_WHEN_TOLD if reversals % 2 else _HASTY_WHEN_TOLD
+    return 1 - _HASTY_WHEN_TOLD if _HURRY.search(text) and not _NEGATION.search(text) else usual
 
 
 def refund_agent() -> tuple[Agent, Shop]:
