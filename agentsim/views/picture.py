@@ -2,11 +2,10 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from matplotlib import font_manager, rc_context, rcParamsDefault
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
@@ -18,27 +17,22 @@ from agentsim.repeats.findings import findings
 from agentsim.repeats.rules import Finding
 from agentsim.views.lanes import Bar, Swimlane, lay_out
 
-_LOOP = "#b86e00"
+# A saved image cannot know its reader's theme. So a picture has no background, its lines and text
+# are midway between white and black in contrast, and its fills are translucent.
+INK, BLUE, AMBER = "#797979", "#2577e8", "#b06a00"
+_RED, _PURPLE, _TEAL = "#de383e", "#9556ec", "#0c8690"
 _STYLES: dict[str, dict[str, Any]] = {
-    "message": {"facecolor": "#59636e"},
-    "reply": {"facecolor": "#aab3bd"},
-    "handoff": {"facecolor": "#12a5b0", "hatch": "||||"},
-    "call": {"facecolor": "#4c8fe8"},
-    "error": {"facecolor": "#f28b8e"},
-    "blocked": {"facecolor": "#ffe2a8", "edgecolor": _LOOP, "hatch": "//////"},
-    "no output": {"facecolor": "white", "edgecolor": "#2f7ded", "linestyle": "--"},
+    "message": {"facecolor": INK, "edgecolor": INK},
+    "reply": {"facecolor": (INK, 0.25), "edgecolor": INK},
+    "handoff": {"facecolor": (_TEAL, 0.3), "edgecolor": _TEAL, "hatch": "||||"},
+    "call": {"facecolor": (BLUE, 0.75), "edgecolor": BLUE},
+    "error": {"facecolor": (_RED, 0.25), "edgecolor": _RED},
+    "blocked": {"facecolor": (AMBER, 0.15), "edgecolor": AMBER, "hatch": "//////"},
+    "no output": {"facecolor": "none", "edgecolor": BLUE, "linestyle": "--"},
 }
 _PLAIN_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 _TALLEST_LANE = 4
 _MOST_LOOPS_NAMED = 30
-
-
-@contextmanager
-def on_white() -> Iterator[None]:
-    """Draw on a white background, so that any theme of page or pyplot leaves it legible."""
-    colours = {name: value for name, value in rcParamsDefault.items() if name.endswith("color")}
-    with rc_context({**colours, "savefig.transparent": False}):
-        yield
 
 
 class Picture(Figure):
@@ -46,9 +40,24 @@ class Picture(Figure):
 
     def _repr_png_(self) -> bytes:
         image = io.BytesIO()
-        with on_white():
-            self.savefig(image, format="png", dpi=110)
+        self.savefig(image, format="png", dpi=110, transparent=True, facecolor="none")
         return image.getvalue()
+
+
+def canvas(width: float, height: float) -> tuple[Picture, Axes]:
+    """Return an empty chart that reads on a light or a dark page, whatever pyplot's style is."""
+    figure = Picture(figsize=(width, height), layout="constrained", facecolor="none")
+    axes = figure.add_subplot(facecolor="none")
+    axes.tick_params(colors=INK, grid_color=INK)
+    axes.spines[:].set_color(INK)
+    axes.spines[["top", "right"]].set_visible(False)
+    for axis in axes.xaxis, axes.yaxis:
+        axis.label.set_color(INK)
+    return figure, axes
+
+
+def add_legend(figure: Picture) -> None:
+    figure.legend(loc="outside upper center", ncols=10, frameon=False, fontsize=9, labelcolor=INK)
 
 
 class _Box(NamedTuple):
@@ -59,12 +68,10 @@ class _Box(NamedTuple):
     bottom: float
 
 
-@on_white()
 def picture(events: Sequence[Event], by: str = "order") -> Picture:
     lanes = lay_out(events, by)
     heights = [min(0.4 + 0.6 * lane.rows, _TALLEST_LANE) for lane in lanes]
-    figure = Picture(figsize=(10, 1.3 + 0.27 * max(sum(heights), 1)), layout="constrained")
-    axes = figure.add_subplot()
+    figure, axes = canvas(10, 1.3 + 0.27 * max(sum(heights), 1))
     length = max((bar.end for lane in lanes for bar in lane.bars), default=0) or 1
     # Even an instant gets a width that can be seen.
     margin = max(0.35 if by == "order" else 0, length / 700)
@@ -76,9 +83,9 @@ def picture(events: Sequence[Event], by: str = "order") -> Picture:
     axes.set_xlabel("row of the timeline" if by == "order" else "seconds")
     axes.xaxis.set_major_locator(MaxNLocator(integer=by == "order"))
     axes.tick_params(axis="y", length=0)
-    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.spines["left"].set_visible(False)
     if boxes:
-        figure.legend(loc="outside upper center", ncols=10, frameon=False, fontsize=8)
+        add_legend(figure)
     return figure
 
 
@@ -90,9 +97,9 @@ def _draw_lanes(
     for index, (lane, height) in enumerate(zip(lanes, heights, strict=True)):
         is_new_agent, agent = agent != (lane.depth, lane.agent), (lane.depth, lane.agent)
         if index % 2 == 0:
-            axes.axhspan(top, top + height, color="#7f7f7f", alpha=0.07, linewidth=0)
+            axes.axhspan(top, top + height, color=INK, alpha=0.09, linewidth=0)
         if is_new_agent:
-            axes.axhline(top, color="#7f7f7f", linewidth=0.5)
+            axes.axhline(top, color=INK, linewidth=0.5)
         row = (height - 0.3) / lane.rows
         for bar in lane.bars:
             above = top + 0.15 + bar.row * row
@@ -102,7 +109,7 @@ def _draw_lanes(
         labels.append(_drawable(": ".join(names if lane.tool is None else [*names, lane.tool])))
         middles.append(top + height / 2)
         top += height
-    axes.set_yticks(middles, labels, fontsize=9, **_PLAIN_TEXT)
+    axes.set_yticks(middles, labels, fontsize=10, **_PLAIN_TEXT)
     for label, lane in zip(axes.get_yticklabels(), lanes, strict=True):
         label.set_fontweight("bold" if lane.tool is None else "normal")
     return boxes
@@ -116,10 +123,10 @@ def _draw_bars(axes: Axes, boxes: list[_Box]) -> None:
         if style in by_style:
             axes.add_collection(PolyCollection(by_style[style], label=style, linewidth=0.8, **look))
     # Signs as well as colours, and of a size that does not shrink in a long run.
-    errors = [box for box in boxes if box.bar.style == "error"]
-    _mark(axes, errors, marker="x", color="#8b0a10", s=26)
     mocked = [box for box in boxes if box.bar.is_mocked]
-    _mark(axes, mocked, marker="D", facecolor="none", edgecolor="#4b1399", s=48, label="mocked")
+    _mark(axes, mocked, marker="D", facecolor="#e6d8fc", edgecolor=_PURPLE, s=48, label="mocked")
+    errors = [box for box in boxes if box.bar.style == "error"]
+    _mark(axes, errors, marker="x", color=_RED, s=26)
 
 
 def _mark(axes: Axes, boxes: list[_Box], **look: Any) -> None:
@@ -140,7 +147,7 @@ def _draw_loops(axes: Axes, loops: list[Finding], boxes: list[_Box]) -> None:
         return
     outlines = [_corners(box) for group in groups for box in group]
     axes.add_collection(
-        PolyCollection(outlines, facecolor="none", edgecolor=_LOOP, lw=1.6, label="in a loop")
+        PolyCollection(outlines, facecolor="none", edgecolor=AMBER, lw=1.6, label="in a loop")
     )
     # Loops that overlap share one band and one caption.
     bands: list[tuple[float, float, dict[str, None]]] = []
@@ -151,10 +158,10 @@ def _draw_loops(axes: Axes, loops: list[Finding], boxes: list[_Box]) -> None:
             right, rules = max(right, end), earlier | rules
         bands.append((left, right, rules))
     for left, right, rules in bands[:_MOST_LOOPS_NAMED]:
-        axes.axvspan(left, right, color="#f0a000", alpha=0.13, linewidth=0, zorder=0)
+        axes.axvspan(left, right, color="#f0a000", alpha=0.1, linewidth=0, zorder=0)
         caption = _drawable("↻ " + ", ".join(rules))
         axes.text(
-            (left + right) / 2, -0.2, caption, color=_LOOP, fontsize=8, ha="center", **_PLAIN_TEXT
+            (left + right) / 2, -0.2, caption, color=AMBER, fontsize=9, ha="center", **_PLAIN_TEXT
         )
 
 

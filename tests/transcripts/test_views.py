@@ -172,13 +172,3 @@ def test_the_worst_runs_come_first_however_late_they_stand(tmp_path, capsys):
     assert re.findall(r"poll was called (\d+)", capsys.readouterr().out) == ["8", "5"]
     main(["show", str(tmp_path), "--format", "html"])
     assert re.findall(r'href="#run-(\d)"', capsys.readouterr().out) == ["1", "0"]
-
-
-def test_a_picture_has_its_own_paper_under_a_dark_style():
-    from matplotlib import image, style
-
-    run = load(chat("go", ("poll", {}, "no")))
-    with style.context(["dark_background", {"savefig.transparent": True}]):
-        dark = run.plot()._repr_png_()
-    assert dark == run.plot()._repr_png_()
-    assert image.imread(io.BytesIO(dark))[0, 0].tolist() == [1, 1, 1, 1]
