@@ -1,6 +1,7 @@
 """The manual is run, and checked against the package."""
 
 import re
+import shutil
 import subprocess
 import sys
 
@@ -20,7 +21,8 @@ def read(page):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(read(p))], ids=lambda p: p.name)
 def test_a_pages_examples_run(page, tmp_path):
-    script = tmp_path / "examples.py"
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    script = tmp_path / "page.py"
     script.write_text("\n".join(BLOCK.findall(read(page))), encoding="utf-8")
     command = [sys.executable, *(["-m", "pytest"] if "\ndef test_" in read(script) else []), script]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
@@ -44,8 +46,8 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_manual_stays_short():
-    assert len(PAGES[1:]) <= 14
-    assert sum(len(read(page).split()) for page in PAGES[1:]) <= 18_000
+    assert len(PAGES[1:]) <= 15
+    assert sum(len(read(page).split()) for page in PAGES[1:]) <= 16_500
 
 
 def test_the_reference_is_what_the_docstrings_say():
