@@ -10,13 +10,14 @@ import agentsim
 PAGE = Path(__file__).parents[1] / "docs/api.md"
 OPENING = """# API reference
 
-These names, those in `agentsim.demos`, `agentsim.notebook.panel`, the tables' columns, the
-`simulate` fixture and the command line keep working in later releases. All else is internal.
-`help()` has each name's defaults and details.
-`python scripts/api_reference.py` writes this page."""
+This page lists every public name. Use `help()` on a name to see its defaults and details.
+
+Later releases will keep these names working, along with `agentsim.demos`,
+`agentsim.notebook.panel`, the tables' columns, the `simulate` fixture and the command line.
+Everything else is internal. `python scripts/api_reference.py` generates this page."""
 MEMBERS = {
-    "Recording": "A simulator and a cell have these too.",
-    "Simulator": "A cell has these too, less `replay` and `resume`.",
+    "Recording": "Simulators and cells also have these members.",
+    "Simulator": "Cells also have these members, except `replay` and `resume`.",
     "Recordings": "",
     "Trials": "",
     "Cause": "",
