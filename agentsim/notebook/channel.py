@@ -25,6 +25,7 @@ from agentsim.notebook.transfers import Download
 from agentsim.secrets import hide_values
 from agentsim.simulator.cell import Cell
 from agentsim.simulator.controls import core_of
+from agentsim.simulator.front_end import is_in_voila
 
 Send = Callable[[str, list[bytes]], None]
 
@@ -39,6 +40,7 @@ class Channel:
         self._runner = core_of(cell).portal
         self._state = PanelState(cell, prompts, self._mark_stale, self._send_patch)
         self._send: Send | None = None
+        self._has_cells = not is_in_voila()
         self._stale = False
         self._timer: asyncio.TimerHandle | None = None
         self._shown = (0, self._describe())
@@ -96,7 +98,7 @@ class Channel:
         self._post(reply if "screen" in reply else self._advance() | reply, buffers)
 
     def _describe(self) -> Data:
-        return screen_for_clicks(self._state.describe())
+        return screen_for_clicks(self._state.describe()) | {"has_cells": self._has_cells}
 
     def _mark_stale(self) -> None:
         """Schedule a patch. Every change calls this, on any thread."""

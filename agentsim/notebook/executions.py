@@ -1,15 +1,17 @@
 """What the open panels do round each run of a notebook cell."""
 
 import functools
-import os
 import sys
 import weakref
 from contextlib import suppress
+from typing import Any
 
 from agentsim.errors import AgentSimError
+from agentsim.notebook.export.handles import last_expression
 from agentsim.notebook.widget import Panel, parts_of
-from agentsim.simulator.controls import core_of
-from agentsim.simulator.front_end import Execution, current_execution
+from agentsim.simulator.cell import Cell, scope_of
+from agentsim.simulator.controls import Controls, core_of
+from agentsim.simulator.front_end import Execution, current_execution, is_in_voila
 
 _made_in: "weakref.WeakKeyDictionary[Panel, Execution]" = weakref.WeakKeyDictionary()
 
@@ -29,7 +31,7 @@ def _register() -> None:
 
 def _before_cell(_: object) -> None:
     # Voila runs each cell once, so there the same code is another cell.
-    now = None if "VOILA_REQUEST_URL" in os.environ else current_execution()
+    now = None if is_in_voila() else current_execution()
     for panel, then in list(_made_in.items()):
         if (parts := parts_of(panel)) is None:
             continue
@@ -45,8 +47,13 @@ def _before_cell(_: object) -> None:
             panel.close()  # Its output is gone by now.
 
 
-def _after_cell(_: object) -> None:
-    for parts in filter(None, map(parts_of, list(_made_in))):
+def _after_cell(result: Any) -> None:
+    now = current_execution()
+    for panel, then in list(_made_in.items()):
+        if (parts := parts_of(panel)) is None:
+            continue
+        if now and result and then.id == now.id:
+            _note_how_it_is_shown(parts.cell, result.info.raw_cell, result.result)
         core = core_of(parts.cell)
         before = core.redefined.names
         core.redefined.look()
@@ -54,3 +61,10 @@ def _after_cell(_: object) -> None:
             core.settings.listeners.notify()
         if parts.saved is not None:
             parts.saved.after_cell()
+
+
+def _note_how_it_is_shown(cell: Cell, code: str, value: object) -> None:
+    scope, shell = scope_of(cell), sys.modules["IPython"].get_ipython()
+    is_the_value = isinstance(value, Controls) and core_of(value) is core_of(cell)
+    scope.shown_by = code
+    scope.shown_as = last_expression(shell.transform_cell(code)) if is_the_value else None

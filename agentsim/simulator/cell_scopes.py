@@ -19,6 +19,10 @@ class Scope:
     models: Mapping[str, Any] = field(default_factory=dict)
     experiments: Any = field(default=None, init=False)
     """What the panel has measured. It outlasts a panel, and is not copied to a fork."""
+    shown_by: str = field(default="", init=False)
+    """The code of the notebook cell that last showed its panel."""
+    shown_as: str | None = field(default=None, init=False)
+    """That cell's last expression, if the panel was its value."""
 
 
 class CellScopes:

@@ -1,5 +1,6 @@
 """The notebook round the caller's code: which cell is running it, and its debugger."""
 
+import os
 import sys
 import threading
 from types import TracebackType
@@ -34,6 +35,11 @@ def current_execution() -> Execution | None:
         return None
     cell_id = (request.get("metadata") or {}).get("cellId")
     return Execution(request["header"]["msg_id"], cell_id, request["content"].get("code", ""))
+
+
+def is_in_voila() -> bool:
+    """Return whether the notebook is served as a page, which runs each cell once and shows none."""
+    return "VOILA_REQUEST_URL" in os.environ
 
 
 def post_mortem(frames: TracebackType) -> None:

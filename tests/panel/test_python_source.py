@@ -55,3 +55,62 @@ def test_a_mock_that_is_off_is_switched_off():
             "sim.repeats = None",
             "cell",
         ]
+
+
+KERNEL_SETUP = """
+from ipywidgets.widgets.widget import _instances
+from agentsim import Simulator
+from agentsim.demos import support_agent
+from agentsim.notebook.export.python_source import python_for
+from agentsim.notebook.widget import Panel, parts_of
+
+def made(label):
+    new = Simulator(support_agent())
+    new.metadata["label"] = label
+    return new
+
+def shown():
+    return parts_of([w for w in _instances.values() if isinstance(w, Panel)][-1]).cell
+
+sim, cell = made("another"), "the user's own"
+"""
+TOGGLE = """
+shown().mocks.add("find_order", "typed", 7)
+shown().repeats = None
+print(python_for(shown()))
+"""
+STATE = """
+print(shown().metadata["label"], shown().name, shown().mocks, shown().repeats)
+print(cell, sim.repeats is not None)
+"""
+NOT_CALLED_SIM = [
+    ('live = made("right")\nlive.cell("a")', "a", "live.cell('a')"),
+    ('live = made("right")\ndisplay(live)', None, "live.cell()"),
+    ('mine = made("right").cell("a")\nmine', "a", "mine.cell('a')"),
+    ('other = made("right").cell("b")\nother.cell("a")', "a", "other.cell('a')"),
+    ('%env A=1\nmade("right")', None, "made('right').cell()"),
+    ('both = [sim, made("right")]\nboth[1].cell("a")', "a", "both[1].cell('a').cell('a')"),
+]
+
+
+def test_its_lines_find_the_simulator_under_any_name_or_none(kernel):
+    assert kernel.run(KERNEL_SETUP) == ""
+    for number, (code, name, handle) in enumerate(NOT_CALLED_SIM):
+        kernel.run(code, f"cell {number}")
+        kernel.run("alias = shown()")  # It will hold the old simulator.
+        source = kernel.run(TOGGLE)
+        assert source.splitlines()[0].endswith(f" = {handle}")
+        assert "Error" not in kernel.run(f"{code}\n{source}", f"cell {number}")
+        assert kernel.run(STATE).splitlines() == [
+            f"right {name} {{'find_order': 7}} None",
+            "the user's own True",
+        ]
+
+    kernel.run('display(made("lost"))', "no handle")
+    assert kernel.run(TOGGLE).startswith("StateError: No variable holds this simulator")
+
+
+def test_a_page_with_no_cells_says_so(connect, monkeypatch):
+    assert connect(support_agent()).screen["has_cells"]
+    monkeypatch.setenv("VOILA_REQUEST_URL", "http://127.0.0.1/")
+    assert not connect(support_agent()).screen["has_cells"]

@@ -6,6 +6,7 @@ from typing import Any
 
 from agentsim.errors import ToolError
 from agentsim.log.values import NotPlainError, copy_plain
+from agentsim.notebook.export.handles import handle_for
 from agentsim.notebook.screen.typed_text import ERRORS
 from agentsim.repeats.policy import DEFAULT_POLICY, RepeatPolicy
 from agentsim.secrets import hide
@@ -17,17 +18,21 @@ _POLICY_FIELDS = ("threshold", "soft_warnings", "enforce")
 
 def python_for(cell: Cell) -> str:
     imports: set[str] = set()
-    lines = [f"cell = sim.cell({cell.name!r})" if cell.name else "cell = sim.cell()"]
+    handle = handle_for(cell)
+    own = handle.free_name
+    lines = [f"{own} = {hide(handle.source)}.cell({repr(cell.name) if cell.name else ''})"]
     for tool in mocks_of(cell).every_key():
         name = cell.mocks.chosen(tool)
         if name is None:
-            lines.append(f"cell.mocks.choose({tool!r}, None)")
+            lines.append(f"{own}.mocks.choose({tool!r}, None)")
         elif (literal := _literal(cell.mocks[tool], imports)) is None:
-            lines.append(f"cell.mocks.choose({tool!r}, {name!r})  # defined in your own code")
+            lines.append(f"{own}.mocks.choose({tool!r}, {name!r})  # defined in your own code")
         else:
-            lines.append(_call("cell.mocks.add", repr(tool), repr(name), literal))
-    lines += _policy(cell.repeats, imports)
-    return "\n".join([*sorted(imports, reverse=True), *([""] if imports else []), *lines, "cell\n"])
+            lines.append(_call(f"{own}.mocks.add", repr(tool), repr(name), literal))
+    lines += _policy(handle.source if handle.is_a_variable else own, cell.repeats, imports)
+    return "\n".join(
+        [*sorted(imports, reverse=True), *([""] if imports else []), *lines, f"{own}\n"]
+    )
 
 
 def _call(function: str, *arguments: str) -> str:
@@ -49,12 +54,12 @@ def _literal(mock: Any, imports: set[str]) -> str | None:
     return repr(data) if isinstance(data, str) else pformat(data, width=_WIDTH, sort_dicts=False)
 
 
-def _policy(policy: RepeatPolicy | None, imports: set[str]) -> list[str]:
+def _policy(sim: str, policy: RepeatPolicy | None, imports: set[str]) -> list[str]:
     if policy is None:
-        return ["sim.repeats = None"]
+        return [f"{sim}.repeats = None"]
     if all(getattr(policy, dial) == getattr(DEFAULT_POLICY, dial) for dial in _POLICY_FIELDS):
         return []
     # replace() keeps the rules and per-tool policies that the notebook's own code gave.
     imports.update(("from dataclasses import replace", "from agentsim import RepeatPolicy"))
     dials = [f"{dial}={getattr(policy, dial)!r}" for dial in _POLICY_FIELDS]
-    return [_call("sim.repeats = replace", "sim.repeats or RepeatPolicy()", *dials)]
+    return [_call(f"{sim}.repeats = replace", f"{sim}.repeats or RepeatPolicy()", *dials)]

@@ -28,5 +28,10 @@ export function python(app) {
     draw,
     (error) => fill(element, problem(error)),
   );
-  return { element, shown: (screen) => refresh(screen.toggled, screen.policy) };
+  return {
+    element,
+    // The lines need a cell to be pasted into, and an opened transcript is in none.
+    isEmpty: (screen) => !screen.has_cells || Boolean(screen.opened),
+    shown: (screen) => refresh(screen.toggled, screen.policy),
+  };
 }
