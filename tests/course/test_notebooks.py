@@ -7,34 +7,10 @@ import nbformat
 import pytest
 
 from scripts.run_notebooks import WIDGET_VIEW, execute, problems, tidy
+from tests.course.answers import ALSO_RIGHT, WRONG
 
 FOLDER = Path(__file__).parents[2] / "notebooks"
 each_lesson = pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda p: p.stem)
-WRONG_ANSWERS = {
-    1: ['mocks = {"track_parcel": {"status": "late"}}', 'mocks = {"refund_order": 1}'],
-    2: ["async def forecast(run, sky):\n  run.mocks[get_weather] = sky\n  await run.arun('Oslo')"],
-    3: [
-        "policy = RepeatPolicy(threshold=10)",
-        'policy = RepeatPolicy(tools={"export_status": None})',
-        'policy = RepeatPolicy(tools={"export_status": RepeatPolicy(threshold=50)})',
-    ],
-    4: ["def survey(toolset):\n    with toolset: pass"],
-    5: [
-        'declined = sim.fork(before="hold_seats"); declined.answer("no"); declined.run()',
-        'declined = sim.fork(before="charge_card"); declined.answer({"status": "declined"})',
-    ],
-    6: [
-        'def calls_after_first_error(t): return t.output.astype(str).str.startswith("Error").sum()'
-    ],
-    7: ['mocks = {"find_order": "fine"}'],
-    8: ['instructions = "Do it at once."'],
-    9: [
-        "fix = {}",
-        'fix = {"replace": {"If in doubt, always call this.": ""}}',
-        'fix = {"replace": {ASK: "Hello."}}',
-    ],
-    10: ["rejected = set(edits)", 'rejected = {"currency"}', 'rejected = {"promise", "warranty"}'],
-}
 
 
 def tagged(notebook, tag):
@@ -42,8 +18,14 @@ def tagged(notebook, tag):
     return cell
 
 
+def solution_of(notebook):
+    (code,) = re.findall(r"```python\n(.*?)```", tagged(notebook, "solution").source, re.S)
+    return code
+
+
 def verdict(check):
-    return "".join(output.get("text", "") for output in check.outputs).splitlines()[-1]
+    printed = "".join(output.get("text", "") for output in check.outputs)
+    return re.search(r"^(Not yet|Solved): .*", printed, re.M | re.S)[0]
 
 
 def shown(notebook):
@@ -55,22 +37,48 @@ def test_the_lessons_are_numbered_from_one_to_ten():
     assert [int(path.name[:2]) for path in sorted(FOLDER.glob("*.ipynb"))] == [*range(1, 11)]
 
 
+def test_the_tour_lists_every_other_lesson():
+    tour, *others = sorted(FOLDER.glob("*.ipynb"))
+    listed = re.findall(r"\]\((.+?)\)", nbformat.read(tour, 4).cells[-1].source)
+    assert listed == [path.name for path in others]
+
+
 @each_lesson
-def test_run_all_passes_and_only_the_solution_passes_the_check(path):
-    notebook = nbformat.read(path, 4)
-    check = tagged(notebook, "check")
-    (solution,) = re.findall(r"```python\n(.*?)```", tagged(notebook, "solution").source, re.S)
-    solved, check_again = map(nbformat.v4.new_code_cell, (solution, check.source))
-    answers = WRONG_ANSWERS[int(path.name[:2])]
-    wrong = [nbformat.v4.new_code_cell(f"{answer}\n{check.source}") for answer in answers]
-    notebook.cells += [*wrong, solved, check_again]
+def test_run_all_passes_and_the_check_tells_right_answers_from_wrong(path):
+    notebook, number = nbformat.read(path, 4), int(path.name[:2])
+    check, right = tagged(notebook, "check"), [solution_of(notebook), *ALSO_RIGHT[number]]
+    tried = {
+        answer: nbformat.v4.new_code_cell(f"{answer}\n{check.source}")
+        for answer in [*WRONG[number], *right]
+    }
+    notebook.cells += tried.values()
 
     execute(notebook)
 
-    assert {verdict(cell)[:7] for cell in (check, *wrong)} == {"Not yet"}
-    assert verdict(check_again).startswith("Solved")
+    assert verdict(check).startswith("Not yet")
+    assert len(WRONG[number]) >= 3
+    for answer, reason in WRONG[number].items():
+        assert re.match(f"Not yet: .*{re.escape(reason)}", verdict(tried[answer])), answer
+    for answer in right:
+        assert verdict(tried[answer]).startswith("Solved"), answer
     tidy(notebook)
     assert problems(notebook) == []
+
+
+@each_lesson
+def test_an_exercise_does_not_show_its_solution(path):
+    notebook = nbformat.read(path, 4)
+    start = next(i for i, cell in enumerate(notebook.cells) if "## Exercise" in cell.source)
+    folded = re.compile(r"<details>\s*<summary>Solution</summary>.*?</details>", re.S)
+    in_view = "\n".join(folded.sub("", cell.source) for cell in notebook.cells[start:])
+    in_view += verdict(tagged(notebook, "check"))
+    given = tagged(notebook, "exercise").source
+    lines = [line.strip() for line in solution_of(notebook).splitlines()]
+    own = [line.split(" = ")[-1] for line in lines if line not in given]
+
+    assert own
+    assert [line for line in own if line in in_view] == []
+    assert tagged(notebook, "check").metadata.jupyter.source_hidden
 
 
 @each_lesson
