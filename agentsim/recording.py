@@ -167,10 +167,14 @@ class Readable:
 
     def to_html(self, path: str | os.PathLike[str]) -> None:
         """Write the panel, read-only, as one file that needs no kernel and no network."""
-        name = name_of_run(self) or str(self.metadata.get("agent") or "An agent's run")
-        name = os.path.basename(name) if os.path.isabs(name) else name
-        branches = [(f"Branch {n}", branch) for n, branch in enumerate(self.branches, 1)]
-        write_page(path, display.Page(name, [(name, self, branches)]))
+        write_page(path, page_of(self))
+
+
+def page_of(run: Readable) -> display.Page:
+    name = name_of_run(run) or str(run.metadata.get("agent") or "An agent's run")
+    name = os.path.basename(name) if os.path.isabs(name) else name
+    branches = [(f"Branch {n}", branch) for n, branch in enumerate(run.branches, 1)]
+    return display.Page(name, [(name, run, branches)])
 
 
 def write_page(path: str | os.PathLike[str], page: display.Page) -> None:

@@ -18,8 +18,7 @@ from agentsim.log.events import USER
 from agentsim.log.tree import describe_call
 from agentsim.mocks.catalog import CannotHoldBack
 from agentsim.mocks.scopes import Caller
-from agentsim.simulator.controls import core_of
-from agentsim.simulator.simulator import Simulator
+from agentsim.simulator.controls import Controls, core_of
 
 Counted = Literal["finished", "aborted", "capped", "unfinished", "crashed"]
 NotCounted = Literal["outage", "lost", "user_failed", "unanswered", "over_budget", "stopped"]
@@ -51,7 +50,7 @@ def ending_of_error(error: Exception) -> Ending:
     return Ending("lost", describe(error))
 
 
-def ending_of(sim: Simulator, since: int, was_aborted: bool) -> Ending:
+def ending_of(sim: Controls, since: int, was_aborted: bool) -> Ending:
     """Classify a run that has stopped. Its events before row `since` are a parent's."""
     session = core_of(sim).session
     if (ending := _uncounted_ending(sim)) is not None:
@@ -73,7 +72,7 @@ def ending_of(sim: Simulator, since: int, was_aborted: bool) -> Ending:
     return Ending("finished")
 
 
-def ending_of_timeout(sim: Simulator, seconds: float | None) -> Ending:
+def ending_of_timeout(sim: Controls, seconds: float | None) -> Ending:
     """Classify a run that is out of time. Call this while its calls are still open."""
     session, reason = core_of(sim).session, f"Cut off after timeout={seconds} seconds"
     if (ending := _uncounted_ending(sim)) is not None:
@@ -85,7 +84,7 @@ def ending_of_timeout(sim: Simulator, seconds: float | None) -> Ending:
     return Ending("unfinished", f"{reason}.")
 
 
-def _uncounted_ending(sim: Simulator) -> Ending | None:
+def _uncounted_ending(sim: Controls) -> Ending | None:
     gate, crash = core_of(sim).session.gate, core_of(sim).session.turns.crash
     raised_in_calls = list(gate.book.objects.errors.values())
     # A refusal inside a sub-agent reaches the outer agent as its tool's error.

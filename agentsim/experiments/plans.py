@@ -100,15 +100,21 @@ def with_start(setup: Setup, other_agent: object = None) -> tuple[Setup, RunPlan
                 "For trials from a recording, give Simulator.resume(recording, agent)."
             )
         return setup, RunPlan()
+    core = core_of(start)
+
+    async def on_arrival() -> tuple[Setup, RunPlan]:
+        await core.pending_rewind.arrival()
+        return at_the_present(setup, start, other_agent)
+
+    return core.portal.block(on_arrival())
+
+
+def at_the_present(setup: Setup, start: Controls, other_agent: object) -> tuple[Setup, RunPlan]:
+    """As `with_start`, for a caller that is on the simulator's loop."""
     core, cell = core_of(start), cell_mocks_of(start)
     if (agent := core.agent if other_agent is None else other_agent) is None:
         raise UsageError("A replay with no agent cannot be tried. Use Simulator.resume.")
-
-    async def take_snapshot() -> Snapshot:
-        await core.pending_rewind.arrival()
-        return core.session.snapshot()
-
-    past = core.portal.block(take_snapshot())
+    past = core.session.snapshot()
     changes: dict[str, Any] = {"decisions": core.decisions.with_those_in(past.events)}
     changes["allow_effects"] = core.settings.allow_effects
     if setup.repeats is NOT_GIVEN and start.repeats is not DEFAULT_POLICY:

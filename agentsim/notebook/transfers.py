@@ -4,12 +4,11 @@ import io
 import re
 import warnings
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from agentsim.errors import FormatError, TranscriptWarning
 from agentsim.formats import native
 from agentsim.loading import load_all
-from agentsim.log.events import Event
 from agentsim.recording import Readable
 from agentsim.repeats.policy import RepeatPolicy
 from agentsim.secrets import hide
@@ -60,10 +59,14 @@ def read_runs(
     return runs, " ".join(str(w.message) for w in caught if w.category is TranscriptWarning)
 
 
-def run_file(agent: str, events: Sequence[Event], metadata: dict[str, Any]) -> Download:
-    """Return the file that `save` would write."""
+def file_name(agent: str, ending: str) -> str:
     stem = re.sub(r"[^A-Za-z0-9_-]+", "-", agent[:60]).strip("-") or "agent"
-    return Download(f"{stem}-run.jsonl", b"".join(native.lines(native.Run(events, metadata))))
+    return f"{stem}-{ending}"
+
+
+def run_file(agent: str, run: native.Run) -> Download:
+    """Return the file that `save` would write."""
+    return Download(file_name(agent, "run.jsonl"), b"".join(native.lines(run)))
 
 
 def text_file(name: str, text: str) -> Download:

@@ -1,7 +1,8 @@
 """`blame` asks a model again at one step, to find the words that make it act as it did."""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from tqdm.auto import tqdm
 
@@ -30,6 +31,13 @@ from agentsim.secrets import hide
 MOST_PIECES = 50_000
 
 
+class Watcher(NamedTuple):
+    on_call: Callable[[], object]
+    on_stage: Callable[[str], object] = lambda stage: None
+    on_start: Callable[[Callable[[], None]], object] = lambda stop: None
+    """It is given a function that stops the search from any thread."""
+
+
 def blame(
     run: Readable,
     step: Any,
@@ -50,6 +58,26 @@ def blame(
     is acted on. A recording needs its `agent`, or just a `model` of ours. `budget` is the most
     model calls to spend, and `timeout` the seconds for each. An interrupt returns what is known.
     """
+    with tqdm(total=budget, unit="call", disable=not progress) as bar:
+        watcher = Watcher(bar.update, bar.set_postfix_str)
+        return find_words(
+            run, step, right, watcher, agent, model, budget, seed, concurrency, timeout
+        )
+
+
+def find_words(
+    run: Readable,
+    step: Any,
+    right: Right | None,
+    watcher: Watcher,
+    agent: object = None,
+    model: Any = None,
+    budget: int | None = None,
+    seed: int | str | None = None,
+    concurrency: int | None = None,
+    timeout: float | None = 300,
+) -> Blame:
+    """As `blame`, for a caller that shows the progress itself."""
     mistake = mistake_at(Tree(events_of(run)), step)
     judge = Judge(mistake, right)
     check_limits(concurrency, budget)
@@ -59,16 +87,16 @@ def blame(
             raise UsageError(
                 f"The request has {len(pieces):,} pieces, and blame takes at most {MOST_PIECES:,}."
             )
-        with tqdm(total=budget, unit="call", disable=not progress) as bar:
-            at_once = concurrency or THREADS
-            questions = Questions(respondent, pieces, meter, at_once, timeout, seed, bar.update)
-            search = Search(pieces, judge, questions.ask, seed, bar.set_postfix_str)
-            try:
-                search.run()
-            except Stopped as reason:
-                stopped = str(reason)
-            except KeyboardInterrupt:
-                stopped = "It was interrupted"
+        at_once = concurrency or THREADS
+        questions = Questions(respondent, pieces, meter, at_once, timeout, seed, watcher.on_call)
+        watcher.on_start(questions.stop)
+        search = Search(pieces, judge, questions.ask, seed, watcher.on_stage)
+        try:
+            search.run()
+        except Stopped as reason:
+            stopped = str(reason)
+        except KeyboardInterrupt:
+            stopped = "It was interrupted"
     learn_from(run.events, run.metadata)
     found = describe_findings(search.evidence, pieces, mistake, stopped)
     text = hide(" ".join([found, *describe_request(respondent)]))

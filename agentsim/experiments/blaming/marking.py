@@ -57,9 +57,7 @@ def _marked(section: Section) -> str:
     """In a long text, what is far from every mark is folded away."""
     if not section.marked:
         return _block(escape(section.text))
-    forms = {form for text in section.marked for form in _written_forms(text)}
-    pattern = "|".join(map(_on_its_own, sorted(forms, key=len, reverse=True)))
-    parts, blocks, shown = re.split(f"({pattern})", section.text), [], ""
+    parts, blocks, shown = split_at_marks(section.text, section.marked), [], ""
     for number, part in enumerate(parts):
         start = 0 if number == 0 else _AROUND_A_MARK
         end = len(part) - (0 if number == len(parts) - 1 else _AROUND_A_MARK)
@@ -73,6 +71,12 @@ def _marked(section: Section) -> str:
             blocks.append(f"<details>{summary}{_block(escape(part[start:end]))}</details>")
             shown = escape(part[end:])
     return "".join([*blocks, _block(shown)])
+
+
+def split_at_marks(text: str, marked: Sequence[str]) -> list[str]:
+    """Return the text in parts, of which every second one is marked."""
+    forms = {form for words in marked for form in _written_forms(words)}
+    return re.split(f"({'|'.join(map(_on_its_own, sorted(forms, key=len, reverse=True)))})", text)
 
 
 def _block(html: str) -> str:

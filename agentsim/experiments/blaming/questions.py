@@ -5,6 +5,7 @@ import itertools
 import uuid
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from typing import Any
 
 from agentsim.errors import UsageError
 from agentsim.experiments.asking import Stopped, ask_patiently
@@ -16,6 +17,8 @@ from agentsim.runtime.loop import loop_thread
 
 Answer = Reply | Exception
 """A model may fail on what is left of a request. That says something of the pieces too."""
+
+_STOPPED = "It was stopped"
 
 
 class Questions:
@@ -33,15 +36,30 @@ class Questions:
         self._concurrency, self._timeout, self._on_answer = concurrency, timeout, on_answer
         seed = uuid.uuid4().hex if seed is None else seed
         self._seeds = (repr((seed, number)) for number in itertools.count())
+        self._is_stopped = False
+        self._batch: asyncio.Future[Any] | None = None
+
+    def stop(self) -> None:
+        """Give up the questions under way, and ask no more. Any thread may call this."""
+        self._is_stopped = True
+        loop_thread().soon(lambda: self._batch and self._batch.cancel())
 
     def ask(self, batch: Sequence[Collection[int]]) -> list[Answer]:
         """Ask once for each set of pieces, with those left out."""
         return loop_thread().block(self._ask_all(batch))
 
     async def _ask_all(self, batch: Sequence[Collection[int]]) -> list[Answer]:
+        if self._is_stopped:
+            raise Stopped(_STOPPED)
         turns = asyncio.Semaphore(self._concurrency)
         asked = [self._ask(left_out, next(self._seeds), turns) for left_out in batch]
-        answers = await asyncio.gather(*asked, return_exceptions=True)
+        self._batch = asyncio.gather(*asked, return_exceptions=True)
+        try:
+            answers = await self._batch
+        except asyncio.CancelledError:
+            if self._is_stopped:
+                raise Stopped(_STOPPED) from None
+            raise
         for answer in answers:
             if isinstance(answer, Stopped | UsageError) or not isinstance(answer, Answer):
                 raise answer

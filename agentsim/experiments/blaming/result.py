@@ -117,3 +117,8 @@ class Blame:
         said = f'<p class="{NO_MATHS}">{html.escape(self.text)} {self._spent}</p>'
         shown = said + replies_html(self._replies) + request_html(self._request, links_steps=False)
         return shown.encode(errors="backslashreplace").decode()
+
+
+def sections_of(found: Blame) -> Sequence[Section]:
+    """Return the texts of the request, with the pieces that are marked in each."""
+    return found._request  # noqa: SLF001

@@ -1,152 +1,194 @@
-"""The commands behind the panel's What if, Trials and Why."""
+"""The commands behind the five stages. Each names its study, so none acts on an unseen one.
+
+The modules that need SciPy or pandas are slow to import, so a command imports them in its thread.
+"""
 
 import asyncio
-from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 
-from agentsim.engine.changes import WholeInstructions
-from agentsim.engine.edits import system_text
 from agentsim.errors import StateError, UsageError
-from agentsim.log.events import USER, Event
+from agentsim.experiments.plans import Setup
 from agentsim.notebook.commands.registry import command, reading
+from agentsim.notebook.experiments.checks import CheckKind
+from agentsim.notebook.experiments.edits import Edit, Named, OtherMock, texts_to_edit
+from agentsim.notebook.experiments.outline import outline_of
+from agentsim.notebook.experiments.progress import Progress
+from agentsim.notebook.experiments.studies import is_same_run
+from agentsim.notebook.experiments.study import Study
 from agentsim.notebook.panel_state import PanelState
-from agentsim.notebook.screen import typed_text
-from agentsim.notebook.screen.experiments import CheckKind, SuccessCheck
 from agentsim.notebook.screen.patches import Data
 from agentsim.simulator.cell import scope_of
 from agentsim.simulator.commands import Rewind
 from agentsim.simulator.travel import Destination
-from agentsim.views.model_calls import model_calls
-from agentsim.views.summary import counted
 
-ForkCount = Annotated[int, Field(ge=1, le=1000)]
+RunCount = Annotated[int, Field(ge=1, le=1000)]
 CallBudget = Annotated[int, Field(ge=1, le=100_000)]
+ToolAndMock = Annotated[list[str], Field(min_length=2, max_length=2)]
+TypedTexts = dict[Annotated[str, Field(pattern=r"^[0-9]{1,9}$")], str]
 
 
-def _refuse_a_transcript(state: PanelState) -> None:
-    if state.core.agent is None:
-        raise StateError(
-            "A transcript has no agent to run again. In code, give it one with Simulator.resume."
-        )
-
-
-@command
-async def read_what_if(state: PanelState, call: int | None) -> Data:
-    """Return the form's values for a model call: by default the pending one, or else the latest."""
-    _refuse_a_transcript(state)
-    live = state.view.live
-    if call is None:
-        pending = (each.step for each in live.pending if each.tool is None)
-        asked = (step for step, request in live.log.requests.items() if request.agent != USER)
-        if (call := next(pending, None) or max(asked, default=None)) is None:
-            raise StateError("No model has been called yet. Send a message first.")
-    request = state.view.inspector.request(call)
-    return {
-        "call": call,
-        "agent": request.agent,
-        "instructions": _editable(system_text(request.messages)),
-        "models": list(scope_of(state.cell).models),
-    }
-
-
-def _editable(text: str) -> str:
-    if len(text) > typed_text.LONGEST_EDIT:
-        raise UsageError(f"These have {len(text):,} characters, too many to edit here. Use code.")
-    return text
+def _study(state: PanelState, number: int) -> Study:
+    return state.experiments.studies.numbered(number)
 
 
 @command
-async def what_if(
-    state: PanelState, call: int, instructions: str | None, model: str | None
+async def choose_check(state: PanelState, kind: CheckKind, text: str) -> None:
+    state.experiments.choose_check(kind, text[:1000])
+    await state.experiments.judge()
+
+
+@command
+async def study_this_run(state: PanelState) -> None:
+    await state.experiments.study_this_run()
+
+
+@command
+async def show_study(state: PanelState, study: int) -> None:
+    await _show_run(state, chosen := _study(state, study))
+    state.experiments.return_to(chosen)
+
+
+async def _show_run(state: PanelState, study: Study) -> None:
+    if not is_same_run(study, state.cell.events):
+        await state.send(Rewind(Destination(branch=study.run)))
+
+
+@command
+async def open_run(state: PanelState, study: int, run: int) -> None:
+    """Show one of the new runs. A failure takes the place of a run with nothing to explain."""
+    chosen = _study(state, study)
+    if not 0 <= run < len(chosen.kept):
+        raise StateError("That run is no longer kept.")
+    await state.send(Rewind(Destination(branch=chosen.kept[run])))
+    failures = chosen.rate["bars"][0]["failures"] if chosen.rate else []
+    if chosen.verdict.passes is not False and any(each["run"] == run for each in failures):
+        await state.experiments.study_this_run()
+
+
+@reading
+async def read_outline(state: PanelState, study: int) -> Data:
+    outline = await asyncio.to_thread(outline_of, _study(state, study))
+    suggestion = state.experiments.studies.suggestion
+    return outline | {"models": list(scope_of(state.cell).models), "suggestion": suggestion}
+
+
+@command
+async def measure(
+    state: PanelState, study: int, runs: RunCount, budget: CallBudget, allow_real: bool
 ) -> None:
-    _refuse_a_transcript(state)
-    if instructions is None and model is None:
-        raise UsageError("Change the instructions, or choose another model.")
-    agent = state.view.inspector.request(call).agent
-    text = None if instructions is None else {agent: WholeInstructions(instructions)}
-    other = None if model is None else {agent: scope_of(state.cell).models.get(model, model)}
-    await state.send(Rewind(Destination(call, instructions=text, model=other)))
+    chosen = _study(state, study)
 
+    def work(setup: Setup, progress: Progress) -> None:
+        from agentsim.notebook.experiments.measuring import measure_rate
 
-@command
-async def estimate(state: PanelState, kind: Literal["trials", "why"]) -> Data:
-    """Estimate what one fork spends, from this run or from the branch that continues it."""
-    _refuse_a_transcript(state)
-    if kind == "why":
-        state.experiments.refuse_unless_over()
-    at = 1 if kind == "why" else state.experiments.start_of_trials()
-    ahead = state.view.branches.ahead
-    events = state.cell.events if at or ahead is None else state.cell.branches[ahead.index].events
-    at = at or state.view.live.position
-    calls, cost = await asyncio.to_thread(_spending, events, at)
-    each = f"A fork from step {at} makes about {counted(calls, 'model call')}"
-    each += f", for ${cost:.2g} at list prices." if cost else "."
-    return {
-        "at": at,
-        "calls": calls,
-        "each": each if calls else "How many model calls a fork makes is not known yet.",
-        "asks": state.cell.allow_real and not state.view.live.is_sandboxed,
-    }
+        measure_rate(chosen, setup, runs, budget, progress)
 
-
-def _spending(events: Sequence[Event], at: int) -> tuple[int, float | None]:
-    calls = model_calls(events).query("step >= @at")
-    return len(calls), None if calls["cost"].isna().any() else float(calls["cost"].sum())
-
-
-@command
-async def trials(
-    state: PanelState,
-    check: CheckKind,
-    text: str,
-    forks: ForkCount,
-    budget: CallBudget,
-    allow_real: bool,
-) -> None:
-    _refuse_a_transcript(state)
-    await state.experiments.trials(SuccessCheck(check, text), forks, budget, allow_real)
+    await state.experiments.play("rate", chosen, allow_real, work)
 
 
 @command
 async def why(
-    state: PanelState, check: CheckKind, text: str, budget: CallBudget, allow_real: bool
+    state: PanelState, study: int, call: int | None, budget: CallBudget, allow_real: bool
 ) -> None:
-    _refuse_a_transcript(state)
-    log, rows = state.view.live.log, len(state.cell.events)
-    step = await state.experiments.why(SuccessCheck(check, text), budget, allow_real)
-    has_moved = state.view.live.log is not log or len(state.cell.events) != rows
-    if step is not None and not has_moved:
-        await state.send(Rewind(Destination(step)))
+    """With `call`, look only for the words behind that one."""
+    chosen = _study(state, study)
+    if chosen.check is not None and chosen.verdict.passes is not False:
+        raise StateError(
+            "This run is not known to fail, so there is nothing to explain. Press Measure, and "
+            "then open one of the failures."
+        )
+
+    def work(setup: Setup, progress: Progress) -> None:
+        from agentsim.notebook.experiments.explaining import explain, explain_call
+
+        if call is None:
+            explain(chosen, setup, budget, progress)
+        else:
+            explain_call(chosen, setup, call, budget, progress)
+
+    log, events = state.view.live.log, len(state.cell.events)
+    await state.experiments.play("why", chosen, allow_real, work)
+    has_moved = state.view.live.log is not log or len(log.events) != events
+    if chosen.cause is not None and not has_moved and not state.cell.running:
+        await _show_run(state, chosen)
+
+
+@reading
+async def read_texts(state: PanelState, study: int, step: int) -> Data:
+    return await asyncio.to_thread(texts_to_edit, _study(state, study), step)
+
+
+def _edit(
+    state: PanelState,
+    study: int,
+    step: int,
+    texts: dict[str, str],
+    model: str | None,
+    mock: list[str] | None,
+) -> Edit:
+    other_mock = None
+    if mock is not None:
+        tool, name = mock
+        if name not in (options := state.cell.mocks.options(tool)):
+            raise UsageError(f"{tool:.80} has no mock named {name:.80} any more. Choose another.")
+        other_mock = OtherMock(tool, name, options[name])
+    other_model = Named(model, scope_of(state.cell).models.get(model, model)) if model else None
+    typed = {int(place): text for place, text in texts.items()}
+    return Edit.of(_study(state, study), step, typed, other_model, other_mock)
+
+
+@reading
+async def describe_edit(
+    state: PanelState,
+    study: int,
+    step: int,
+    texts: TypedTexts,
+    model: str | None,
+    mock: ToolAndMock | None,
+) -> Data:
+    edit = _edit(state, study, step, texts, model, mock)
+    return await asyncio.to_thread(lambda: {"says": edit.sentence, "warnings": edit.warnings})
+
+
+@command
+async def step_through_edit(
+    state: PanelState,
+    study: int,
+    step: int,
+    texts: TypedTexts,
+    model: str | None,
+    mock: ToolAndMock | None,
+) -> None:
+    edit = _edit(state, study, step, texts, model, mock)
+    await state.send(Rewind(Destination(step, branch=edit.study.run, **edit.changes)))
+    if edit.mock is not None:
+        state.cell.mocks.choose(edit.mock.tool, edit.mock.name)
+
+
+@command
+async def measure_edit(
+    state: PanelState,
+    study: int,
+    step: int,
+    texts: TypedTexts,
+    model: str | None,
+    mock: ToolAndMock | None,
+    runs: RunCount,
+    budget: CallBudget,
+    allow_real: bool,
+) -> None:
+    edit = _edit(state, study, step, texts, model, mock)
+
+    def work(setup: Setup, progress: Progress) -> None:
+        from agentsim.notebook.experiments.measuring import measure_change
+
+        measure_change(edit.study, setup, edit, runs, budget, progress)
+
+    await state.experiments.play("test", edit.study, allow_real, work)
 
 
 @reading
 async def stop_experiment(state: PanelState) -> None:
     state.experiments.stop()
-
-
-@command
-async def open_failure(state: PanelState, batch: int, index: int) -> None:
-    await _open(state, Destination(branch=state.experiments.failure(batch, index)))
-
-
-@command
-async def go_to_cause(state: PanelState) -> None:
-    await _open(state, _found_cause(state)[0])
-
-
-@command
-async def open_contrast(state: PanelState) -> None:
-    await _open(state, _found_cause(state)[1])
-
-
-def _found_cause(state: PanelState) -> tuple[Destination, Destination]:
-    if (named := state.experiments.found_cause) is None:
-        raise StateError("No step has been named as a cause.")
-    return named
-
-
-async def _open(state: PanelState, destination: Destination) -> None:
-    state.close_transcript()
-    await state.send(Rewind(destination))

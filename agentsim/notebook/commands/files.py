@@ -6,21 +6,28 @@ from typing import Any
 from agentsim.log.values import capture
 from agentsim.notebook import transfers
 from agentsim.notebook.commands.registry import command
+from agentsim.notebook.experiments.report import with_results
+from agentsim.notebook.export.page import as_html
 from agentsim.notebook.export.python_source import python_for
 from agentsim.notebook.panel_state import PanelState
 from agentsim.notebook.screen.requests import settings_of, tools_of
 from agentsim.notebook.screen.trees import clip
 from agentsim.notebook.screen.typed_text import as_json
 from agentsim.notebook.transfers import Download
+from agentsim.recording import as_stored, page_of
 from agentsim.secrets import hide
-from agentsim.simulator.controls import core_of
 
 
 @command
 async def download_run(state: PanelState) -> Download:
-    cell = state.cell
-    agent = core_of(cell).adapter.name
-    return await asyncio.to_thread(transfers.run_file, agent, cell.events, cell.metadata)
+    run = as_stored(state.cell, branches=True)
+    return await asyncio.to_thread(transfers.run_file, state.view.live.agent_name, run)
+
+
+@command
+async def download_page(state: PanelState) -> Download:
+    html = await asyncio.to_thread(as_html, with_results(page_of(state.cell)))
+    return Download(transfers.file_name(state.view.live.agent_name, "run.html"), html.encode())
 
 
 @command

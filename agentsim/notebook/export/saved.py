@@ -15,6 +15,8 @@ from agentsim.log.events import Event
 from agentsim.log.requests import Request
 from agentsim.log.tree import describe_call
 from agentsim.log.values import shorten
+from agentsim.notebook.experiments.report import report_html
+from agentsim.notebook.experiments.studies import is_same_run, studies_of
 from agentsim.simulator.cell import Cell
 from agentsim.simulator.controls import core_of
 from agentsim.simulator.view import LiveRun
@@ -40,6 +42,10 @@ def static_html(cell: Cell, mark: str = "") -> str:
     events, requests = live.log.events[:], live.log.requests.copy()
     title = shorten(live.agent_name) + (f", cell {shorten(cell.name)}" if cell.name else "")
     lines = [shorten(cell.reason, 400)] if cell.reason else []
+    studies = studies_of(cell)
+    study, verbs = studies.current, {True: "passes", False: "fails", None: "was not put to"}
+    if study and study.check and is_same_run(study, events):
+        lines.append(f"This run {verbs[study.verdict.passes]} its check: {study.check.sentence}")
     if mocks := [f"{shorten(tool)} ({shorten(cell.mocks.chosen(tool))})" for tool in cell.mocks]:
         lines.append(f"Mocked in this cell: {', '.join(mocks)}")
     for call in live.pending[:_MOST_CALLS]:
@@ -52,7 +58,7 @@ def static_html(cell: Cell, mark: str = "") -> str:
         f'<div class="agentsim-saved {mark} {NO_MATHS}">{_STYLE}'
         f"<div><b>{escape(title)}</b>: {cell.status}</div>"
         + "".join(f"<div>{escape(line)}</div>" for line in lines)
-        + f"<table>{rows}</table></div>"
+        + f"<table>{rows}</table>{report_html(studies.all)}</div>"
     )
 
 

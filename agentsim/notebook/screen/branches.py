@@ -3,11 +3,12 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 
+from agentsim.engine.changes import Change, name_of_model
 from agentsim.log.events import Event, origin, starts_turn
 from agentsim.log.values import as_text
 from agentsim.notebook.screen.paging import timeline_row
 from agentsim.notebook.screen.patches import Data
-from agentsim.notebook.screen.trees import preview
+from agentsim.notebook.screen.trees import clip, preview
 from agentsim.recording import Recording
 from agentsim.secrets import hide
 from agentsim.views.diff import align
@@ -33,26 +34,43 @@ def _substance(event: Event) -> tuple[object, ...]:
     return event.text, event.arguments, event.output, event.is_error, origin(event)
 
 
-class _KnownBranch:
-    """A branch, with how far the present run has agreed with it."""
+class KnownRun:
+    """A run that is over, for other logs to be compared with."""
 
-    def __init__(self, index: int, branch: Recording) -> None:
-        self.index, self.events = index, branch.events
-        self.end, self.gist = end_of(self.events), gist(self.events)
-        self.messages = [event.text or "" for event in self.events if starts_turn(event)]
-        self.diverges_at: int | None = None
+    def __init__(self, events: Sequence[Event]) -> None:
+        self.events, self.end, self.gist = events, end_of(events), gist(events)
         self._slots: dict[tuple[object, ...], list[Event]] = {}
         for event in self.events:
             self._slots.setdefault(_slot(event), []).append(event)
 
     def first_unlike(self, events: Iterable[Event]) -> int | None:
-        """Return the step of the first of `events` that this branch does not have."""
+        """Return the step of the first of `events` that this run does not have."""
         for event in events:
             if event.kind not in ("repeat_detected", "error"):
                 alike = self._slots.get(_slot(event), ())
                 if _substance(event) not in map(_substance, alike):
                     return event.step
         return None
+
+
+class _KnownBranch(KnownRun):
+    """A branch, with how far the present run has agreed with it."""
+
+    def __init__(self, index: int, branch: Recording) -> None:
+        super().__init__(branch.events)
+        self.index = index
+        self.messages = [event.text or "" for event in self.events if starts_turn(event)]
+        self.diverges_at: int | None = None
+
+
+def describe_change(change: Change) -> str:
+    parts = [] if change.instructions is None else ["new instructions"]
+    parts += ["replaced text"] if change.replace else []
+    parts += ["new settings"] if change.settings else []
+    if change.model is not None:
+        name = name_of_model(change.model) or getattr(change.model, "__name__", "of your own")
+        parts.append(f"model {clip(name, 40)}")
+    return f"{' and '.join(parts)} from step {change.at}"
 
 
 def gist(events: Sequence[Event]) -> Data:

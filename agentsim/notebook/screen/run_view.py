@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from agentsim.engine.logbook import WrittenLog
 from agentsim.log.events import Event, origin, starts_turn
-from agentsim.notebook.screen.branches import Branches, end_of
+from agentsim.notebook.screen.branches import Branches, describe_change, end_of
 from agentsim.notebook.screen.cards import MOST_CARDS, card, repeat_notice
-from agentsim.notebook.screen.experiments import describe_change
 from agentsim.notebook.screen.inspector import Inspector, loops_in
 from agentsim.notebook.screen.paging import Filter, Pager, bubble_at, in_conversation, line_at
 from agentsim.notebook.screen.patches import Data

@@ -102,6 +102,16 @@ PHRASES = {
     "no call is pending. Give a user's message.": "no call is pending. Send a message first.",
     "Give that agent, or a Sandbox of the function.": f"{_ONLY_CODE} cure that.",
     "To raise it: adapt({options}).": f"{_ONLY_CODE} raise it.",
+    "Find the words behind a wrong call with blame(run, step), or try changes with fixes=.": (
+        "So the cause may be in words that the model read."
+    ),
+    "Is it success=, or something": "Is it the check, or something",
+    "success= says that this run succeeded,": "The check now says that this run is right,",
+    "For a failure by chance, use find_cause.": (
+        "It is a matter of chance, so try a clearer instruction under “Change one thing”."
+    ),
+    "so try one with instructions=.": "so try one under “Change one thing”.",
+    " Give agent= to have those.": "",
     # Repeats
     "If they do not count, add that field to RepeatPolicy(ignore=...).": (
         f"{_ONLY_CODE} have that field ignored."

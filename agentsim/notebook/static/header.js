@@ -2,6 +2,7 @@
 
 import { button, enable, fill, h, setAttribute, setText, show } from "./dom.js";
 import { download, upload } from "./files.js";
+import { VERDICTS } from "./stage-check.js";
 
 const SIGNS = {
   idle: "○",
@@ -43,6 +44,15 @@ export function header(app) {
     chooser.value = "";
   });
   const save = button("Download run", () => download(app, "download_run"), { kind: "quiet" });
+  const page = button("Download HTML", () => download(app, "download_page"), {
+    kind: "quiet",
+    title: "The run and its experiments, as one page that anyone can open",
+  });
+  const verdict = h("span.verdict", { role: "status", "aria-label": "Check", hidden: true });
+  const toggle = button("Experiments", () => app.showExperiments(toggle.ariaPressed !== "true"), {
+    "aria-pressed": "false",
+    title: "From a failure to a measured fix, in five stages",
+  });
   const open = button("Open transcript", () => chooser.click(), { kind: "quiet" });
 
   function drawOpened({ name, run, runs }) {
@@ -69,13 +79,16 @@ export function header(app) {
       "div.header",
       status,
       title,
+      verdict,
+      toggle,
       changes,
       opened,
       waiting,
       behind,
-      h("span.files", open, save, chooser),
+      h("span.files", open, save, page, chooser),
     ),
     reason,
+    drawToggle: (isOpen) => setAttribute(toggle, "aria-pressed", isOpen),
     /** Says so while `work` takes long with nothing to show for it: a cell may hold the kernel. */
     async during(work, movesRun) {
       const timer = setTimeout(() => {
@@ -95,7 +108,15 @@ export function header(app) {
       setText(status, name);
       setAttribute(status, "data-status", name);
       setAttribute(status, "data-sign", SIGNS[name]);
-      enable(save, screen.events > 0);
+      for (const each of [save, page]) enable(each, screen.events > 0);
+      const { check, verdict: judged } = screen.experiments;
+      show(verdict, check && judged);
+      if (check && judged) {
+        const [sign, says, outcome] = VERDICTS[judged.passes];
+        setText(verdict, `${sign} ${says}`);
+        setAttribute(verdict, "data-outcome", outcome);
+        setAttribute(verdict, "title", `${check.says} ${judged.note}`);
+      }
       drawWaiting();
       const advice = why && (name !== "failed" || screen.status.can_step) && NEXT[name];
       const note = [why, advice, screen.opened?.note, screen.redefined].filter(Boolean).join("\n");
@@ -111,7 +132,8 @@ export function header(app) {
       }
       if (screen.title !== old.title || screen.opened !== old.opened) {
         const { agent, cell } = screen.title;
-        fill(title, h("b", agent), cell && !screen.opened && h("span.muted", ` · cell ${cell}`));
+        const hasName = cell && app.hasCells && !screen.opened;
+        fill(title, h("b", agent), hasName && h("span.muted", ` · cell ${cell}`));
         if (screen.opened) drawOpened(screen.opened);
         else fill(opened);
       }

@@ -17,7 +17,7 @@ import { tabs } from "./tabs.js";
 import { timeline } from "./timeline.js";
 import { transport } from "./transport.js";
 
-const MOVE_THE_RUN = ["step", "run", "play", "back", "go_to", "trials", "why"];
+const MOVE_THE_RUN = ["step", "run", "play", "back", "go_to"];
 
 function render(link, model, host) {
   const saved = model.get("_hides");
@@ -66,6 +66,21 @@ function render(link, model, host) {
       log.showLatest();
       chat.showLatest();
     },
+    showStep(step, inPage) {
+      log.showStep(step);
+      if (inPage) log.element.scrollIntoView({ block: "nearest" });
+    },
+    showExperiments(isOpen) {
+      show(path.element, isOpen);
+      show(chat.element, !isOpen);
+      top.drawToggle(isOpen);
+      path.draw(link.screen);
+      if (isOpen) path.element.querySelector(".as-stages").scrollIntoView({ block: "nearest" });
+    },
+    changeAt(step) {
+      app.showExperiments(true);
+      return path.changeAt(step);
+    },
     openTab: (name) => drawer.open(name),
     showOnly: (kind) => log.showOnly(kind),
     keepFocus: () => root.focus({ preventScroll: true }),
@@ -76,10 +91,10 @@ function render(link, model, host) {
   const chat = conversation(app, () => controls.draw(link.screen));
   const controls = transport(app, chat);
   const [log, calls, strip, inspector] = [timeline, cards, repeatStrip, details].map((p) => p(app));
+  const path = experiments(app);
   const drawer = tabs(app, {
     Mocks: mocks(app),
     Details: inspector,
-    Experiments: experiments(app),
     Program: program(app),
     Branches: branches(app),
     "Repeat guard": guard(app),
@@ -99,7 +114,7 @@ function render(link, model, host) {
     top.element,
     controls.element,
     alert,
-    h("div.panes", chat.element, log.element),
+    h("div.panes", chat.element, path.element, log.element),
     top.reason,
     strip.element,
     drawer.element,
@@ -115,7 +130,8 @@ function render(link, model, host) {
   let old = {};
   const stopDrawing = link.watch((screen) => {
     const hadFocus = root.contains(document.activeElement);
-    for (const part of [top, controls, chat, calls, log, strip, drawer]) part.draw(screen, old);
+    for (const part of [top, controls, chat, calls, log, path, strip, drawer])
+      part.draw(screen, old);
     old = screen;
     // A card goes when its call ends. The next key must not reach the notebook instead.
     const focused = document.activeElement;
