@@ -5,17 +5,22 @@
 The yardstick is a bare ipywidgets button that updates a label, in the same JupyterLab page.
 Clicks on each take turns, so that a busy machine slows them alike.
 The target is at most twice the button's time for Step, and twice Step's for Back.
+
+Then the mouse drags the scrubber over a long run. A move's lag is the time from the browser's
+event to the first paint of a timeline that is at least that far on.
 """
 
 import os
 import shutil
 import statistics
 import tempfile
+import time
 
 from tests.browser.harness import browser, serve
 
 SIZES = (100, 10_000)
 WARM_UP, CLICKS = 4, 30
+DRAGGED_EVENTS, MOVES, MOVES_A_SECOND = 2000, 120, 60
 
 SETUP = """
 import ipywidgets
@@ -74,6 +79,49 @@ CLICK_TO_PAINT = """async (output, label) => {
     while (behind()) await new Promise((resolve) => setTimeout(resolve, 50));
     return took;
 }"""
+# The hand only moves left, so a paint answers every move to its step or a later one.
+WATCH_DRAG = """(output) => {
+    const slider = output.querySelector(".as-scrubber input");
+    const seen = (window.drag = { lags: [], frames: 0, waiting: [] });
+    slider.addEventListener("input", (event) => {
+        seen.waiting.push([slider.valueAsNumber, event.timeStamp]);
+    });
+    let painted = Infinity;
+    new MutationObserver(() => requestAnimationFrame(() => {
+        const step = Number(output.querySelector(".as-rows > :last-child .as-step").textContent);
+        if (step >= painted) return;
+        painted = step;
+        const channel = new MessageChannel();
+        channel.port1.onmessage = () => {
+            seen.frames++;
+            // At a model call, the last row is that of the step before.
+            while (seen.waiting[0]?.[0] >= step) {
+                seen.lags.push(performance.now() - seen.waiting.shift()[1]);
+            }
+        };
+        channel.port2.postMessage(null);
+    })).observe(output.querySelector(".as-rows"), { childList: true });
+}"""
+
+
+def drag(tab, index):
+    """Drag from the end of a run to near its start. Returns each move's lag, and the frames."""
+    output, mouse = tab.output(index), tab.page.mouse
+    slider = output.get_by_role("slider", name="Position in the run")
+    slider.evaluate("(slider) => slider.scrollIntoView({ block: 'center' })")
+    box = slider.bounding_box()
+    start, height = box["x"] + box["width"] - 8, box["y"] + box["height"] / 2
+    output.evaluate(WATCH_DRAG)
+    mouse.move(start, height)
+    mouse.down()
+    began = time.monotonic()
+    for move in range(1, MOVES + 1):
+        time.sleep(max(0, began + move / MOVES_A_SECOND - time.monotonic()))
+        mouse.move(start - 0.9 * box["width"] * move / MOVES, height)
+    tab.page.wait_for_function("drag.waiting.length === 0")
+    seen = tab.page.evaluate("drag")
+    mouse.up()
+    return seen["lags"], seen["frames"]
 
 
 def measure(tab, names):
@@ -105,16 +153,18 @@ def main():
     cells = {"bare button": BARE} | {f"panel, {n:,} events": f"with_events({n})" for n in SIZES}
     clicks = {name: (index, "Step") for index, name in enumerate(cells, 1)}
     clicks |= {f"{label} at round 200": (len(cells) + 1, label) for label in ("Step", "Back")}
+    dragged = f"with_events({DRAGGED_EVENTS})"
     with (
         tempfile.TemporaryDirectory() as folder,
         serve("lab", folder) as server,
         browser(chromium) as chrome,
-        server.open(chrome, [SETUP, *cells.values(), LONG_PYDANTIC_AI]) as tab,
+        server.open(chrome, [SETUP, *cells.values(), LONG_PYDANTIC_AI, dragged]) as tab,
     ):
         tab.run_all()
         tab.output(1).get_by_role("button").wait_for()
-        tab.panel(len(SIZES)).wait_for()
+        tab.panel(len(SIZES) + 1).wait_for()
         times, sizes = measure(tab, clicks)
+        lags, frames = drag(tab, len(cells) + 2)
 
     bare = statistics.median(times["bare button"])
     print(f"{CLICKS} clicks each\n{'':22} median ms   90th ms   x bare   bytes a click")
@@ -122,6 +172,10 @@ def main():
         median, slow = statistics.median(times[name]), statistics.quantiles(times[name], n=10)[-1]
         size = statistics.median(sizes[name])
         print(f"{name:22} {median:9.1f} {slow:9.1f} {median / bare:8.2f} {size:15,.0f}")
+    print(
+        f"\nA drag over {DRAGGED_EVENTS:,} events: {len(lags)} moves, {frames} frames drawn. "
+        f"The timeline lags by {statistics.median(lags):.0f} ms, and at worst {max(lags):.0f} ms."
+    )
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
 from agentsim.log.asides import SHOWN_KINDS, Aside, with_secrets_whole
-from agentsim.log.events import SYSTEM, USER, Event, origin
+from agentsim.log.events import SYSTEM, USER, Event, origin, reply_origin
 from agentsim.log.failures import failed
 from agentsim.log.requests import Request, asides_of, requests_of
 from agentsim.log.tree import describe_call
@@ -84,14 +84,21 @@ def row_of(event: Event, requests: Mapping[int, Request] = {}) -> EventRow:
 
 
 def _marks(event: Event, requests: Mapping[int, Request]) -> tuple[str, ...]:
-    request, ending = requests.get(event.model_step or 0), (event.finish_reason or "stop").lower()
     holds = {
-        STALE: request is not None and request.recorded is not None,
-        "by hand": event.reply_source == "manual",
+        "by hand": reply_origin(event) == "manual",
         "ran again": event.ran_again,
         "not held": event.not_held,
         "made up": event.made_up,
-        f"from {_short_name(event.from_run or '')}": event.from_log is not None,
+    }
+    logged = [f"from {_short_name(event.from_run or '')}"] if event.from_log is not None else []
+    return (*(mark for mark in holds if holds[mark]), *logged, *reply_marks(event, requests))
+
+
+def reply_marks(event: Event, requests: Mapping[int, Request]) -> tuple[str, ...]:
+    """Return the marks that are about a model's reply as a whole."""
+    request, ending = requests.get(event.model_step or 0), (event.finish_reason or "stop").lower()
+    holds = {
+        STALE: request is not None and request.recorded is not None,
         f"retries: {event.retries}": bool(event.retries),
         f"ended: {shorten(ending, 40)}": ending not in _USUAL_ENDINGS,
     }

@@ -41,7 +41,7 @@ def test_a_breakpoint_holds_a_call_that_was_already_pending(show):
         user.step()
         user.press(button)
         expect(user.reason).to_contain_text("step 4 calls hotels")
-        expect(user.group("Step 4: hotels")).to_be_visible()
+        expect(user.group("Step 4: hotels").get_by_text("breakpoint")).to_be_in_viewport()
         user.press("Run")
         expect(user.messages).to_contain_text("comes to €149")
 
@@ -86,7 +86,7 @@ def test_what_is_done_by_hand_is_marked_also_after_back(user):
     user.press("Edit arguments")
     user.field("Arguments").fill('{"order_id": "B42"}')
     user.press("Apply")
-    expect(user.rows.nth(1)).to_contain_text(re.compile("B42.*by hand"))
+    expect(user.row(2, "call")).to_contain_text(re.compile("B42.*by hand"))
     user.press("Answer")
     user.field("Output").fill("mine")
     user.press("Send output")
@@ -98,8 +98,8 @@ def test_what_is_done_by_hand_is_marked_also_after_back(user):
     user.press("Back")
     user.is_at(2, of=3)
     user.step()
-    expect(user.rows.nth(1)).to_contain_text("by hand")
-    expect(user.rows.nth(2)).to_contain_text(re.compile("by hand.*mine"))
+    expect(user.row(2, "call")).to_contain_text("by hand")
+    expect(user.row(2, "by hand")).to_contain_text("mine")
 
 
 def test_a_choice_of_mock_outlives_a_cell_whose_mocks_hold_a_function(show, tab):
@@ -135,7 +135,7 @@ def test_a_double_click_does_a_thing_once_and_gives_no_error(user):
     user.button("Where is my order A17?").dblclick()
     user.sees("paused")
     user.step()
-    expect(user.rows).to_have_count(2)
+    expect(user.rows).to_have_count(3)
     expect(user.alert).to_have_count(0)
 
 
@@ -204,7 +204,7 @@ def test_a_transcript_opens_whole_with_its_loops_and_load_alls_numbers(user):
     expect(user.alert).to_contain_text("A run is a whole number from 0 to 1.")
     number.fill("1")
     number.press("Enter")
-    expect(user.rows.nth(1)).to_contain_text("Lima")
+    expect(user.row(2, "call")).to_contain_text("Lima")
 
 
 def test_search_finds_a_step_and_keeps_it_in_view_when_cleared(show):
@@ -233,7 +233,7 @@ sim = Simulator(pydantic_ai.Agent(model, output_type=Quote))
 sim.run("How much?")
 sim""")
     expect(user.messages).to_contain_text(re.compile(r'answer\{\s+"price": "1\s200\s€"'))
-    expect(user.rows.nth(1)).to_contain_text(re.compile(r"1\s200\s€"))
+    expect(user.row(2, "call")).to_contain_text(re.compile(r"1\s200\s€"))
     expect(user.rows.last).to_contain_text("answer")
 
 
@@ -260,8 +260,9 @@ def main():
     print(brew(input("Which tea?")))
 sim = Simulator(adapt(main, tools=[brew]))
 sim""")
-    user.open_tab("Program")
+    expect(user.panel.get_by_role("tab", name="Program")).to_have_count(0)
     user.press("Step")
+    user.open_tab("Program")
     expect(user.group("Printed")).to_contain_text("Which tea?")
     user.say("green")
     user.press("Step")
@@ -330,7 +331,7 @@ sim.run("go")
 sim""")
     for taken in range(13, 3, -1):
         user.press("Back")
-        expect(user.rows).to_have_count(12 + taken)
+        expect(user.rows).to_have_count(13 + taken)
     expect(user.panel).to_contain_text("catching up")
     expect(user.cards).to_have_count(9)
     seen = tab.run_cell(

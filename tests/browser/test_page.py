@@ -18,13 +18,12 @@ def test_a_run_downloads_and_opens_again_even_past_jupyters_message_limit(show):
     expect(user.alert).to_contain_text("notes.txt")
     user.upload("run.jsonl", file.read_bytes())
     user.is_at(3)
-    expect(user.rows.nth(2)).to_contain_text("replayed")
-    user.rows.nth(2).click()
+    user.row(2, "recorded").click()
     user.press("Show more")
     expect(user.group("Output")).to_contain_text("11,600,020 more characters")
     assert len(json.loads(user.download("Download all of it").read_text())["Output"]) == 12_000_000
     user.press("Close transcript")
-    expect(user.rows.nth(2)).to_contain_text("output")
+    expect(user.row(2, "real tool")).to_be_visible()
 
 
 def test_a_long_log_is_paged(show):
@@ -33,7 +32,7 @@ sim = Simulator(Agent(lambda chat: call("count", n=chat.position)), repeats=None
 sim.run("go", max_steps=9_999)
 sim""")
     expect(user.rows).to_have_count(80)
-    user.press("↑ 9,920 earlier")
+    user.press("↑ 14,920 earlier")
     expect(user.button("↓ 60 later")).to_be_attached()
     user.press("First")
     expect(user.rows.first).to_contain_text("user")
@@ -52,7 +51,7 @@ sim.cell({AWKWARD!r}, mocks={{echo: one_of(**{{{AWKWARD!r}: 1}})}})""")
     user.say(AWKWARD)
     expect(user.messages).to_contain_text(AWKWARD)
     expect(user.mock("echo", AWKWARD)).to_be_checked()
-    user.rows.nth(2).click()
+    user.row(2, "real tool").click()
     for text in (AWKWARD, "NaN", str(10**30)):
         expect(user.group("Output")).to_contain_text(text)
     expect(user.panel.locator("img, mjx-container, .MathJax, strong")).to_have_count(0)
@@ -75,7 +74,7 @@ def test_it_works_by_keyboard_and_keeps_keys_from_the_notebook(show, tab):
     user.sees("aborted")
     user.field("Search").focus()
     keys.press("Tab")
-    for key in ("Home", "ArrowDown"):
+    for key in ("Home", "ArrowDown", "ArrowDown"):
         keys.press(key)
     expect(user.group("Arguments")).to_contain_text("A17")
     user.panel.get_by_role("tab", name="Details").focus()
@@ -90,6 +89,10 @@ def test_keys_go_to_the_panel_after_a_click_in_it(user, tab):
         tab.select_cell(0)
         target.click()
         tab.page.keyboard.press("b")
+        user.is_at(taken, of=3)
+    user.rows.first.click()
+    for key, taken in (("ArrowRight", 2), ("ArrowLeft", 1), ("ArrowLeft", 0)):
+        tab.page.keyboard.press(key)
         user.is_at(taken, of=3)
     expect(tab.page.locator(".jp-Notebook .jp-Cell")).to_have_count(3)
 

@@ -114,15 +114,24 @@ def test_a_file_has_the_scrubber_search_requests_and_branches(read):
     expect(seen).to_contain_text(re.compile("2 messages added.*Tell customers.*lost.*3 tools"))
     user.field("Search").fill("desk LAMP")
     expect(user.rows).to_have_count(2)
+    user.field("Search").fill("price: 39")
+    user.row(2, "real tool").click()
+    expect(user.rows.locator("mark")).to_have_text(['price": 39'])
+    expect(user.group("Output").locator("mark")).to_have_text(["price: ", "39"])
     user.field("Search").fill("")
     user.scrubber.fill("3")
-    expect(user.rows).to_have_count(3)
-    user.press("Back")
+    expect(user.rows).to_have_count(4)
+    user.row(1, "model").click()
+    expect(seen).to_contain_text("Where is my order")
+    for key in ("ArrowLeft", "ArrowLeft", "ArrowRight"):
+        user.panel.page.keyboard.press(key)
     user.is_at(1, of=7)
     user.open_tab("Branches")
     expect(user.group("Differences")).to_contain_text(re.compile("lost.*ConnectionError"))
     user.press("Switch to it")
     expect(user.group("Loops")).to_contain_text("track_parcel")
+    user.press("Switch to it")
+    expect(user.messages).to_contain_text("refunded €39")
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
@@ -160,7 +169,7 @@ def test_trials_and_a_cause_have_files_too(read):
 
     user = read(find_cause(results.failures[0], demo.success, agent=agent, seed=1, progress=False))
     expect(user.panel.page.get_by_text("The cause is step 1")).to_be_visible()
-    expect(user.group("Arguments")).to_contain_text("A17")
+    expect(user.group("Asked for")).to_contain_text("A17")
     user.open_tab("Branches")
     expect(user.group("Differences")).to_contain_text("find_order")
 
@@ -192,6 +201,6 @@ def test_a_file_grows_in_step_with_its_run(tmp_path):
             sim.run("go", max_steps=rounds)
             sim.to_html(tmp_path / "run.html")
         data = re.search('id="run">(.*?)</script>', (tmp_path / "run.html").read_text())[1]
-        assert len(json.loads(data)["runs"][0]["rows"]) == rounds + 1
+        assert json.loads(data)["runs"][0]["events"] == rounds + 1
         sizes.append(len(data))
     assert sizes[1] < 11 * sizes[0]

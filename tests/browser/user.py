@@ -29,6 +29,10 @@ class User:
     def group(self, name):
         return self.panel.get_by_role("group", name=name, exact=True)
 
+    def row(self, step, label):
+        """The row of a step whose label, such as "call" or "real tool", is this."""
+        return self.rows.filter(has_text=re.compile(rf"^{step}\W{label}"))
+
     def open_tab(self, name):
         self.panel.get_by_role("tab", name=name).click()
 

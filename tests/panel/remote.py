@@ -80,6 +80,10 @@ class Remote:
         rows = self.screen[pane]["rows"]
         return [rows[key] for key in sorted(rows, key=int)]
 
+    def search(self, text):
+        self.ask("set_filter", show="all", tool="", search=text)
+        return self.rows()
+
     def tool(self, key):
         return next(row for row in self.screen["tools"].values() if row["key"] == key)
 

@@ -70,6 +70,7 @@ def test_a_number_out_of_range_is_a_clear_error(shop, number):
         "go_to": {"at": number},
         "fork": {"row": number, "message": None},
         "inspect_row": {"row": number, "more": False},
+        "inspect_step": {"step": number, "more": False},
         "inspect_chat": {"call": number, "more": False},
         "mock_from_row": {"row": number},
         "switch_branch": {"index": number},
@@ -146,7 +147,7 @@ def test_a_mock_that_cannot_be_printed_is_still_listed(shop):
     shop.cell.mocks.update(find_order=Unprintable(), track_parcel=sequence(Unprintable()))
     shop.step()
     assert shop.tool("find_order")["answer"] == "<Unprintable>"
-    assert shop.tool("track_parcel")["scope"] == "cell"
+    assert shop.tool("track_parcel")["mock"] == "mock"
 
 
 def test_an_edited_message_cannot_be_empty(shop):

@@ -18,6 +18,7 @@ from agentsim import (
     one_of,
 )
 from agentsim.demos import refund_agent, support_agent
+from agentsim.notebook.screen.lines import row_at
 from tests.panel.remote import Refused, Remote
 
 
@@ -41,7 +42,7 @@ def test_a_card_says_who_will_answer(shop):
     shop.cell.allow_real = False
     shop.wait_for(lambda screen: screen["cards"]["4"]["by"] == "hand")
     save_mock(shop, "no status")
-    assert shop.screen["cards"]["4"]["outlook"] == "◆ cell mock"
+    assert shop.screen["cards"]["4"]["outlook"] == "◆ mock: mine"
     shop.step(4)
     assert shop.screen["cards"]["8"]["by"] == "guard"
 
@@ -51,13 +52,11 @@ def test_the_scope_that_wins_is_shown(connect):
     remote = connect(sim.cell(mocks={"find_order": one_of(a=1, b=2)}))
     sim.mocks["find_order"] = 3
     remote.ask("choose_mock", tool="find_order", name="b")
-    assert (remote.tool("find_order")["scope"], remote.tool("find_order")["answer"]) == (
-        "cell",
-        "2",
-    )
+    row = remote.tool("find_order")
+    assert (row["mock"], row.get("origin"), row["answer"]) == ("b", None, "2")
     remote.ask("choose_mock", tool="find_order", name=None)
     row = remote.tool("find_order")
-    assert (row["scope"], row["answer"], row["unmocked"]) == ("simulator", "3", "simulator's")
+    assert (row["origin"], row["answer"], row["unmocked"]) == ("shared by all cells", "3", "shared")
 
 
 def test_agents_that_share_a_tool_get_a_row_each(connect):
@@ -65,7 +64,7 @@ def test_agents_that_share_a_tool_get_a_row_each(connect):
     remote = connect(Agent(HumanModel(), tools=[inner.tools[0], inner.as_tool()], name="desk"))
     save_mock(remote, "1", tool="support.find_order")
     keys = ("find_order", "desk.find_order", "support.find_order")
-    assert [remote.tool(key).get("scope") for key in keys] == [None, None, "cell"]
+    assert [remote.tool(key).get("mock") for key in keys] == [None, None, "mine"]
 
 
 @pytest.mark.parametrize(
@@ -253,9 +252,9 @@ def test_a_downloaded_run_opens_again_and_the_scrubber_moves_along_it(shop):
     assert shop.screen["travel"] == {"at": end, "end": end}
     shop.ask("go_to", at=5)
     assert shop.screen["travel"] == {"at": 5, "end": end}
-    assert shop.rows()[2]["label"] == "replayed"
+    assert shop.rows()[3]["label"] == "recorded"
     shop.ask("close_transcript")
-    assert (shop.status, shop.rows()[2]["label"]) == ("aborted", "output")
+    assert (shop.status, shop.rows()[3]["label"]) == ("aborted", "real tool")
 
 
 def test_a_file_of_several_runs_opens_one_at_a_time(shop):
@@ -278,8 +277,11 @@ def test_every_real_transcript_opens_and_plays(shop, shared, monkeypatch):
             shop.ask("go_to", at=place)
         assert shop.status in ("idle", "aborted", "paused"), path
         assert shop.screen["travel"]["at"] == shop.screen["travel"]["end"], path
-        for row in list(shop.screen["timeline"]["rows"]):
-            assert shop.ask("inspect_row", row=int(row), more=False)["facts"]
+        for key, line in list(shop.screen["timeline"]["rows"].items()):
+            if line["style"] == "model":
+                assert shop.ask("inspect_step", step=line["step"], more=False)["facts"]
+            else:
+                assert shop.ask("inspect_row", row=row_at(int(key)), more=False)["facts"]
 
 
 def test_the_nested_runner_serves_clicks_while_its_loop_is_free():

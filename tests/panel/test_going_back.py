@@ -31,14 +31,20 @@ def played(connect, name):
 
 
 def seen(remote):
-    rows = [(row["step"], row.get("tool"), row["text"]) for row in remote.rows()]
+    rows = [(row.get("step"), row.get("tool"), row["text"]) for row in remote.rows()]
     return rows, set(remote.screen["cards"]), remote.screen["travel"], remote.status
 
 
 def back(remote, times):
     for _ in range(times):
         remote.start("back")
-    remote.ask("look_at", at=None)
+    remote.ask("glimpse", at=None)
+
+
+def go_to(remote, at):
+    """Let go of the scrubber, as the page does: with no wait for the agent."""
+    remote.start("go_to", at=at)
+    remote.ask("glimpse", at=None)
 
 
 def catch_up(remote):
@@ -52,7 +58,10 @@ def test_what_the_scrubber_shows_at_once_is_where_the_agent_arrives(connect, nam
     remote = played(connect, name)
     end = remote.screen["travel"]["end"]
     for at in (*range(end - 1, 0, -2), *range(2, end, 3)):
-        remote.ask("look_at", at=at)
+        remote.ask("glimpse", at=at)
+        dragged = remote.rows()
+        go_to(remote, at)
+        assert remote.rows()[-len(dragged) :] == dragged, at
         shown, run = seen(remote), remote.screen["run"]
         catch_up(remote)
         assert (seen(remote), remote.screen["run"]) == (shown, run), at
@@ -105,7 +114,7 @@ def test_the_scrubber_stays_put_where_a_later_step_has_come_up_and_an_earlier_ha
         sim.step(tool)
     sim.run()
     remote = connect(sim.cell())
-    remote.ask("look_at", at=10)
+    go_to(remote, 10)
     catch_up(remote)
     assert [pending.step for pending in sim.pending] == [10, 11, 13]
     assert remote.screen["travel"] == {"at": 10, "end": 15}

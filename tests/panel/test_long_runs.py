@@ -4,6 +4,7 @@ import pytest
 
 from agentsim import Agent, Simulator, call
 from agentsim.notebook.screen import run_view
+from agentsim.notebook.screen.lines import event_key
 
 
 def count(n: int):
@@ -40,9 +41,9 @@ def test_a_step_sends_no_more_with_10_000_events_than_with_100(connect, long_run
 
 def test_a_step_looks_only_at_the_new_events(connect, long_run):
     remote, looked_at = connect(long_run.fork()), []
-    remote.link._state.view.timeline._keep = lambda event: looked_at.append(event) or True
+    remote.link._state.view.timeline._keys_at = lambda row: looked_at.append(row) or ()
     remote.step(2)
-    assert looked_at == list(remote.cell.events[-2:])
+    assert looked_at == [10_000, 10_001]
 
 
 def test_paging_reaches_every_row_and_then_follows_the_end_again(connect):
@@ -53,12 +54,42 @@ def test_paging_reaches_every_row_and_then_follows_the_end_again(connect):
         if not remote.screen["timeline"]["later"]:
             break
         remote.ask("turn_page", pane="timeline", page="later")
-    assert seen == set(map(str, range(300)))
+    assert len(seen) == 300 + 150, "each event, and each model call"
     remote.step()
-    assert "300" in remote.screen["timeline"]["rows"]
+    assert str(event_key(300)) in remote.screen["timeline"]["rows"]
 
 
 def test_a_search_covers_the_rows_that_are_not_on_the_page(connect, long_run):
     remote = connect(long_run.fork())
     remote.ask("set_filter", show="tools", tool="count", search='"N": 17}')
     assert [row["text"] for row in remote.rows()] == ['{"n": 17}']
+
+
+def test_a_drag_reads_the_log_once_and_leaves_the_agent_where_it_is(connect, monkeypatch):
+    remote, made = connect(counter(300)), []
+    glimpse = run_view.Glimpse
+    monkeypatch.setattr(run_view, "Glimpse", lambda *given: made.append(1) or glimpse(*given))
+    before = remote.screen
+    for at in (250, 101, 7):
+        remote.ask("glimpse", at=at)
+        assert (remote.rows()[-1]["step"], list(remote.screen["cards"])) == (
+            at if at % 2 == 0 else at - 1,
+            [str(at)],
+        )
+    assert (len(made), len(remote.cell.events), remote.cell.branches) == (1, 300, ())
+    remote.ask("glimpse", at=None)
+    assert remote.screen == before
+
+
+def test_a_drag_that_never_ends_gives_way_when_the_run_moves(connect):
+    remote = connect(counter(100))
+    remote.ask("glimpse", at=7)
+    remote.step()
+    assert remote.rows()[-1]["step"] == 100
+
+
+def test_the_page_turns_to_a_step(connect):
+    remote = connect(counter(300))
+    line = str(remote.ask("show_step", step=11))
+    assert remote.screen["timeline"]["rows"][line]["text"] == "asks for count"
+    assert remote.ask("show_step", step=999) is None

@@ -6,21 +6,22 @@ from agentsim.log.values import capture
 from agentsim.notebook.commands.registry import reading
 from agentsim.notebook.panel_state import PanelState
 from agentsim.notebook.screen.inspector import program_details
-from agentsim.notebook.screen.paging import Filter, PageTurn, Show
+from agentsim.notebook.screen.lines import Filter, Show, event_key
+from agentsim.notebook.screen.paging import PageTurn
 from agentsim.notebook.screen.patches import Data
 
 
 @reading
 async def set_filter(
-    state: PanelState, show: Show, tool: str, search: str, row: int | None = None
+    state: PanelState, show: Show, tool: str, search: str, line: int | None = None
 ) -> int | None:
-    """Return the row to keep in view: `row`, or the first match of a search being cleared."""
+    """Return the line to keep in view: `line`, or the first match of a search being cleared."""
     view = state.view
-    if row is None and view.filter.search.strip() and not search.strip():
-        row = view.timeline.first_row
+    if line is None and view.filter.search.strip() and not search.strip():
+        line = view.timeline.first_key
     view.filter = Filter(show, tool[:1000], search[:1000])
-    view.timeline.restrict(view.filter, around=row)
-    return row
+    view.timeline.start_over(around=line)
+    return line
 
 
 @reading
@@ -32,18 +33,27 @@ async def turn_page(
 
 @reading
 async def show_step(state: PanelState, step: int) -> int | None:
-    """Turn to the first row of a step, and return it."""
-    events = enumerate(state.view.book.events)
-    row = next((row for row, event in events if step in (event.step, event.model_step)), None)
-    if row is not None:
-        state.view.timeline.reveal(row)
-    return row
+    """Turn to the first line of a step, and return its key."""
+    if (key := state.view.lines.find(step)) is not None:
+        state.view.timeline.reveal(key)
+    return key
+
+
+@reading
+async def glimpse(state: PanelState, at: int | None) -> None:
+    """Show the run as it was at step `at` while the scrubber is dragged. The agent stays put."""
+    state.view.glimpse(at)
 
 
 @reading
 async def inspect_row(state: PanelState, row: int, more: bool) -> Data:
-    state.view.timeline.reveal(row)
-    return state.view.inspector.row_details(row, more)
+    state.view.timeline.reveal(event_key(row))
+    return state.view.inspector.line_details(event_key(row), more)
+
+
+@reading
+async def inspect_step(state: PanelState, step: int, more: bool) -> Data:
+    return state.view.inspector.step_details(step, more)
 
 
 @reading

@@ -2,20 +2,23 @@
 
 import base64
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from html import escape
 from typing import Any
 
 from agentsim.display import Page
 from agentsim.engine.logbook import WrittenLog
-from agentsim.log.events import USER, Event
 from agentsim.log.rebuilding import rebuilt_requests
 from agentsim.log.requests import Request, asides_of, requests_of
 from agentsim.log.tree import Tree
+from agentsim.log.values import as_text
 from agentsim.notebook import assets
 from agentsim.notebook.screen.branches import comparison, end_of, gist
+from agentsim.notebook.screen.glimpse import shown_from
 from agentsim.notebook.screen.inspector import CHARACTERS, Inspector, loops_in, program_details
-from agentsim.notebook.screen.paging import bubble_at, in_conversation, shows_of, texts_of
+from agentsim.notebook.screen.lines import Lines, is_model_line, keys_at, row_at
+from agentsim.notebook.screen.outside import Outside
+from agentsim.notebook.screen.paging import bubble_at, in_conversation
 from agentsim.notebook.screen.patches import Data
 from agentsim.notebook.screen.requests import (
     about_request,
@@ -64,7 +67,11 @@ def as_html(page: Page) -> str:
         own: Data = _run(name, run, pool) | {"branches": {}, "comparisons": {}}
         runs.append(own)
         for place, (label, branch) in enumerate(branches, first + 1):
-            runs.append(_run(label, branch, pool))
+            way_back = {
+                "branches": {first: gist(run.events) | {"name": name}},
+                "comparisons": {first: comparison(branch.events, run.events)},
+            }
+            runs.append(_run(label, branch, pool) | way_back)
             own["branches"][place] = gist(branch.events) | {"name": label}
             own["comparisons"][place] = comparison(run.events, branch.events)
     data = {"runs": runs, "pool": pool.values, "step": page.step}
@@ -104,31 +111,19 @@ def _text(text: str) -> str:
 def _run(name: str, run: Readable, pool: _Pool) -> Data:
     book = WrittenLog()
     book.events, book.requests = list(run.events), dict(_requests(run))
-    inspector = Inspector(book.events, book.requests, asides=asides_of(run.events))
-    rows: list[Data] = []
-    for row, (event, since) in enumerate(zip(book.events, _shown_from(book.events), strict=True)):
-        details = inspector.row_details(row, more=True)
-        details["values"] = [[title, pool(node)] for title, node in details["values"]]
-        rows.append(
-            {
-                "since": since,
-                "steps": [event.step, event.model_step],
-                "tool": event.tool,
-                "shows": pool(shows_of(event)),
-                "texts": [pool(text[:_LONGEST]) for text in texts_of(event)],
-                "bubble": bubble_at(book, row) if in_conversation(event) else None,
-                "details": {
-                    key: value for key, value in details.items() if value or key == "values"
-                },
-            }
-        )
+    book.asides = list(asides_of(run.events))
+    lines, since = Lines(book, Outside(book.asides)), shown_from(book.events)
+    inspector = Inspector(lines)
+    keys = [key for row in range(len(book.events)) for key in keys_at(book.events, row)]
     earlier = earlier_requests(book.requests)
     stale = {step: r.recorded for step, r in book.requests.items() if r.recorded}
     return {
         "name": clip(name, 200),
         "line": in_a_line(book.events, run.metadata),
-        "end": max([end_of(book.events), *(row["since"] for row in rows)]),
-        "rows": rows,
+        "end": max([end_of(book.events), *since]),
+        "events": len(book.events),
+        "lines": {key: _line(inspector, key, pool) | {"since": since[row_at(key)]} for key in keys},
+        "outside": lines.outside.describe([(end_of(book.events), False)]),
         "chats": {step: _chat(r, earlier[step], pool) for step, r in book.requests.items()},
         "recorded": _recorded_chats(stale, pool),
         "program": program_details(asides_of(run.events), {}, None),
@@ -136,29 +131,24 @@ def _run(name: str, run: Readable, pool: _Pool) -> Data:
     }
 
 
+def _line(inspector: Inspector, key: int, pool: _Pool) -> Data:
+    lines, row = inspector.lines, row_at(key)
+    details = inspector.line_details(key, more=True)
+    details["values"] = [[title, pool(node)] for title, node in details["values"]]
+    is_said = not is_model_line(key) and in_conversation(lines.book.events[row])
+    return {
+        "tool": lines.tool_of(key),
+        "shows": pool(lines.shows_of(key)),
+        "names": pool(lines.names_of(key)),
+        "texts": [pool(as_text(value)[:_LONGEST]) for value in lines.contents_of(key)],
+        "bubble": bubble_at(lines.book, row) if is_said else None,
+        "details": {name: value for name, value in details.items() if value or name == "values"},
+    }
+
+
 def _requests(run: Readable) -> Mapping[int, Request]:
     rebuilt = rebuilt_requests(Tree(run.events), instructions_of(run.metadata))
     return {**rebuilt, **requests_of(run.events)}
-
-
-def _shown_from(events: Sequence[Event]) -> list[int]:
-    """Return, for each event, the first position of the scrubber at which it has happened."""
-    inside: dict[int | None, int] = {}
-    places: list[int] = []
-    for event in events:
-        if event.kind == "repeat_detected" and places:
-            place = places[-1]
-        elif event.kind == "function_call_output":
-            place = max(event.step + 1, inside.get(event.step, 0))
-        elif event.model_step is not None:
-            place = event.model_step + 1
-        elif event.kind in ("approval", "error") and event.agent != USER:
-            place = event.step + 1
-        else:
-            place = event.step
-        inside[event.parent] = max(place, inside.get(event.parent, 0))
-        places.append(place)
-    return places
 
 
 def _recorded_chats(stale: Mapping[int, Request], pool: _Pool) -> Data:

@@ -12,6 +12,7 @@ from agentsim.secrets import hide_stream
 from agentsim.simulator.view import OpenCall, Outlook
 
 MOST_CARDS = 20
+OTHER_SCOPES = {"simulator": "shared by all cells", "context": "set by the calling code"}
 _STREAM_TAIL = 2000
 _BLANKS: dict[str, Any] = {"integer": 0, "number": 0, "boolean": False, "array": [], "object": {}}
 
@@ -23,6 +24,8 @@ def card(call: OpenCall, outlook: Outlook | None = None) -> Data:
     if outlook is not None:
         described["by"], described["outlook"] = _style_and_label(call, outlook)
         described["failed"] = call.has_failed
+        if call.breakpoint is not None:
+            described["breakpoint"] = clip(call.breakpoint, 200)
         return described | ({"approval": True} if call.needs_approval else {})
     if call.seconds is not None:  # The page counts on from here by itself.
         described |= {"seconds": int(call.seconds), "retries": call.retries}
@@ -36,13 +39,22 @@ def _style_and_label(call: OpenCall, outlook: Outlook) -> tuple[str, str]:
     by_hand = "waits for you" if call.tool else "you are the model"
     return {
         "person": ("hand", "needs approval" if call.needs_approval else by_hand),
-        "mock": ("mock", f"◆ {outlook.mock_scope} mock"),
+        "mock": (
+            "mock",
+            f"◆ mock: {clip(outlook.mock_name, 40)}" if outlook.mock_name else "◆ mock",
+        ),
         "guard": ("guard", "⊘ the guard answers"),
         "replay": ("replay", "recorded"),
         "real": ("real", "real tool" if call.tool else ""),
         "refused": ("error", "✖ will be refused"),
         "no_secret": ("error", "✖ a secret is hidden"),
     }[outlook.by]
+
+
+def mock_in_words(name: str | None, scope: str | None) -> str:
+    """A cell's own mock is the usual one, so only another says where it is from."""
+    mock = f"the mock “{clip(name, 40)}”" if name else "a mock"
+    return f"{mock} ({OTHER_SCOPES[scope]})" if scope in OTHER_SCOPES else mock
 
 
 def blank_arguments(spec: ToolSpec) -> Data:

@@ -6,10 +6,19 @@ from functools import cached_property
 
 from agentsim.errors import StateError, users_frames
 from agentsim.log.asides import Aside, is_a_file_change
-from agentsim.log.events import Event, origin, starts_turn
+from agentsim.log.events import Event, origin, starts_turn, unedited_origin
 from agentsim.log.likeness import differences
 from agentsim.log.requests import Request
-from agentsim.notebook.screen.cards import repeat_notice
+from agentsim.log.values import as_text
+from agentsim.notebook.screen.cards import mock_in_words, repeat_notice
+from agentsim.notebook.screen.lines import (
+    Lines,
+    event_key,
+    is_model_line,
+    model_step_of,
+    reply_from,
+    row_at,
+)
 from agentsim.notebook.screen.paging import timeline_row
 from agentsim.notebook.screen.patches import Data
 from agentsim.notebook.screen.requests import about_request, earlier_requests, message_line
@@ -17,33 +26,45 @@ from agentsim.notebook.screen.trees import SizeBudget, clip
 from agentsim.repeats.findings import findings
 from agentsim.repeats.policy import RepeatPolicy
 from agentsim.secrets import hide
-from agentsim.views.rows import aside_row, row_of
+from agentsim.views.rows import aside_row
 
 CHARACTERS = {False: 20_000, True: 400_000}
 _MESSAGES = {False: 30, True: 500}
-_PRINTS, _FILES = 2000, 50
+_PRINTS, _FILES, _EFFECTS = 2000, 50, 50
+_ANSWERERS = {"real": "the real tool", "manual": "you", "guard": "the repeat guard"}
 
 
 @dataclass
 class Inspector:
-    events: Sequence[Event]
-    requests: Mapping[int, Request]
+    lines: Lines
     policy: RepeatPolicy | None = None
     blocked: Collection[int] = ()
     """The pending calls that the guard will answer."""
     errors: Mapping[int, BaseException] = field(default_factory=dict)
-    asides: Sequence[Aside] = ()
+
+    @property
+    def events(self) -> Sequence[Event]:
+        return self.lines.book.events
+
+    @property
+    def requests(self) -> Mapping[int, Request]:
+        return self.lines.book.requests
 
     @cached_property
     def _file_changes(self) -> dict[int, list[Data]]:
         changes: dict[int, list[Data]] = {}
-        for aside in filter(is_a_file_change, self.asides):
+        for aside in filter(is_a_file_change, self.lines.book.asides):
             changes.setdefault(aside.step, []).append(aside.value)
         return changes
 
     @cached_property
     def _calls(self) -> dict[tuple[int, str], Event]:
         return {(event.step, event.kind): event for event in self.events if event.tool is not None}
+
+    @cached_property
+    def _call_keys(self) -> dict[int, int]:
+        calls = ((row, e) for row, e in enumerate(self.events) if e.kind == "function_call")
+        return {event.step: event_key(row) for row, event in calls}
 
     def event_at(self, row: int) -> Event:
         if not 0 <= row < len(self.events):
@@ -74,21 +95,44 @@ class Inspector:
             values["Traceback"] = traceback
         return values
 
-    def row_details(self, row: int, more: bool) -> Data:
-        event, (request, output) = self.event_at(row), self.call_of(row)
-        values = self.row_values(row)
-        budgets = {title: SizeBudget(CHARACTERS[more]) for title in values}
-        model_step = event.step if event.kind == "error" and not event.tool else event.model_step
-        asked, error = self.requests.get(model_step or 0), self.errors.get(event.step)
-        is_blocked = origin(output) == "guard" if output else event.step in self.blocked
+    def step_details(self, step: int, more: bool) -> Data:
+        if (key := self.lines.find(step)) is None:
+            raise StateError(f"Step {step} is not in the timeline.")
+        return self.line_details(key, more)
+
+    def line_details(self, key: int, more: bool) -> Data:
+        row = row_at(key)
+        event = self.event_at(row)
+        asked = self.requests.get(model_step_of(event) or 0)
+        # Each row of a tool call tells of the whole call.
+        first = self._call_keys.get(event.step, key) if event.tool else key
+        places = self.lines.places_of(key if is_model_line(key) else first)
         return {
-            "row": timeline_row(row_of(event, self.requests)),
-            "facts": _facts(event, output),
-            "values": [[title, budgets[title].node(value)] for title, value in values.items()],
-            "files": files_details(self._file_changes.get(event.step, ()) if output else (), more),
-            "cut": any(budget.exceeded for budget in budgets.values()),
+            "row": self.lines.draw(key),
+            "event": row,
+            "outside": self.lines.outside.describe(places, _EFFECTS, 400),
             "model_step": asked and asked.step,
             "stale": [*differences(asked, asked.recorded)] if asked and asked.recorded else None,
+            **(self._model_details if is_model_line(key) else self._event_details)(row, more),
+        }
+
+    def _model_details(self, row: int, more: bool) -> Data:
+        event = self.events[row]
+        calls = reply_from(self.events, row)
+        values: Data = {"Reasoning": event.reasoning} if event.reasoning else {}
+        values["Asked for"] = "\n".join(f"{c.tool} {as_text(hide(c.arguments))}" for c in calls)
+        facts = [*_whereabouts(event), *_reply_facts(event)]
+        return {"facts": facts, "is_reply": True, **_as_nodes(values, more)}
+
+    def _event_details(self, row: int, more: bool) -> Data:
+        event, (request, output) = self.events[row], self.call_of(row)
+        values, error = self.row_values(row), self.errors.get(event.step)
+        is_blocked = origin(output) == "guard" if output else event.step in self.blocked
+        facts = _call_facts(request, output) if event.tool else _reply_facts(event)
+        return {
+            "facts": [*_whereabouts(event), *facts],
+            **_as_nodes(values, more),
+            "files": files_details(self._file_changes.get(event.step, ()) if output else (), more),
             "is_reply": event.kind == "message" and event.model_step is not None,
             "is_user": starts_turn(event),
             "mockable": output is not None and origin(output) != "guard",
@@ -129,28 +173,51 @@ def files_details(changes: Sequence[Data], more: bool) -> list[Data]:
     return files + rest if changes[_FILES:] else files
 
 
-def _facts(event: Event, output: Event | None) -> list[str]:
-    facts = [f"turn {event.turn}", clip(event.agent, 80)]
-    if event.parent is not None:
-        facts.append(f"inside step {event.parent}")
-    if output is not None and origin(output):
-        scope = f" ({clip(output.mock_scope, 40)})" if output.mock_scope else ""
-        facts.append(f"source: {origin(output)}{scope}")
-    if output is not None and output.from_log:
+def _as_nodes(values: Data, more: bool) -> Data:
+    budgets = {title: SizeBudget(CHARACTERS[more]) for title in values}
+    nodes = [[title, budgets[title].node(value)] for title, value in values.items()]
+    return {"values": nodes, "cut": any(budget.exceeded for budget in budgets.values())}
+
+
+def _whereabouts(event: Event) -> list[str]:
+    inside = [] if event.parent is None else [f"inside step {event.parent}"]
+    return [f"turn {event.turn}", clip(event.agent, 80), *inside]
+
+
+def _call_facts(request: Event | None, output: Event | None) -> list[str]:
+    facts = ["arguments edited by you"] if request and request.edited else []
+    if output is None:
+        return facts
+    if (source := origin(output)) == "mock":
+        facts.append(f"answered by {mock_in_words(output.mock_name, output.mock_scope)}")
+    elif source in _ANSWERERS:
+        facts.append(f"answered by {_ANSWERERS[source]}")
+    if output.source == "replay":
+        facts.append("recorded")
+    if output.from_log:
         facts.append(clip(f"step {output.from_log.get('step')} of {output.from_run}", 200))
-    if output is not None and output.made_up:
+    if output.made_up:
         facts.append("made up by a model")
+    return facts + _duration(output)
+
+
+def _reply_facts(event: Event) -> list[str]:
+    facts = []
+    if event.model_step is not None:
+        is_typed = unedited_origin(event) == "manual"
+        facts.append("written by you" if is_typed else "written by the model")
+    if event.reply_source == "replay":
+        facts.append("recorded")
     if event.model:
         facts.append(clip(event.model, 80))
-    if event.reply_source == "manual":
-        facts.append("written by hand")
-    timed = output if event.tool else event
-    if timed is not None and (seconds := timed.duration) is not None:
-        facts.append(f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.1f} ms")
-    for tokens, way in ((event.input_tokens, "in"), (event.output_tokens, "out")):
-        if tokens is not None:
-            facts.append(f"{tokens:,} tokens {way}")
-    return facts
+    used = ((event.input_tokens, "in"), (event.output_tokens, "out"))
+    return facts + _duration(event) + [f"{n:,} tokens {way}" for n, way in used if n is not None]
+
+
+def _duration(event: Event) -> list[str]:
+    if (seconds := event.duration) is None:
+        return []
+    return [f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.1f} ms"]
 
 
 def program_details(asides: Sequence[Aside], state: Data, result: object) -> Data:

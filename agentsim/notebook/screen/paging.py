@@ -1,88 +1,53 @@
 """The stretch of the log that a page holds. Each event is looked at once, however long the run."""
 
-import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
 from agentsim.engine.logbook import WrittenLog
 from agentsim.log.events import SYSTEM, USER, Event, origin
 from agentsim.log.failures import failed
-from agentsim.log.names import names_tool
-from agentsim.log.values import as_text
 from agentsim.notebook.screen.patches import Data
 from agentsim.notebook.screen.trees import clip, preview
 from agentsim.notebook.screen.typed_text import as_json
 from agentsim.secrets.known import KNOWN
-from agentsim.views.rows import EventRow, accepts_answer, row_of
+from agentsim.views.rows import EventRow, accepts_answer
 
-Show = Literal["all", "messages", "tools", "mocked", "errors", "repeats"]
 PageTurn = Literal["first", "earlier", "later", "latest"]
 
-_STEP = re.compile(r"(?P<word>step\s*|#)?(?P<step>[0-9]{1,9})")
-_SHOWS: dict[Show, Callable[[Event], bool]] = {
-    "all": lambda event: True,
-    "messages": lambda event: event.kind in ("message", "agent_handoff"),
-    "tools": lambda event: event.kind in ("function_call", "function_call_output"),
-    "mocked": lambda event: origin(event) in ("mock", "manual"),
-    "errors": lambda event: event.kind == "error" or failed(event),
-    "repeats": lambda event: event.kind == "repeat_detected" or origin(event) == "guard",
-}
-
-
-@dataclass(frozen=True)
-class Filter:
-    show: Show = "all"
-    tool: str = ""
-    search: str = ""
-
-    def __call__(self, event: Event) -> bool:
-        if not _SHOWS[self.show](event):
-            return False
-        if self.tool and not names_tool(self.tool, event.agent, event.tool):
-            return False
-        if not self.search:
-            return True
-        wanted = self.search.casefold()
-        if number := _STEP.fullmatch(wanted.strip()):
-            if int(number["step"]) in (event.step, event.model_step):
-                return True
-            if number["word"]:
-                return False
-        return any(wanted in text.casefold() for text in texts_of(event))
-
-
-def shows_of(event: Event) -> list[Show]:
-    return [show for show, keeps in _SHOWS.items() if keeps(event)]
-
-
-def texts_of(event: Event) -> Iterator[str]:
-    """Yield each text of an event that a search looks in."""
-    fields = (event.agent, event.tool, event.text, event.reasoning, event.arguments, event.output)
-    return (as_text(field) for field in fields if field is not None)
+LONGEST_LINE = 160
 
 
 class Pager:
-    """Shows up to `size` of the events that `keep` accepts: the latest, unless paged back."""
+    """Shows up to `size` items: the latest, unless paged back.
+
+    `keys_at` gives the keys of the items that an event's row has. Keys ascend with the rows.
+    """
 
     def __init__(
-        self, size: int, keep: Callable[[Event], bool], draw: Callable[[WrittenLog, int], Data]
+        self, size: int, keys_at: Callable[[int], Iterable[int]], draw: Callable[[int], Data]
     ) -> None:
-        self._size, self._draw = size, draw
+        self._size, self._keys_at, self._draw = size, keys_at, draw
         self._events: list[Event] = []
         self._secrets = 0
-        self.restrict(keep)
+        self.start_over()
 
-    def restrict(self, keep: Callable[[Event], bool], around: int | None = None) -> None:
-        self._keep, self._around = keep, around
+    def start_over(self, around: int | None = None) -> None:
+        self._around = around
+        self._start: int | None = None
+        self.read_again()
+
+    def read_again(self) -> None:
+        """Stay on this page, but forget which items there are."""
         self._kept: list[int] = []
         self._scanned = 0
-        self._start: int | None = None
+        self.draw_again()
+
+    def draw_again(self) -> None:
         self._drawn: dict[str, Data] = {}
 
     @property
-    def first_row(self) -> int | None:
+    def first_key(self) -> int | None:
         return next(map(int, self._drawn), None)
 
     def turn_page(self, page: PageTurn) -> None:
@@ -90,18 +55,17 @@ class Pager:
         targets = {"first": 0, "earlier": start - step, "later": start + step}
         self._move_to(targets.get(page, len(self._kept)))
 
-    def reveal(self, row: int) -> None:
-        place, start = bisect_left(self._kept, row), self._first_shown()
+    def reveal(self, key: int) -> None:
+        place, start = bisect_left(self._kept, key), self._first_shown()
         if not start <= place < start + self._size:
             self._move_to(place - self._size // 2)
 
-    def describe(self, book: WrittenLog) -> Data:
-        events = book.events
+    def describe(self, events: list[Event]) -> Data:
         if events is not self._events:  # a rewind
             self._events = events
-            self.restrict(self._keep)
+            self.start_over()
         end = len(events)
-        self._kept += [row for row in range(self._scanned, end) if self._keep(events[row])]
+        self._kept += [key for row in range(self._scanned, end) for key in self._keys_at(row)]
         self._scanned = end
         if self._around is not None:
             self.reveal(self._around)
@@ -109,9 +73,9 @@ class Pager:
         # A row may have been cut in the middle of what has since turned out to be a secret.
         drawn = self._drawn if self._secrets == len(KNOWN) else {}
         start, self._secrets = self._first_shown(), len(KNOWN)
-        rows = self._kept[start : start + self._size]
-        self._drawn = {str(row): drawn.get(str(row)) or self._draw(book, row) for row in rows}
-        return {"rows": self._drawn, "earlier": start, "later": len(self._kept) - start - len(rows)}
+        keys = self._kept[start : start + self._size]
+        self._drawn = {str(key): drawn.get(str(key)) or self._draw(key) for key in keys}
+        return {"rows": self._drawn, "earlier": start, "later": len(self._kept) - start - len(keys)}
 
     def _first_shown(self) -> int:
         return max(0, len(self._kept) - self._size) if self._start is None else self._start
@@ -120,22 +84,36 @@ class Pager:
         self._start = max(0, start) if max(0, start) + self._size < len(self._kept) else None
 
 
-def timeline_row(shown: EventRow) -> Data:
-    event = shown.event
-    row: Data = {"step": event.step, "text": preview(shown.value, 160), **shown.look._asdict()}
+def timeline_row(shown: EventRow, is_replay: bool = False) -> Data:
+    event, text = shown.event, preview(shown.value, LONGEST_LINE)
+    row: Data = {"step": event.step, "text": text, **shown.look._asdict()}
     if shown.tool is not None:
         row["tool"] = clip(shown.tool, 80)
     if shown.marks:
         row["marks"] = list(shown.marks)
     if event.depth:
         row |= {"depth": event.depth, "agent": clip(event.agent, 40)}
-    if event.mock_scope:
-        row["scope"] = clip(event.mock_scope, 40)
+    if event.kind == "function_call_output" and not accepts_answer(event):
+        row |= _who_answered(event, is_replay)
     return row
 
 
-def line_at(book: WrittenLog, row: int) -> Data:
-    return timeline_row(row_of(book.events[row], book.requests))
+def _who_answered(output: Event, is_replay: bool) -> Data:
+    """The label says who. If it is needed for "error", a tag does. A mock's name is a tag too."""
+    source, name = origin(output), clip(output.mock_name or "", 40)
+    if source is None or source == "guard":
+        return {}
+    if source == "replay" or (is_replay and (source, output.source) == ("real", "replay")):
+        by, who = "replay", "recorded"
+    else:
+        by, who = {
+            "real": ("real", "real tool"),
+            "mock": ("mock", "mocked"),
+            "manual": ("hand", "by hand"),
+        }[source]
+    if failed(output):
+        return {"sign": "✖", "label": "error", "by": by, "who": f"◆ {name}" if name else who}
+    return {"label": who} | ({"by": by, "who": name} if name else {})
 
 
 def in_conversation(event: Event) -> bool:

@@ -7,11 +7,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from agentsim.engine.logbook import WrittenLog
+from agentsim.log.asides import SHOWN_KINDS, Aside
 from agentsim.log.events import Event, origin, starts_turn
+from agentsim.log.requests import asides_of
 from agentsim.notebook.screen.branches import Branches, describe_change, end_of
 from agentsim.notebook.screen.cards import MOST_CARDS, card, repeat_notice
+from agentsim.notebook.screen.glimpse import Glimpse
 from agentsim.notebook.screen.inspector import Inspector, loops_in
-from agentsim.notebook.screen.paging import Filter, Pager, bubble_at, in_conversation, line_at
+from agentsim.notebook.screen.lines import Filter, Lines
+from agentsim.notebook.screen.outside import Outside
+from agentsim.notebook.screen.paging import Pager, bubble_at, in_conversation
 from agentsim.notebook.screen.patches import Data
 from agentsim.notebook.screen.toggles import tool_rows
 from agentsim.notebook.screen.trees import clip
@@ -45,14 +50,26 @@ class RunView:
         self.cell, self.player, self.opened = cell, Player(cell), opened
         self.live = LiveRun(cell)
         self.filter = Filter()
-        self.timeline = Pager(TIMELINE_ROWS, self.filter, line_at)
-        self.conversation = Pager(_BUBBLES, in_conversation, bubble_at)
+        self._lines = Lines(WrittenLog(), Outside())
+        self.timeline = Pager(
+            TIMELINE_ROWS,
+            lambda row: self._lines.kept(row, self.filter),
+            lambda key: self._lines.draw(key, self.filter.wanted),
+        )
+        self.conversation = Pager(
+            _BUBBLES,
+            lambda row: (row,) if in_conversation(self._lines.book.events[row]) else (),
+            lambda row: bubble_at(self._lines.book, row),
+        )
         self.branches = Branches()
         self.policy = cell.repeats or DEFAULT_POLICY
         """The repeat policy, or while the guard is off, the one to switch on again."""
         self._prompts = list(prompts)
         self._followed_run: object = None
-        self._followed_book: WrittenLog | None = None
+        self._glimpse: tuple[Glimpse, int] | None = None
+        self._visited: list[str] = []
+        self._has_program = False
+        self._asides_read = 0
         self._detections: list[Event] = []
         self._loops: Data | None = None
         self._run = self._scanned = self._toggled = 0
@@ -66,14 +83,34 @@ class RunView:
         return preview.log if (preview := self.live.preview) else self.live.log
 
     @property
+    def lines(self) -> Lines:
+        self._follow(self.live.preview, self.live.identity)
+        return self._lines
+
+    @property
     def inspector(self) -> Inspector:
-        book, blocked = self.book, {call.step for call in self.live.pending if call.is_blocked}
-        policy, errors = self._guarding(), self.live.errors
-        return Inspector(book.events, book.requests, policy, blocked, errors, book.asides)
+        blocked = {call.step for call in self.live.pending if call.is_blocked}
+        return Inspector(self.lines, self._guarding(), blocked, self.live.errors)
+
+    def glimpse(self, at: int | None) -> None:
+        """Show the run as it was at a step, until the run moves or `at` is None."""
+        if at is None:
+            self._glimpse = None
+        elif self._glimpse is None:
+            self._glimpse = Glimpse(self._longest(), self.filter, self.lines.is_replay), at
+        else:
+            self._glimpse = self._glimpse[0], at
+
+    def _longest(self) -> Sequence[Event]:
+        """Return the log that reaches as far as the scrubber does."""
+        preview, ahead = self.live.preview, self.branches.ahead
+        own = preview.events_left if preview else self.live.log.log()
+        return ahead.events if ahead and ahead.end > end_of(own) else own
 
     def describe(self) -> Data:
-        cell, live, book, preview = self.cell, self.live, self.book, self.live.preview
-        self._follow(book, live.identity)
+        cell, live, preview = self.cell, self.live, self.live.preview
+        self._follow(preview, live.identity)
+        book = self._lines.book
         self.branches.update(cell.branches, live.log.events)
         self.policy, breakpoints = cell.repeats or self.policy, self.player.breakpoints
         return {
@@ -88,9 +125,11 @@ class RunView:
             if (names := core_of(cell).redefined.names)
             else None,
             "branches": self.branches.describe(),
+            **self._branch_keys(),
+            "has_program": self._has_program,
             "prompts": self._prompts_for(),
-            "conversation": self.conversation.describe(book),
-            "timeline": self.timeline.describe(book),
+            "conversation": self.conversation.describe(book.events),
+            "timeline": self.timeline.describe(book.events),
             "filter": dataclasses.asdict(self.filter),
             "loops": self._loops,
             "tools": self._tool_rows(),
@@ -103,6 +142,7 @@ class RunView:
                 "threshold": self.policy.threshold,
                 "soft_warnings": self.policy.soft_warnings,
             },
+            **(self._glimpse[0].describe(self._glimpse[1]) if self._glimpse else {}),
         }
 
     def _present(self) -> Data:
@@ -116,6 +156,10 @@ class RunView:
         return {
             "status": self._status(can_step=any(call.is_pending for call in calls)),
             "travel": {"at": at, "end": self._end(at)},
+            # What came before a tool call is on that call's line. Other steps have none yet.
+            "outside": None
+            if any(call.tool and call.step == at for call in calls)
+            else self._lines.outside.describe([(at, False)]),
             "cards": cards,
             "more_cards": max(0, len(calls) - MOST_CARDS),
             "repeat": repeated and repeat_notice(repeated[0], self._guarding(), repeated[1]),
@@ -138,13 +182,22 @@ class RunView:
         only_reports = is_replaying or self.live.is_recorded_only
         return dataclasses.replace(policy, enforce=False) if policy and only_reports else policy
 
-    def _follow(self, book: WrittenLog, run: object) -> None:
+    def _follow(self, preview: Preview | None, run: object) -> None:
         """Take in the events that are new since the last screen."""
+        book = preview.log if preview else self.live.log
+        if run is not self._followed_run or len(book.events) != self._scanned:
+            # An agent that catches up with an earlier Back must not end a drag.
+            is_caught_up = run is self._followed_run and book is not self._lines.book
+            self._glimpse = self._glimpse if is_caught_up else None
         if run is not self._followed_run:  # An agent that has caught up is in the same run.
             self._followed_run, self._run = run, next(_serials)
-        if book is not self._followed_book:
-            self._followed_book, self._scanned, self._repeat = book, 0, None
+        if book is not self._lines.book:
+            outside = Outside(_effects_before(preview) if preview else ())
+            is_replay = self.live.offers_recorded_outputs or self.live.is_recorded_only
+            self._lines = Lines(book, outside, is_replay)
+            self._scanned, self._asides_read, self._repeat = 0, 0, None
             self._detections, self._loops = [], None
+        self._follow_asides(book)
         known = len(self._detections)
         for event in book.events[self._scanned :]:
             self._scanned += 1
@@ -157,6 +210,29 @@ class RunView:
                 self._repeat = self._repeat[0], True
         if len(self._detections) > known:
             self._loops = loops_in(self._detections)
+
+    def _follow_asides(self, book: WrittenLog) -> None:
+        fresh = book.asides[self._asides_read :]
+        self._asides_read += len(fresh)
+        if self._lines.outside.add(fresh):  # They may belong to a line that is already there.
+            (self.timeline.read_again if self.filter.wanted else self.timeline.draw_again)()
+        # Once there, the tab stays: it must not come and go as the user steps back and forth.
+        self._has_program = (
+            self._has_program
+            or any(aside.kind in SHOWN_KINDS for aside in fresh)
+            or bool(self.cell.state)
+            or not isinstance(self.cell.result, str | None)
+        )
+
+    def _branch_keys(self) -> Data:
+        """Return the branch that is this very run, if one is, and the one that was left last."""
+        ahead, offered = self.branches.ahead, self.branches.describe()
+        is_here = ahead is not None and len(ahead.events) == len(self._lines.book.events)
+        here = str(ahead.index) if ahead and is_here else None
+        known = [key for key in self._visited if key in offered]
+        others = [key for key in dict.fromkeys([*known, *offered]) if key != here]
+        self._visited = [*others, here] if here else others
+        return {"branch_here": here, "branch_left": others[-1] if others else here}
 
     def _status(self, can_step: bool) -> Data:
         name, reason, live = self.cell.status, self.cell.reason, self.live
@@ -194,3 +270,9 @@ class RunView:
         if is_toggled:
             self._toggled = next(_serials)  # A mock may have changed beyond its preview.
         return cached[2]
+
+
+def _effects_before(preview: Preview) -> list[Aside]:
+    """Return the asides of the run that is being left, less those of calls that are undone."""
+    undone = {call.step for call in preview.pending}
+    return [a for a in asides_of(preview.events_left) if not (a.inside and a.step in undone)]

@@ -1,4 +1,4 @@
-"""Each tool with its mocks, and the scope whose mock wins."""
+"""Each tool with its mocks, and the one that wins."""
 
 import inspect
 from collections import Counter
@@ -10,6 +10,7 @@ from agentsim.log.values import capture
 from agentsim.mocks.catalog import ToolEntry
 from agentsim.mocks.ready_made import ReadyMade, length_of, shown
 from agentsim.mocks.scopes import Caller
+from agentsim.notebook.screen.cards import OTHER_SCOPES
 from agentsim.notebook.screen.patches import Data
 from agentsim.notebook.screen.trees import clip, preview
 from agentsim.simulator.cell import Cell, mocks_of
@@ -56,8 +57,9 @@ def _row(cell: Cell, caller: Caller, key: str, entry: ToolEntry) -> Data:
         "options": list(cell.mocks.options(key)),
         "chosen": cell.mocks.chosen(key),
         "editable": key in cell.mocks and is_data(cell.mocks[key]),
-        "unmocked": "simulator's" if beneath else unmocked,
-        "scope": found and found.scope,
+        "unmocked": "shared" if beneath else unmocked,
+        "mock": found and clip(found.name or "mock", 40),
+        "origin": found and OTHER_SCOPES.get(found.scope),
         "answer": _summary(found.mock) if found else entry.unreachable or answer,
         "progress": found and _progress(cell, found.mock, entry.name),
         "fixed": entry.unreachable is not None,

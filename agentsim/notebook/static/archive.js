@@ -1,5 +1,9 @@
 // What stands in for the kernel in a file from `to_html`: it answers from the data of page.py.
 
+import { readSearch, stretchOf } from "./search.js";
+import { eventKey, rowAt } from "./timeline.js";
+
+const LONGEST_LINE = 160;
 const PAGES = { timeline: 80, conversation: 40 };
 const MESSAGES = 500;
 
@@ -11,6 +15,7 @@ export class Archive {
   #serial = 0;
   #starts = {};
   #filter = { show: "all", tool: "", search: "" };
+  #search = readSearch("");
   #draw = (_screen) => {};
 
   constructor({ runs, pool }) {
@@ -32,6 +37,7 @@ export class Archive {
 
   pick_run({ index }) {
     this.#run = this.#runs[index];
+    this.#run.keys ??= Object.keys(this.#run.lines).map(Number);
     this.go_to({ at: this.#run.end });
   }
 
@@ -45,17 +51,23 @@ export class Archive {
     this.#serial++;
   }
 
-  look_at({ at }) {
+  glimpse({ at }) {
     if (at !== null) this.go_to({ at });
   }
 
-  set_filter({ row, show, tool, search }) {
+  set_filter({ line, show, tool, search }) {
     const isCleared = this.#filter.search.trim() && !search.trim();
-    if (row === null && isCleared) row = this.#kept("timeline")[0] ?? null;
-    this.#filter = { show, tool, search };
+    if (line === null && isCleared) line = this.#kept("timeline")[0] ?? null;
+    [this.#filter, this.#search] = [{ show, tool, search }, readSearch(search)];
     this.#starts.timeline = undefined;
-    if (row !== null) this.#reveal(row);
-    return row;
+    if (line !== null) this.#reveal(line);
+    return line;
+  }
+
+  show_step({ step }) {
+    const key = this.#keyOf(step);
+    if (key !== null) this.#reveal(key);
+    return key;
   }
 
   turn_page({ pane, page }) {
@@ -64,9 +76,12 @@ export class Archive {
   }
 
   inspect_row({ row }) {
-    const { details } = this.#run.rows[row];
-    this.#reveal(row);
-    return { ...details, values: details.values.map(([title, node]) => [title, this.#pool[node]]) };
+    this.#reveal(eventKey(row));
+    return this.#details(eventKey(row));
+  }
+
+  inspect_step({ step }) {
+    return this.#details(this.#keyOf(step));
   }
 
   inspect_chat({ call, recorded }) {
@@ -91,30 +106,40 @@ export class Archive {
     return this.#run.comparisons[right];
   }
 
-  /** The row at which a step's outcome is. */
-  rowOf(step) {
-    const replied = this.#run.rows.findIndex(({ steps }) => steps[1] === step);
-    return replied >= 0 ? replied : this.#run.rows.findLastIndex(({ steps }) => steps[0] === step);
+  #keyOf(step) {
+    const { keys, lines } = this.#run;
+    return keys.find((key) => lines[key].details.row.step === step) ?? null;
   }
 
-  #matches({ shows, tool, steps, texts }) {
+  #details(key) {
+    const { details } = this.#run.lines[key];
+    return { ...details, values: details.values.map(([title, node]) => [title, this.#pool[node]]) };
+  }
+
+  #matches({ shows, tool, names, texts, details }) {
     const { show, tool: only, search } = this.#filter;
+    const { step, pattern } = this.#search;
     if (!this.#pool[shows].includes(show) || (only && only !== tool)) return false;
-    const wanted = search.toLowerCase();
-    const [, word, step] = /^(step\s*|#)?(\d{1,9})$/.exec(wanted.trim()) ?? [];
-    if (step && steps.includes(Number(step))) return true;
-    return !word && (!wanted || texts.some((t) => this.#pool[t].toLowerCase().includes(wanted)));
+    if (!search.trim() || (step !== undefined && step === details.row.step)) return true;
+    const searched = [...this.#pool[names], ...texts.map((text) => this.#pool[text])];
+    return Boolean(pattern) && searched.some((text) => text.search(pattern) >= 0);
+  }
+
+  #drawn({ details: { row }, texts }) {
+    const { pattern } = this.#search;
+    if (!pattern) return row;
+    const stretches = texts.map((text) => stretchOf(this.#pool[text], pattern, LONGEST_LINE));
+    return { ...row, text: stretches.find(Boolean) ?? row.text };
   }
 
   #kept(pane) {
-    const keeps = (row) => (pane === "timeline" ? this.#matches(row) : row.bubble);
-    return this.#run.rows.flatMap((row, index) =>
-      row.since <= this.#at && keeps(row) ? index : [],
-    );
+    const { keys, lines } = this.#run;
+    const keeps = (line) => (pane === "timeline" ? this.#matches(line) : line.bubble);
+    return keys.filter((key) => lines[key].since <= this.#at && keeps(lines[key]));
   }
 
-  #reveal(row) {
-    const place = this.#kept("timeline").findIndex((kept) => kept >= row);
+  #reveal(key) {
+    const place = this.#kept("timeline").findIndex((kept) => kept >= key);
     const start = this.#page("timeline").earlier;
     if (place < start || place >= start + PAGES.timeline) {
       this.#starts.timeline = place < 0 ? undefined : place - PAGES.timeline / 2;
@@ -128,9 +153,11 @@ export class Archive {
       Math.min(this.#starts[pane] ?? Infinity, kept.length - PAGES[pane]),
     );
     const shown = kept.slice(earlier, earlier + PAGES[pane]);
-    const item = ({ details, bubble }) => (pane === "timeline" ? details.row : bubble);
+    const { lines } = this.#run;
+    const entry = (key) =>
+      pane === "timeline" ? [key, this.#drawn(lines[key])] : [rowAt(key), lines[key].bubble];
     return {
-      rows: Object.fromEntries(shown.map((row) => [row, item(this.#run.rows[row])])),
+      rows: Object.fromEntries(shown.map(entry)),
       earlier,
       later: kept.length - earlier - shown.length,
     };
@@ -138,19 +165,24 @@ export class Archive {
 
   #describe() {
     const run = this.#run;
-    run.branches ??= {};
-    run.tools ??= [...new Set(run.rows.flatMap(({ tool }) => tool ?? []))].map((key) => ({ key }));
+    const { printed, updates } = run.program;
+    run.tools ??= [...new Set(Object.values(run.lines).flatMap(({ tool }) => tool ?? []))].map(
+      (key) => ({ key }),
+    );
     this.screen = {
       run: this.#serial,
       opened: this.#runs.indexOf(run),
       line: run.line,
-      events: run.rows.length,
+      events: run.events,
       status: { name: "idle" },
       travel: { at: this.#at, end: run.end },
       timeline: this.#page("timeline"),
       conversation: this.#page("conversation"),
       filter: this.#filter,
       branches: run.branches,
+      branch_left: Object.keys(run.branches).at(-1),
+      has_program: Boolean(printed || updates.length),
+      outside: this.#at === run.end ? run.outside : null,
       tools: run.tools,
       loops: run.loops,
       cards: {},

@@ -1,6 +1,6 @@
 // The runs that going back has left: pick one to return to, or compare two.
 
-import { button, count, fill, h, select, setOptions, setText, show } from "./dom.js";
+import { button, count, enable, fill, h, select, setOptions, setText } from "./dom.js";
 import { problem, refresher } from "./tabs.js";
 import { eventLine } from "./timeline.js";
 
@@ -34,12 +34,6 @@ export function branches(app) {
     h("div.pair.pickers", left, h("span.muted", "vs"), h("div.actions", right, visit)),
     table,
   );
-  const empty = h(
-    "div.empty",
-    app.readOnly
-      ? "This run has no branches."
-      : "Back, the scrubber, Fork here and Reset keep the run that they leave. It appears here.",
-  );
 
   const refresh = refresher(
     (ours, theirs) => app.ask("compare", { left: ours, right: theirs }),
@@ -57,27 +51,27 @@ export function branches(app) {
   );
 
   function shown(screen) {
+    enable(visit, right.value !== screen.branch_here);
     // A diff reads both runs in full, so it waits until this one is at rest.
-    if (body.hidden || ["running", "playing"].includes(screen.status.name)) return;
+    if (["running", "playing"].includes(screen.status.name)) return;
     refresh(index(left), index(right), screen.run, index(left) === null && screen.events);
   }
 
   return {
-    element: h("div", body, empty),
+    element: body,
+    isEmpty: (screen) => !Object.keys(screen.branches).length,
     badge,
     shown,
     draw(screen, old) {
-      if (screen.branches === old.branches) return;
+      if (screen.branches === old.branches && screen.branch_left === old.branch_left) return;
       const pairs = Object.entries(screen.branches).map(([key, { name, steps, ending }]) => [
         key,
         `${name ?? `Branch ${Number(key) + 1}`} · ${count(steps, "step")} · ${ending}`,
       ]);
       setOptions(left, [["", "This run"], ...pairs]);
       setOptions(right, pairs);
-      right.selectedIndex = pairs.length - 1;
+      right.value = screen.branch_left; // So "Switch to it" goes there, and back again.
       setText(badge, String(pairs.length || ""));
-      show(body, pairs.length);
-      show(empty, !pairs.length);
     },
   };
 }

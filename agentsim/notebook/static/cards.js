@@ -2,6 +2,7 @@
 
 import { button, count, fill, h, keyedList, select, setAttribute, setText, show } from "./dom.js";
 import { formSlot, readingHint, textBox } from "./forms.js";
+import { bringIntoView } from "./pages.js";
 
 function answerTool(app, slot, call, isError) {
   const box = textBox(
@@ -131,6 +132,7 @@ function card(app, first, call) {
         answerModel(app, slot, call, false).catch(() => {});
       }
       setAttribute(element, "data-state", item.state);
+      element.toggleAttribute("data-held", Boolean(item.breakpoint));
       fill(
         line,
         h("span.step", String(call)),
@@ -142,6 +144,7 @@ function card(app, first, call) {
           " ",
           item.tool ? h("span.data", item.arguments) : h("span.muted", `of ${item.agent}`),
         ),
+        item.breakpoint && h("span.tag.held", { title: item.breakpoint }, "● breakpoint"),
         pending
           ? item.outlook && h("span.tag", { "data-by": item.by }, item.outlook)
           : [
@@ -179,6 +182,9 @@ export function cards(app) {
       update(screen.cards);
       setText(more, screen.more_cards ? `and ${count(screen.more_cards, "more call")}` : "");
       show(element, list.firstChild);
+      const isNewlyHeld = ([step, { breakpoint }]) => breakpoint && !old.cards?.[step]?.breakpoint;
+      const held = Object.entries(screen.cards).findIndex(isNewlyHeld);
+      if (held >= 0) bringIntoView(element, list.children[held]);
     },
   };
 }

@@ -3,8 +3,10 @@
 import { button, fill, h } from "./dom.js";
 import { download } from "./files.js";
 import { formSlot, textBox } from "./forms.js";
+import { bringIntoView } from "./pages.js";
 import { repeatNotice } from "./repeats.js";
 import { bothRequests, chatView, cutNotice } from "./request.js";
+import { highlight, readSearch } from "./search.js";
 import { problem, refresher } from "./tabs.js";
 import { fold, tree } from "./tree.js";
 import { whatIf } from "./what-if.js";
@@ -12,7 +14,8 @@ import { whatIf } from "./what-if.js";
 export function details(app) {
   const element = h("div.details");
   const slot = formSlot(app);
-  let target = null;
+  const values = h("div.values");
+  let [target, latest] = [null, null];
 
   async function editMessage(row) {
     const box = textBox("Edited message", await app.ask("read_message", { row }));
@@ -25,39 +28,55 @@ export function details(app) {
       title: `Go back to step ${step}, with other instructions or another model`,
     });
 
-  function drawRow(found) {
-    const { row, more } = target;
-    const { step, sign, label, tool } = found.row;
-    const toMock = async () => (await app.act("mock_from_row", { row })) && app.openTab("Mocks");
-    const save = () => download(app, "download_row", { row });
+  function drawValues() {
+    const { pattern } = readSearch(app.screen.filter.search);
     const section = ([title, node]) =>
       h(
         "div.value",
         { role: "group", "aria-label": title },
         h("div.heading", title),
-        h("div.json", tree(node)),
+        h("div.json", tree(node, pattern)),
       );
+    fill(
+      values,
+      latest.values.map(section),
+      latest.outside && reachedOutside(latest.outside, pattern),
+      (latest.files ?? []).map(fileChange),
+    );
+    const [match, scroller] = [values.querySelector(".as-match"), element.closest(".as-tabbody")];
+    if (match && scroller) bringIntoView(scroller, match, true);
+  }
+
+  function drawRow(found) {
+    const row = found.event ?? 0;
+    const { step, style, sign, label, tool } = found.row;
+    // The event of a model's line is its first call, which comes a step later.
+    const fork = () =>
+      style === "model" ? app.act("go_to", { at: step }) : app.act("fork", { row, message: null });
+    const toMock = async () => (await app.act("mock_from_row", { row })) && app.openTab("Mocks");
+    const save = () => download(app, "download_row", { row });
+    latest = found;
     target.awaitsOutput = found.awaits_output;
     fill(
       element,
       h(
         "div.actions",
-        h("b", `Step ${step}  ${sign} ${label}  ${tool ?? ""}`),
+        h("b", `${step ? `Step ${step}  ` : ""}${sign} ${label}  ${tool ?? ""}`),
         h("span.muted.facts", found.facts.join(" · ")),
         !app.readOnly && [
           found.mockable &&
             button("Use as mock", toMock, { title: "Answer later calls with this" }),
           found.is_user && button("Edit and fork", () => app.attempt(() => editMessage(row))),
           found.model_step && !found.is_user && whatIfButton(found.model_step),
-          button("Fork here", () => app.act("fork", { row, message: null }), {
-            title: `Go back to just before step ${step}. This run is kept as a branch`,
+          button("Fork here", fork, {
+            title: "Go back to this point. This run is kept under Branches",
           }),
         ],
       ),
       slot.element,
       found.repeat && repeatNotice(app, found.repeat),
-      found.cut && cutNotice(app, more, () => choose({ row, more: true }), save),
-      h("div.values", found.values.map(section), (found.files ?? []).map(fileChange)),
+      found.cut && cutNotice(app, target.more, () => choose({ ...target, more: true }), save),
+      values,
       found.debuggable &&
         app.hasCells &&
         h("div.muted", "To open it in the debugger, run ", h("span.data", `sim.debug(${step})`)),
@@ -70,38 +89,66 @@ export function details(app) {
           found.is_reply,
         ),
     );
+    drawValues();
   }
 
   const refresh = refresher(
-    (wanted) => wanted && app.ask("inspect_row", { row: wanted.row, more: wanted.more }),
+    (wanted) => wanted && app.ask(wanted.command, { ...wanted.place, more: wanted.more }),
     (found) => found && drawRow(found),
     (error) => fill(element, problem(error)),
   );
 
   function choose(wanted, ...instead) {
-    target = wanted;
+    [target, latest] = [wanted, null];
     slot.close();
     refresh(wanted);
     if (!wanted) fill(element, instead);
   }
 
+  function showChat(call) {
+    if (!app.screen.cards[call])
+      return choose({ command: "inspect_step", place: { step: call }, more: false });
+    choose(
+      null,
+      h("div.actions", h("b.facts", `What the model sees at step ${call}`), whatIfButton(call)),
+      slot.element,
+      chatView(app, call),
+    );
+  }
+
   return {
     element,
-    showRow: (row) => choose({ row, more: false }),
-    showChat: (call) =>
-      choose(
-        null,
-        h("div.actions", h("b.facts", `What the model sees at step ${call}`), whatIfButton(call)),
-        slot.element,
-        chatView(app, call),
-      ),
+    showRow: (row) => choose({ command: "inspect_row", place: { row }, more: false }),
+    showChat,
+    isEmpty: () => !target && !element.firstChild,
     draw(screen, old) {
-      if (screen.run !== old.run) choose(null, h("div.empty", "Select a row of the timeline."));
+      if (screen.run !== old.run) choose(null);
+      else if (latest && screen.filter.search !== old.filter.search) drawValues();
     },
     shown(screen) {
       if (target?.awaitsOutput) refresh(target, screen.events);
     },
   };
+}
+
+function reachedOutside({ first, more }, pattern) {
+  const line = ({ kind, target, where, before }) =>
+    h(
+      "div",
+      h("b", `${kind} `),
+      highlight(h("span", target), pattern),
+      h("span.muted", before && " before this step", where && ` at ${where}`),
+    );
+  return h(
+    "div.value.effects",
+    { role: "group", "aria-label": "Reached outside" },
+    h("div.heading", "Reached outside"),
+    h(
+      "div.json",
+      first.map(line),
+      more > 0 && h("div.cut", `and ${more.toLocaleString("en")} more`),
+    ),
+  );
 }
 
 const DIFF_LINES = { "+": "div.added", "-": "div.removed", "@": "div.muted" };

@@ -1,17 +1,6 @@
 // For each tool: real or a named mock, whose answer wins, an editor, and a breakpoint.
 
-import {
-  button,
-  checkbox,
-  enable,
-  fill,
-  h,
-  keyedList,
-  newId,
-  select,
-  setText,
-  show,
-} from "./dom.js";
+import { button, checkbox, enable, fill, h, keyedList, newId, select, setText } from "./dom.js";
 import { formSlot, readingHint, textBox } from "./forms.js";
 
 async function edit(app, slot, tool) {
@@ -79,9 +68,10 @@ function toolRow(app, { key: tool }) {
     answer.title = row.answer;
     fill(
       answer,
-      row.scope && h("span.tag", { "data-by": "mock" }, `◆ ${row.scope}`),
+      row.mock &&
+        h("span.tag", { "data-by": "mock" }, `◆ ${row.mock}${row.origin ? `, ${row.origin}` : ""}`),
       row.progress && h("span.tag", row.progress),
-      h(row.scope ? "span.data" : "span.muted", row.answer),
+      h(row.mock ? "span.data" : "span.muted", row.answer),
     );
     setText(editor, row.editable ? "Edit mock" : "New mock");
     editor.setAttribute("aria-label", `${editor.textContent} for ${tool}`);
@@ -96,11 +86,11 @@ function toolRow(app, { key: tool }) {
 
 export function mocks(app) {
   const [list, badge] = [h("div.tools"), h("span.badge", { "aria-hidden": "true" })];
-  const empty = h("div.empty", "No tools are known yet.");
   const update = keyedList(list, (row) => toolRow(app, row));
   return {
-    element: h("div", list, empty),
+    element: list,
     badge,
+    isEmpty: ({ tools }) => !tools[0],
     draw({ tools }, old) {
       if (tools === old.tools) return;
       // A row belongs to one tool, so those whose place another has taken are made anew.
@@ -110,8 +100,7 @@ export function mocks(app) {
         ),
       );
       update(tools);
-      show(empty, !list.firstChild);
-      setText(badge, String(Object.values(tools).filter((row) => row.scope).length || ""));
+      setText(badge, String(Object.values(tools).filter((row) => row.mock).length || ""));
     },
   };
 }

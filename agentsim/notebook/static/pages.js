@@ -26,12 +26,15 @@ export function pagedList(app, pane, list, make, ...after) {
     else element.scrollTop = page === "first" ? -element.scrollHeight : 0;
   }
 
+  function toEnd() {
+    if (scrolled) element.scrollTop = 0;
+  }
+
   return {
     element,
-    showLatest() {
-      if (!below.hidden) turnPage("latest");
-      else if (scrolled) element.scrollTop = 0;
-    },
+    toEnd,
+    clear: () => update({}),
+    showLatest: () => (below.hidden ? toEnd() : turnPage("latest")),
     draw(part, old) {
       if (part === old) return;
       update(part.rows);
@@ -44,8 +47,9 @@ export function pagedList(app, pane, list, make, ...after) {
 }
 
 /** Scroll only the list: scrollIntoView would move the notebook too. */
-export function bringIntoView(scroller, item) {
+export function bringIntoView(scroller, item, toTheMiddle = false) {
   const [outer, inner] = [scroller, item].map((element) => element.getBoundingClientRect());
-  if (inner.top < outer.top) scroller.scrollTop -= outer.top - inner.top;
-  else if (inner.bottom > outer.bottom) scroller.scrollTop += inner.bottom - outer.bottom;
+  const margin = toTheMiddle ? Math.max(0, outer.height - inner.height) / 2 : 0;
+  if (inner.top < outer.top) scroller.scrollTop -= outer.top - inner.top + margin;
+  else if (inner.bottom > outer.bottom) scroller.scrollTop += inner.bottom - outer.bottom + margin;
 }

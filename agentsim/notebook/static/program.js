@@ -22,7 +22,10 @@ export function program(app) {
           updates.map((row) => eventLine(row, { title: row.text })),
         ),
     ].filter(Boolean);
-    const nothing = h("div.empty", "What the program prints, and its state, will show here.");
+    const nothing = h(
+      "div.empty",
+      "Nothing is printed or stored at this step. Press Step to go on.",
+    );
     fill(element, sections.length ? h("div.values", sections) : nothing);
   }
 
@@ -33,6 +36,7 @@ export function program(app) {
   );
   return {
     element,
+    isEmpty: (screen) => !screen.has_program,
     shown: (screen) => refresh(screen.run, screen.events, screen.asides, screen.status.name),
   };
 }

@@ -7,7 +7,7 @@ import { details } from "./details.js";
 import { button, enable, h, icon, select, setText, show } from "./dom.js";
 import { program } from "./program.js";
 import { repeatStrip } from "./repeats.js";
-import { scrubber } from "./scrubber.js";
+import { pressByArrow, scrubber } from "./scrubber.js";
 import { tabs } from "./tabs.js";
 import { timeline } from "./timeline.js";
 
@@ -27,6 +27,10 @@ export default function read() {
       inspector.showRow(row);
       drawer.open("Details");
     },
+    inspectChat(step) {
+      inspector.showChat(step);
+      drawer.open("Details");
+    },
     showOnly: (kind) => log.showOnly(kind),
   };
 
@@ -42,19 +46,21 @@ export default function read() {
   );
   const inspector = details(app);
   const drawer = tabs(app, { Details: inspector, Program: program(app), Branches: branches(app) });
-  document
-    .getElementById("panel")
-    .append(
-      h(
-        "section.panel",
-        { "aria-label": "Agent run" },
-        h("div.header", h("span.tag", "read-only"), picker, line),
-        h("div.transport", h("div.buttons", back, step), slider.element),
-        h("div.panes", chat.element, log.element),
-        strip.element,
-        drawer.element,
-      ),
-    );
+  document.getElementById("panel").append(
+    h(
+      "section.panel",
+      {
+        "aria-label": "Agent run",
+        tabindex: -1,
+        onkeydown: (event) => pressByArrow(event, back, step),
+      },
+      h("div.header", h("span.tag", "read-only"), picker, line),
+      h("div.transport", h("div.buttons", back, step), slider.element),
+      h("div.panes", chat.element, log.element),
+      strip.element,
+      drawer.element,
+    ),
+  );
 
   let old = {};
   archive.watch((screen) => {
@@ -66,11 +72,15 @@ export default function read() {
     enable(step, screen.travel.at < screen.travel.end);
     for (const part of [slider, chat, log, strip, drawer]) part.draw(screen, before);
   });
+  async function inspectStep(step) {
+    await log.showOnly("all");
+    await log.inspectStep(step);
+  }
   for (const link of document.querySelectorAll("a[data-step]")) {
     link.addEventListener("click", async () => {
       await archive.ask("pick_run", { index: 0 });
-      app.inspectRow(archive.rowOf(Number(link.getAttribute("data-step"))));
+      await inspectStep(Number(link.getAttribute("data-step")));
     });
   }
-  if (data.step) app.inspectRow(archive.rowOf(data.step));
+  if (data.step) inspectStep(data.step);
 }

@@ -26,7 +26,7 @@ export function repeatNotice(app, notice) {
   const consequence = blocks
     ? `The guard answers before any mock, so a mock cannot help now${
         abort && !stopped ? `, and call ${abort} ends the turn` : ""
-      }. Go back, then switch one on.`
+      }. Go back to the first call, then choose one under Mocks.`
     : `That call was reported, and not blocked.${blocks_next ? " The next one will be." : ""}`;
   return h(
     "div.repeat",
@@ -108,7 +108,7 @@ export function guard(app) {
         "div.actions",
         on.element,
         enforce.element,
-        h("span.muted", "For the whole simulator, from the next call that is asked for."),
+        h("span.muted", "A change holds from the next call that the model asks for."),
       ),
       Object.values(sliders).map(({ element }) => element),
       outcome,

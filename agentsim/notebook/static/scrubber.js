@@ -1,4 +1,4 @@
-// The slider along the run. The page follows a drag at once, and the agent follows its end.
+// The slider along the run. The page follows a drag from the log, and the agent follows its end.
 
 import { count, h, setText } from "./dom.js";
 
@@ -28,7 +28,7 @@ export function scrubber(app) {
     isLooking = true;
     for (let sent; isHeld && sent !== input.value; ) {
       sent = input.value;
-      await app.ask("look_at", { at: Number(sent) }).catch(() => {}); // `go_to` will report it.
+      await app.ask("glimpse", { at: Number(sent) }).catch(() => {}); // `go_to` will report it.
     }
     isLooking = false;
   });
@@ -40,7 +40,7 @@ export function scrubber(app) {
     moves++;
     const arrival = app.act("go_to", { at });
     // Commands are taken in order, so with this answer the screen is there too.
-    await app.ask("look_at", { at: null }).catch(() => {});
+    await app.ask("glimpse", { at: null }).catch(() => {});
     if (app.screen.travel.at !== at && !app.screen.status.catching_up) await arrival;
     moves--;
     draw(app.screen);
@@ -49,5 +49,17 @@ export function scrubber(app) {
   // Dragged and put back where it was, it reports no change.
   input.addEventListener("pointerup", () => setTimeout(letGo));
 
+  input.addEventListener("pointercancel", letGo);
+
   return { element: h("div.scrubber", input, place), draw };
+}
+
+/** Make ← and → press these two buttons, unless the control that has the focus uses them. */
+export function pressByArrow(event, back, step) {
+  const target = { ArrowLeft: back, ArrowRight: step }[event.key];
+  const isModified = event.ctrlKey || event.metaKey || event.altKey || event.shiftKey;
+  const isTaken = event.target.matches("textarea, select, input:not([type=checkbox])");
+  if (!target || isModified || isTaken || event.defaultPrevented) return;
+  event.preventDefault();
+  target.click();
 }

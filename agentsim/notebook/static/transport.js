@@ -1,14 +1,15 @@
 // The buttons that move the run, the scrubber, the breakpoints, and their keys.
 
 import { button, checkbox, enable, fill, h, icon, select, setOptions } from "./dom.js";
-import { scrubber } from "./scrubber.js";
+import { pressByArrow, scrubber } from "./scrubber.js";
 
 const SPEEDS = [0.5, 1, 2, 5, 20];
 
 export function transport(app, composer) {
   const keys = {};
   const make = (name, key, hint, action, kind) => {
-    const title = key ? `${hint} (${key})` : hint;
+    const arrow = { Back: " or ←", Step: " or →" }[name] ?? "";
+    const title = key ? `${hint} (${key}${arrow})` : hint;
     const label = [icon(name.toLowerCase()), name];
     const repeats = ["Back", "Step"].includes(name);
     const element = button(label, action, { kind, title, repeats, "aria-keyshortcuts": key });
@@ -40,7 +41,7 @@ export function transport(app, composer) {
   const stop = make("Stop", "X", "Cancel the running calls, and any experiment", () =>
     halt("stop"),
   );
-  const reset = make("Reset", undefined, "Start again. The run is kept as a branch", () =>
+  const reset = make("Reset", undefined, "Start again. The run is kept under Branches", () =>
     halt("reset"),
   );
   play.classList.add("as-play");
@@ -74,6 +75,7 @@ export function transport(app, composer) {
     ),
     focusStep: () => step.focus({ preventScroll: true }),
     onKey(event) {
+      pressByArrow(event, back, step);
       const typing = event.target.matches(
         "textarea, select, input:is([type=text], [type=search], [type=number])",
       );
