@@ -32,9 +32,10 @@ def _show_the_panel(cell: object) -> object:
 
 
 def _write_the_page(page: _display.Page) -> str:
+    from agentsim.notebook.experiments.report import with_results
     from agentsim.notebook.export.page import as_html
 
-    return as_html(page)
+    return as_html(with_results(page))
 
 
 _display.mimebundle, _display.as_html = _show_the_panel, _write_the_page

@@ -286,7 +286,7 @@ class Case:
             raise BadExperiment(
                 f"{ending.reason} So that no real tool runs again and again, the experiment was "
                 f"stopped. Mock the tool, {'' if self.is_a_script else new_world}"
-                f"or {self._setup.how_to_allow_real}."
+                "or say allow_real=True."
             )
 
 

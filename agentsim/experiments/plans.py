@@ -56,7 +56,6 @@ class Setup:
     allow_effects: frozenset[str] = frozenset()
     is_sweep: bool = False
     makes_agent: bool = False
-    how_to_allow_real: str = "say allow_real=True"
 
     def __post_init__(self) -> None:
         if self.repeats is not NOT_GIVEN:

@@ -11,7 +11,7 @@ sim.run(demo.message)
 sim.cell({options})"""
 FROM_CODE = REFUNDS.format(
     agent="Sandbox(refund_agent)",
-    options='success=lambda run: run.world.refunded == ["A71"], models={"mute": lambda chat: "No."}',
+    options='success=lambda run: run.world.refunded == ["A71"], models={"mute": lambda _: "No."}',
 )
 
 

@@ -165,7 +165,7 @@ def test_an_experiment_that_is_refused(tmp_path):
 
     with Simulator(paying(pay)) as sim:
         assert worded(lambda: trials(sim, "go", n=1, progress=False)).endswith(
-            "Give the tool a mock under Mocks, or tick “Real tools may run”."
+            "Tick “Real tools may run”, or give it a mock under Mocks and run again."
         )
         assert "Send a message first" in worded(lambda: trials(sim, n=1, progress=False))
     assert worded(lambda: measure(paying(), success=lambda run: 1 / 0)).startswith("The check")

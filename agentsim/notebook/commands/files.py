@@ -3,11 +3,10 @@
 import asyncio
 from typing import Any
 
+from agentsim import display
 from agentsim.log.values import capture
 from agentsim.notebook import transfers
 from agentsim.notebook.commands.registry import command
-from agentsim.notebook.experiments.report import with_results
-from agentsim.notebook.export.page import as_html
 from agentsim.notebook.export.python_source import python_for
 from agentsim.notebook.panel_state import PanelState
 from agentsim.notebook.screen.requests import settings_of, tools_of
@@ -26,7 +25,7 @@ async def download_run(state: PanelState) -> Download:
 
 @command
 async def download_page(state: PanelState) -> Download:
-    html = await asyncio.to_thread(as_html, with_results(page_of(state.cell)))
+    html = await asyncio.to_thread(display.as_html, page_of(state.cell))
     return Download(transfers.file_name(state.view.live.agent_name, "run.html"), html.encode())
 
 

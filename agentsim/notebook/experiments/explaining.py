@@ -89,6 +89,7 @@ def explain_call(study: Study, setup: Setup, step: int, budget: int, progress: P
         study.fix = found.fix.get("replace", {})
         study.words_finding = {
             "about": f"The words behind step {step}, {suspect.what}:",
+            "instead": "".join(f"Without them, it {does}." for does in found.pieces.instead[:1]),
             "text": for_clicks(found.text),
             "step": found.step,
             "call": step,

@@ -96,7 +96,7 @@ def _how_often(tally: Tally) -> str:
         return "No run could be counted, so it is not known how often it fails."
     if not failed:
         return f"It failed in none of {counted(runs, 'run')}."
-    return f"It failed in {'all ' if failed == runs > 1 else ''}{failed} of {counted(runs, 'run')}."
+    return f"It failed in {failed} of {counted(runs, 'run')}."
 
 
 def measure_change(
@@ -131,7 +131,7 @@ def _compare(before: Tally, after: Tally, step: int) -> tuple[str, str]:
     if not (before.counted and after.counted):
         return "unknown", "Too few runs could be counted to compare the two."
     gain, least, most = (100 * each for each in bounded_difference([before], [after]))
-    points = f"{gain:+.0f} points, likely between {least:+.0f} and {most:+.0f}"
+    points = f"{gain:+.0f} percentage points, likely between {least:+.0f} and {most:+.0f}"
     if least > 0:
         left = after.counted - after.passed
         rest = f"It still fails in {left} of" if left else "It failed in none of"

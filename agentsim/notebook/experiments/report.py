@@ -11,7 +11,7 @@ from agentsim.secrets import hide_values
 from agentsim.simulator.cell import Cell
 from agentsim.views.styled import NO_MATHS, TINTS
 
-_VERDICTS = {True: "It passes its check", False: "It fails its check", None: "Its check"}
+_VERDICTS = {True: "passes its check", False: "fails its check", None: "could not be checked"}
 _CELL = "text-align: left; padding: 2px 10px 2px 0"
 _TRACK = f"width: 12em; height: 0.7em; border-radius: 1em; background: {TINTS['user']}"
 _MARK = f"background: {TINTS['repeat']}; color: inherit; font-weight: 600"
@@ -36,10 +36,13 @@ def report_html(studies: Sequence[Study]) -> str:
     )
 
 
+def verdict_in_words(study: Data) -> str:
+    return f"This run {_VERDICTS[study['passes']]}. A run is right if: {study['check']}"
+
+
 def _parts(study: Data) -> Iterator[str]:
     yield f"<h2>Experiments on the run of {escape(study['name'])}</h2>"
-    verdict = f"{_VERDICTS[study['passes']]}: {study['check']}"
-    yield _paragraph(verdict, study["note"], *study["conditions"])
+    yield _paragraph(verdict_in_words(study), study["note"], *study["conditions"])
     if rate := study["rate"]:
         yield "<h3>How often does it fail?</h3>" + _measurement(rate)
     if study["step"] or study["words"]:

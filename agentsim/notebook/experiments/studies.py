@@ -44,11 +44,10 @@ class Studies:
         """Take a run that has just ended, unless the user is at work on another like it."""
         alike = [each for each in self._alike(new.messages, new.check) if self._is_in_use(each)]
         same = [study for study in alike if is_same_run(study, new.run.events)]
-        is_at_work = self.current in alike
         if same:
             self.show(self.current if self.current in same else same[-1])
-        elif not is_at_work:
-            self.show(alike[-1] if alike and self.current not in self._drafts else new)
+        elif self.current not in alike:
+            self.show(new)
 
     def adopt(self, new: Study) -> None:
         """Make that run the current one. A rate from the start holds for both, if all else does."""
@@ -63,10 +62,6 @@ class Studies:
             study.number = next(self._numbers)
             self.all.append(study)
         self.current = study
-
-    @property
-    def _drafts(self) -> list[Study]:
-        return [study for study in self.all if not self._is_in_use(study)]
 
     def _is_in_use(self, study: Study) -> bool:
         return study.has_results or study is self.busy

@@ -52,8 +52,7 @@ class Study:
     @classmethod
     def of(cls, cell: Cell, check: Check | None, verdict: Verdict) -> "Study":
         """Copy the cell's run. Call this on the simulator's loop."""
-        cure = 'tick "Real tools may run"'
-        setup, base = at_the_present(Setup(cell, success=check, how_to_allow_real=cure), cell, None)
+        setup, base = at_the_present(Setup(cell, success=check), cell, None)
         assert setup.past is not None
         # A mock that was switched on after its tool had run is no part of this run.
         outputs = [e for e in setup.past.events if e.kind == "function_call_output"]

@@ -198,5 +198,5 @@ class Workbench:
 
 def _marks(study: Study) -> dict[str, str]:
     words = study.words_finding or {}
-    marks = {str(words["call"]): "asked about"} if words.get("passages") else {}
+    marks = {str(words["call"]): "its call"} if words.get("passages") else {}
     return marks | ({str(study.cause): "cause"} if study.cause else {})

@@ -15,7 +15,7 @@ from agentsim.log.events import Event
 from agentsim.log.requests import Request
 from agentsim.log.tree import describe_call
 from agentsim.log.values import shorten
-from agentsim.notebook.experiments.report import report_html
+from agentsim.notebook.experiments.report import report_html, verdict_in_words
 from agentsim.notebook.experiments.studies import is_same_run, studies_of
 from agentsim.simulator.cell import Cell
 from agentsim.simulator.controls import core_of
@@ -43,9 +43,8 @@ def static_html(cell: Cell, mark: str = "") -> str:
     title = shorten(live.agent_name) + (f", cell {shorten(cell.name)}" if cell.name else "")
     lines = [shorten(cell.reason, 400)] if cell.reason else []
     studies = studies_of(cell)
-    study, verbs = studies.current, {True: "passes", False: "fails", None: "was not put to"}
-    if study and study.check and is_same_run(study, events):
-        lines.append(f"This run {verbs[study.verdict.passes]} its check: {study.check.sentence}")
+    if (study := studies.current) and study.check and is_same_run(study, events):
+        lines.append(verdict_in_words(study.describe()))
     if mocks := [f"{shorten(tool)} ({shorten(cell.mocks.chosen(tool))})" for tool in cell.mocks]:
         lines.append(f"Mocked in this cell: {', '.join(mocks)}")
     for call in live.pending[:_MOST_CALLS]:

@@ -90,7 +90,7 @@ PHRASES = {
     "The variant {name} has no rate, as": "The change has no rate, as",
     # Experiments
     "was stopped. Mock the tool, or {cures}$": (
-        "was stopped. Give the tool a mock under Mocks, or tick “Real tools may run”."
+        "was stopped. Tick “Real tools may run”, or give it a mock under Mocks and run again."
     ),
     "it needs an approval, so give approve=": (
         "it needs an approval, which only code can give in an experiment"
@@ -102,9 +102,11 @@ PHRASES = {
     "no call is pending. Give a user's message.": "no call is pending. Send a message first.",
     "Give that agent, or a Sandbox of the function.": f"{_ONLY_CODE} cure that.",
     "To raise it: adapt({options}).": f"{_ONLY_CODE} raise it.",
-    "Find the words behind a wrong call with blame(run, step), or try changes with fixes=.": (
-        "So the cause may be in words that the model read."
+    "No step is the cause. Find the words behind {how}, or try changes with fixes=.": (
+        "It is not bad luck at one step, so the cause may be in words that the model read."
     ),
+    "{count} forks went right": "{count} new runs went right",
+    "Of the forks from just before it,": "Of the new runs from just before it,",
     "Is it success=, or something": "Is it the check, or something",
     "success= says that this run succeeded,": "The check now says that this run is right,",
     "For a failure by chance, use find_cause.": (

@@ -74,12 +74,13 @@ export function checkStage(app) {
         drawForm(screen.experiments);
       const judged = check && (study ?? screen.experiments.verdict);
       const [sign, says, outcome] = VERDICTS[String(judged?.passes)];
-      setText(verdict, judged ? `${sign} This run ${says}: ${check.says}` : "");
+      setText(verdict, judged ? `${sign} This run ${says}.` : "");
       setAttribute(verdict, "data-outcome", outcome);
       const next = check
         ? "Press Run. When the run ends, it is put to this check, with no call of the agent's model."
         : "Choose a check. Each run is put to it when it ends, with no call of the agent's model.";
-      const facts = [judged ? judged.note : next, ...(study?.conditions ?? []), noAgent];
+      const which = study && `The stages work on a copy of the run of ${study.name}.`;
+      const facts = [judged ? judged.note : next, which, ...(study?.conditions ?? []), noAgent];
       setText(about, facts.filter(Boolean).join(" "));
       show(take.parentNode, !study && !noAgent && screen.status.name === "paused");
       frame.setDone(judged && judged.passes !== undefined);

@@ -18,7 +18,7 @@ export function whyStage(app, path) {
   const again = button("Find the words", () => start.attempt(send(Number(suspect.value))), {
     title: `Ask the model again at that step, about ${USUAL_QUESTIONS} times. No tool runs`,
   });
-  const another = h("div.actions", h("span", "Ask about a call:"), suspect, again);
+  const another = h("div.actions", h("span", "Which call is the mistake?"), suspect, again);
   const results = h("div.results", step, words);
   const start = starter(app, {
     stage: "why",
@@ -75,6 +75,7 @@ export function whyStage(app, path) {
       { role: "group", "aria-label": "The words" },
       h("div.conclusion", { role: "status" }, found.about),
       found.passages.map(passage),
+      h("div", found.instead),
       h("div.muted", `${found.text} ${spent(found)}`),
       found.passages.length > 0 && h("div.actions", showButton(found.step)),
     );
