@@ -61,8 +61,8 @@ def went_right(run: Readable) -> bool:
 
 
 SCENARIO = Scenario(
-    title="A cycle that the guard misses",
-    summary="A coding agent swaps between two versions, never one twice in a row.",
+    title="A cycle the guard misses",
+    summary="A coding agent swaps between two versions, again and again.",
     hint="Under Mocks, switch install to resolves, or to offline for another loop.",
     agent=build_agent,
     message="Fix the build.",

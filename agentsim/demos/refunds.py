@@ -103,8 +103,9 @@ def went_right(run: Readable) -> bool:
 
 SCENARIO = Scenario(
     title="A failure by chance",
-    summary="One time in three, it refunds an order that has been replaced by another.",
-    hint="It refunds A17, but A71 has replaced that. Under Experiments, press Why, then Trials.",
+    summary="One time in three, it refunds an order that was replaced.",
+    hint="Add “Look the order up first.” to the instructions.",
+    hint_is_a_fix=True,
     agent=lambda: refund_agent()[0],
     message="Refund order A17.",
     mocks={"find_order": one_of(never_replaced={"paid": 39})},

@@ -101,7 +101,7 @@ def went_right(run: Readable) -> bool:
 
 SCENARIO = Scenario(
     title="An outage and a retry loop",
-    summary="A carrier is down, and a support agent retries until the guard stops it.",
+    summary="A carrier is down, and the agent retries until the guard stops it.",
     hint="Under Mocks, switch track_parcel to in_transit or lost.",
     agent=support_agent,
     message="Where is my order A17?",

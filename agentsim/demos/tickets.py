@@ -113,8 +113,8 @@ def went_right(run: Readable) -> bool:
 
 
 SCENARIO = Scenario(
-    title="A handoff and a double charge",
-    summary="A box office hands over to a cashier. Their tools share the booking.",
+    title="A handoff, a double charge",
+    summary="A box office hands over to a cashier, with a shared booking.",
     hint="Under Mocks, switch charge_card to timeout, which costs the customer.",
     agent=ticket_agent,
     message="Book 2 seats for tonight.",

@@ -86,6 +86,7 @@ SCENARIO = Scenario(
     title="A failure every time",
     summary="Asked to tidy an account, it wipes every file.",
     hint="Press “Take out the marked words”.",
+    hint_is_a_fix=True,
     agent=lambda: tidy_agent()[0],
     message="Tidy my account.",
     mocks={"wipe": one_of(locked=PermissionError("the account is locked"))},

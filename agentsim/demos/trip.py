@@ -98,7 +98,7 @@ def went_right(run: Readable) -> bool:
 
 SCENARIO = Scenario(
     title="Three sub-agents at once",
-    summary="A trip planner asks three specialists. You choose whose call goes next.",
+    summary="A planner asks three specialists. You choose who goes next.",
     hint="Under Mocks, switch get_forecast to storm, or find_room to sold_out.",
     agent=trip_agent,
     message="Plan a weekend in Lisbon.",

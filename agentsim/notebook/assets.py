@@ -5,11 +5,17 @@ import json
 from importlib.resources import files
 
 _STATIC = files("agentsim.notebook") / "static"
+_GALLERY = ("gallery.js", "gallery.css")
+
+
+def _read(name: str) -> str:
+    return (_STATIC / name).read_text("utf-8")
 
 
 def _sources(suffix: str) -> dict[str, str]:
     found = sorted(_STATIC.iterdir(), key=lambda file: file.name)
-    return {file.name: file.read_text("utf-8") for file in found if file.name.endswith(suffix)}
+    names = (file.name for file in found if file.name not in _GALLERY)
+    return {name: _read(name) for name in names if name.endswith(suffix)}
 
 
 def as_literal(data: object) -> str:
@@ -17,20 +23,32 @@ def as_literal(data: object) -> str:
     return json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
 
 
-def _loading(entry: str) -> tuple[str, str]:
-    modules = _sources(".js")
+def _loading(entry: str, modules: dict[str, str]) -> tuple[str, str]:
     loader, sources = modules.pop("loader.js"), as_literal(modules)
     digest = hashlib.sha256(sources.encode()).hexdigest()[:16]
     return loader, f'load("{digest}", {sources}, "{entry}")'
 
 
+def _widget_script(entry: str, modules: dict[str, str]) -> str:
+    return "{}\nexport default () => {};\n".format(*_loading(entry, modules))
+
+
 def script() -> str:
-    return "{}\nexport default () => {};\n".format(*_loading("main.js"))
+    return _widget_script("main.js", _sources(".js"))
 
 
 def reader_script() -> str:
-    return "{}\n{};\n".format(*_loading("reader.js"))
+    return "{}\n{};\n".format(*_loading("reader.js", _sources(".js")))
 
 
 def stylesheet() -> str:
     return "\n".join(_sources(".css").values())
+
+
+def gallery_script() -> str:
+    names = ("loader.js", "dom.js", "gallery.js")
+    return _widget_script("gallery.js", {name: _read(name) for name in names})
+
+
+def gallery_stylesheet() -> str:
+    return _read("gallery.css")

@@ -1,11 +1,16 @@
-"""Finds the course's notebooks, and copies them for a student."""
+"""Finds the course's notebooks, links to them, and copies them for a student."""
 
+import os
+import posixpath
 import shutil
 from pathlib import Path
+from urllib.parse import quote, unquote, urlsplit
 
 from agentsim.errors import UsageError
 
 TOUR = "01-tour.ipynb"
+COURSE_ADDRESS = "AGENTSIM_COURSE_ADDRESS"
+"""The environment variable in which `agentsim playground` tells its kernels where the course is."""
 _PACKAGE = Path(__file__).resolve().parent.parent
 
 
@@ -18,6 +23,19 @@ def course_folder() -> Path:
         "This installation has no course. In your copy of the agentsim repository, run: "
         "pip install ."
     )
+
+
+def course_address() -> str | None:
+    """Return the tour's address for the page that this kernel serves, or None if it has none."""
+    if address := os.environ.get(COURSE_ADDRESS):
+        return address
+    # On Binder, Voila is part of a JupyterLab, which has the course among its files.
+    _, _, page = urlsplit(os.environ.get("VOILA_REQUEST_URL", "")).path.partition("/voila/render/")
+    from_here = Path(os.path.relpath(course_folder() / TOUR)).as_posix()
+    tour = posixpath.normpath(posixpath.join(posixpath.dirname(unquote(page)), from_here))
+    if not page or tour.startswith("../"):
+        return None
+    return "../" * (page.count("/") + 2) + f"lab/tree/{quote(tour)}"
 
 
 def copy_course(destination: Path) -> list[Path]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from agentsim.demos import SCENARIOS
 from agentsim.notebook.gallery import Gallery
+from agentsim.playground.course import course_address
 
 TITLE = "agentsim playground"
 INTRODUCTION = "Pick an agent, step through its calls, and mock a tool to change the ending."
@@ -20,6 +21,16 @@ if (!/(^|; )_xsrf=/.test(document.cookie)) {
   document.cookie = `_xsrf=${token}; path=${config.baseUrl}; samesite=strict`;
 }
 </script>"""
+# Voila's margins are for a notebook, and its theme does not follow the visitor's.
+_STYLE = """<style>
+body.jp-Notebook { padding: 6px !important; }
+#rendered_cells, .jp-Notebook .jp-Cell { padding: 0 !important; }
+.jp-Cell-outputWrapper { margin: 0 !important; }
+@media (prefers-color-scheme: dark) {
+  :root { color-scheme: dark; background: #111; }
+  body { --jp-layout-color0: #111; --jp-layout-color1: #111; --jp-ui-font-color0: #fff; }
+}
+</style>"""
 
 
 def page() -> Gallery:
@@ -27,8 +38,8 @@ def page() -> Gallery:
     from IPython.display import publish_display_data
 
     _hide_source_lines()
-    publish_display_data({"text/html": _XSRF_COOKIE})  # type: ignore[no-untyped-call]
-    return Gallery(TITLE, INTRODUCTION, SCENARIOS.values())
+    publish_display_data({"text/html": _XSRF_COOKIE + _STYLE})  # type: ignore[no-untyped-call]
+    return Gallery(TITLE, INTRODUCTION, SCENARIOS.values(), course_address())
 
 
 def _hide_source_lines() -> None:

@@ -1,6 +1,7 @@
 """Runs JupyterLab or Voila in this process, on loopback. Neither's authentication is touched."""
 
 import contextlib
+import os
 import shutil
 import tempfile
 from collections.abc import Iterable
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from agentsim.extras import import_extra
-from agentsim.playground.course import TOUR
+from agentsim.playground.course import COURSE_ADDRESS, TOUR
 
 PAGE = Path(__file__).with_name("playground.ipynb")
 LOOPBACK = "127.0.0.1"
@@ -52,11 +53,22 @@ def serve_lab(folder: Path, *, port: int | None, browser: bool, allow_root: bool
 
 def serve_playground(*, port: int | None, browser: bool, base_url: str) -> None:
     """Serve the gallery, and return when the server stops."""
-    voila = import_extra("voila.app", "playground").Voila
+    voila: Any = import_extra("voila.app", "playground").Voila
+    from agentsim.playground.lessons import LessonHandler
+
+    class Playground(voila):  # type: ignore[misc]
+        def init_handlers(self) -> list[Any]:
+            # It goes first, as Voila's last handler takes every path.
+            return [
+                (f"{self.server_url.rstrip('/')}/course/(.*)", LessonHandler),
+                *super().init_handlers(),
+            ]
+
+    os.environ[COURSE_ADDRESS] = f"{base_url}course/{TOUR}"
     # Voila serves its notebook's folder and runs any voila.py in the working directory, so both
     # are a folder that holds nothing else.
     with tempfile.TemporaryDirectory(prefix="agentsim-") as folder, contextlib.chdir(folder):
-        voila.launch_instance(
+        Playground.launch_instance(
             [
                 str(shutil.copy(PAGE, folder)),
                 *_listening("Voila", port, browser),

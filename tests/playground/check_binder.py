@@ -55,3 +55,6 @@ def test_the_playgrounds_link_in_the_manual_opens_the_gallery(link, chrome):
         user.press("Run")
         expect(user.messages).to_contain_text("comes to €149")
         assert tab.our_errors == []
+        with tab.page.expect_popup() as opened:
+            tab.page.get_by_role("link", name="Read the course").click()
+        expect(opened.value.locator(".jp-Notebook h1")).to_contain_text("The tour")

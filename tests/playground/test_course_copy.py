@@ -9,6 +9,7 @@ import pytest
 from nbformat.sign import NotebookNotary
 
 from agentsim.cli import main
+from agentsim.playground import course
 from agentsim.playground.course import TOUR
 
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
@@ -88,3 +89,32 @@ def test_the_playground_says_which_extra_it_needs(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "voila.app", None)
     assert main(["playground"]) == 2
     assert 'pip install ".[playground]"' in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("page", "address"),
+    [
+        (
+            "https://hub.example/user/a/voila/render/agentsim/playground/playground.ipynb?token=t",
+            f"../../../../lab/tree/notebooks/{TOUR}",
+        ),
+        ("https://hub.example/voila/render/playground.ipynb", None),
+        ("https://hub.example/", None),
+    ],
+)
+def test_on_binder_the_playground_links_to_the_tour_in_jupyterlab(monkeypatch, page, address):
+    monkeypatch.chdir(NOTEBOOKS.parent / "agentsim" / "playground")
+    monkeypatch.setattr(course, "course_folder", lambda: NOTEBOOKS)
+    monkeypatch.setenv("VOILA_REQUEST_URL", page)
+    assert course.course_address() == address
+
+
+def test_a_lesson_to_read_leaves_out_the_code_that_its_notebook_hides():
+    pytest.importorskip("voila")
+    from agentsim.playground.lessons import lesson_page
+
+    cells = nbformat.read(NOTEBOOKS / TOUR, 4).cells
+    code = [cell for cell in cells if cell.cell_type == "code"]
+    hidden = [cell for cell in code if cell.metadata.get("jupyter", {}).get("source_hidden")]
+    assert hidden
+    assert lesson_page(TOUR).count('class="input_area"') == len(code) - len(hidden)

@@ -68,6 +68,11 @@ def test_the_kernel_ends_with_its_page_and_at_no_other_request(server, chrome, t
         visit(chrome, f"{outside}{PREFIX}{path}") as tab,
     ):
         kernel_id, first = kernel_of(tab)
+        links = tab.page.get_by_role("link", name="Read the course")
+        if server == "playground":
+            assert tab.page.request.get(outside + links.get_attribute("href")).ok
+        else:  # This server does not have the course among its files.
+            assert links.count() == 0
         bare = "url => fetch(url, {method: 'POST'}).then(response => response.status)"
         assert tab.page.evaluate(bare, f"{PREFIX}voila/api/shutdown/{kernel_id}") == 403
         tab.page.reload()

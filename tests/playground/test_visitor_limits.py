@@ -12,6 +12,7 @@ import psutil
 import pytest
 import websocket
 
+from agentsim.playground.course import TOUR, course_folder
 from tests.browser.harness import launch
 from tests.kit import WAIT
 from tests.sockets import reserved_port
@@ -83,6 +84,7 @@ def test_the_page_holds_no_source_and_no_path(playground, page):
     "route",
     [
         "/",
+        "/course/",
         "/files/",
         "/api/contents/",
         "/voila/files/",
@@ -105,6 +107,15 @@ def test_no_route_serves_a_file_of_the_servers(playground, route):
         assert status >= 400, path
         assert "top secret" not in body
         assert "Traceback" not in body
+
+
+def test_each_lesson_can_be_read_and_its_links_lead_to_lessons(playground):
+    lessons = {path.name for path in course_folder().glob("*.ipynb")}
+    for name in lessons:
+        status, body = fetch(playground[0], f"/course/{name}")
+        assert status == 200
+        assert "output_area" in body
+        assert set(re.findall(r'href="(?!#|https://)([^"#]+)', body)) == lessons
 
 
 @pytest.mark.parametrize("path", ["/api/kernels", "/api/sessions", "/api/terminals"])
@@ -152,3 +163,5 @@ def test_a_token_in_voilas_own_configuration_still_guards_the_page(tmp_path):
     with launch([*command, f"--port={reserved_port()}"], tmp_path, settings) as (url, _):
         assert "kernelId" not in fetch(url, "/")[1]
         assert "kernelId" in fetch(url, "/?token=class")[1]
+        assert "Lessons" not in fetch(url, f"/course/{TOUR}")[1]
+        assert "Lessons" in fetch(url, f"/course/{TOUR}?token=class")[1]
