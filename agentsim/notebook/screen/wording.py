@@ -121,7 +121,19 @@ PHRASES = {
     "Fix it, or take it out of RepeatPolicy(rules=...).": (
         "Fix it in the code, or untick “Look for repeats” under Repeat guard."
     ),
+    # Scripts
+    "it has no {mark} in args=, and asked": "it has no {mark} among its arguments, and asked",
+    "Give it a relative path, or give that path in args= or env=, {where}$": (
+        f"{_ONLY_CODE} cure that, by giving it a relative path."
+    ),
+    "Move those out of it, or give a smaller one as folder=.": "Move those out of it.",
+    "input() inside a tool cannot be held. Mock that tool, or answer it.": (
+        f"A tool cannot ask for typed input here, {_MOCK_OR_ANSWER}."
+    ),
     # Models and event loops
+    'Leave it to the simulator to connect, or use Simulator(..., runner="nested").': (
+        f"{_ONLY_CODE} cure that."
+    ),
     "timed out (timeout={seconds} seconds).": "timed out after {seconds} seconds.",
     " For a local server that needs none, give base_url= and no api_key_env.": "",
     "Name the variable that has it in api_key_env.": f"{_ONLY_CODE} name the key's variable.",
