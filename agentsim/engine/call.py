@@ -103,9 +103,6 @@ class Call:
     logged: Node | None = None
     """Its counterpart in the log that is being played back."""
     plan: Plan | None = None
-    stopped_at: bool = False
-    """Whether a run has paused here once, so that the next goes past."""
-    breakpoint: str | None = None
     sub_agents: int = 0
     """How many are at work inside it."""
     made_at: str = ""

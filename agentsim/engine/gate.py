@@ -1,10 +1,11 @@
 """Where one run's calls arrive, wait and leave. Nothing here waits, or knows of a clock."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Protocol
 
 from agentsim.engine.asked import AskedCalls
+from agentsim.engine.breakpoints import Pauses
 from agentsim.engine.call import Actor, Call, FunctionCall, ModelCall, Plan
 from agentsim.engine.changes import Changes
 from agentsim.engine.failures import ModelFailures
@@ -51,6 +52,7 @@ class Gate:
         self._pending: set[Call] = set()
         self.actors: set[Actor] = set()
         self.drivers: list[Driver] = []
+        self.pauses = Pauses()
         self.blocked_loops: Counter[object] = Counter()
         """The program's event loops whose threads wait at the gate in a sync call."""
         self.is_concurrent = False
@@ -196,6 +198,22 @@ class Gate:
         self.changed()
 
     # Pauses
+
+    @property
+    def held_by_breakpoints(self) -> dict[int, str]:
+        """Why, by step."""
+        return self.pauses.held(self.settings.breakpoints, self.open_calls("pending"), self.quiet)
+
+    def hits_breakpoint(self, call: Call) -> bool:
+        if is_hit := self.pauses.hits(self.settings.breakpoints, call):
+            self.changed()
+        return is_hit
+
+    def pass_breakpoints(self, seen: Collection[int]) -> None:
+        """End the holds at these steps. A breakpoint that holds nothing yet stays in force."""
+        if seen and (steps := self.held_by_breakpoints.keys() & seen):
+            self.pauses.let_pass(steps)
+            self.changed()
 
     @property
     def quiet(self) -> bool:

@@ -101,12 +101,9 @@ class Releaser:
         self._gate.release(call, plan)
 
     def _breaks_at(self, call: Call, until: Callable[[Call], object]) -> bool:
-        if call.stopped_at:
-            return False
         self._gate.book.flush()  # A predicate may read the log.
         try:
-            if until(call):
-                call.stopped_at = self._paused = True
+            self._paused = bool(until(call))
         except Exception as error:
             self._gate.fail(error)
         return not self.takes_more

@@ -1,9 +1,10 @@
 """What belongs to a simulator, and so outlives a rewind."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
+from agentsim.engine.breakpoints import Breakpoints
 from agentsim.engine.targets import Decision, PendingCall
 from agentsim.engine.users import SimulatedUser
 from agentsim.errors import UsageError
@@ -68,6 +69,9 @@ class Settings:
     allow_effects: frozenset[str] = frozenset()
     """The kinds of effect that may happen again in a playback."""
     experiment: Experiment | None = None
+    breakpoints: Breakpoints = field(default_factory=Breakpoints)
+    play_speed: float = 2.0
+    """Calls a second."""
 
     @property
     def allows_all_effects(self) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from agentsim.engine.call import Call
 from agentsim.engine.targets import PendingCall
 from agentsim.errors import UsageError
 
@@ -28,6 +29,8 @@ class Step:
     call: object = None
     """A pending call, its step or its tool. None is the first that can be released."""
     timeout: float | None = None
+    may_release: Callable[[Call], bool] | None = None
+    """A play's say on each call that it comes to. Any other step ignores the breakpoints."""
 
     def __post_init__(self) -> None:
         timeout = self.timeout
@@ -66,6 +69,8 @@ class Run:
     max_steps: int | None = None
     until_is_tool: bool = False
     """Whether `until` is known to be a tool, and so must never be called as a predicate."""
+    obeys_breakpoints: bool = False
+    """Whether it pauses at the breakpoints, in place of `until`."""
 
     def __post_init__(self) -> None:
         steps = self.max_steps

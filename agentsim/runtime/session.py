@@ -2,10 +2,12 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
+from functools import partial
 from time import time
 from typing import Any, Literal, NamedTuple
 
+from agentsim.engine.breakpoints import calls_tool
 from agentsim.engine.call import Call, FunctionCall, ModelCall, Plan, label
 from agentsim.engine.playback.cursor import Playback, Replay
 from agentsim.engine.playback.cut import Checked, Cut, Snapshot
@@ -23,13 +25,13 @@ from agentsim.log.same_calls import run_id
 from agentsim.log.tree import Turn
 from agentsim.mocks.scopes import Caller
 from agentsim.runtime.adapter import Adapter, OwnProcess, has_own_process
-from agentsim.runtime.breakpoints import as_condition, calls_tool
 from agentsim.runtime.catch_up import catch_up
 from agentsim.runtime.commands import Answer, Command, Decide, Pause, Run, Say, Start, Step, Stop
 from agentsim.runtime.invocation import Invocation
 from agentsim.runtime.portal import CANCEL_GRACE
 from agentsim.runtime.resources import Resources
 from agentsim.runtime.turns import Turns
+from agentsim.runtime.until import as_condition
 from agentsim.runtime.waiting import AsyncGate
 
 Status = Literal["idle", "paused", "running", "aborted", "failed", "diverged", "closed"]
@@ -55,7 +57,7 @@ class Session:
         self.gate.kept[Session] = self
         self.turns = Turns(subject.adapter, self.gate)
         self.hold_up: str | None = None
-        """Why the last command left a call pending, if it was not asked to."""
+        """Why the last command left a call pending, if not for `until` or a breakpoint."""
         self._waiting: dict[asyncio.Timeout, object] = {}
         """Each command in progress, with what marks the calls that it has released."""
         self._replaced = False
@@ -184,6 +186,10 @@ class Session:
             await gate.until(self._at_rest, timeout)
             return
         for call in self.choose(command.call):
+            if command.may_release is None:
+                gate.pass_breakpoints([call.step])
+            elif not command.may_release(call):
+                return
             plan = resolve(gate, call, caller)
             if isinstance(plan, Plan):
                 self.hold_up, plan.released_by = None, token
@@ -244,7 +250,7 @@ class Session:
         elif say is None and self.turns.awaits_start:
             self.turns.begin(None, caller)
             await gate.until(lambda: not gate.busy)
-        until = await as_condition(command, gate.settings.catalog, self._find_tools)
+        until = await self._where_to_pause(command)
         if say is not None:
             await self.check_mocks(caller)  # before the message is logged
             await self._say(say, caller)
@@ -260,11 +266,19 @@ class Session:
                 if not releaser.halted:
                     releaser.offer(call)
             await gate.drive(releaser)
+            if not releaser.halted:  # Otherwise a later command may have had its say.
+                self.hold_up = releaser.reason if gate.calls else None
         finally:
             releaser.halted, gate.book.holds_back = True, False
             gate.drivers.remove(releaser)
             gate.book.flush()
-        self.hold_up = releaser.reason if gate.calls else None
+
+    async def _where_to_pause(self, command: Run) -> Callable[[Call], object] | None:
+        gate = self.gate
+        if command.obeys_breakpoints:
+            return gate.hits_breakpoint
+        until = await as_condition(command, gate.settings.catalog, self._find_tools)
+        return None if until is None else partial(gate.pauses.meets_until, until)
 
     async def _stop(self) -> None:
         # Halting the drivers is not enough: a run that waits for a toolset to open has none yet.

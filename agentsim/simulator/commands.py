@@ -48,7 +48,8 @@ class RewindSoon:
 
 @dataclass(frozen=True)
 class Reset:
-    pass
+    draws_afresh: bool = False
+    """Whether to do so even with a seed, which then gives one sequence of runs."""
 
 
 @dataclass(frozen=True)

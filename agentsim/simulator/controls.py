@@ -84,7 +84,8 @@ class Controls(Readable):
         if self.status == "diverged":
             return "\n".join(map(str, self.divergences))
         if (error := session.error) is None:
-            return session.hold_up or hide(session.not_played)
+            at_breakpoint = next(iter(session.gate.held_by_breakpoints.values()), None)
+            return at_breakpoint or session.hold_up or hide(session.not_played)
         if tools := ", ".join(map(repr, session.rerun_by_a_retry)):
             return f"{hide(explain(error))} (To try again runs {tools} again, from the start.)"
         return str(hide(explain(error)))
@@ -360,7 +361,10 @@ class Controls(Readable):
         self._send(Edit(arguments, call))
 
     def reset(self) -> None:
-        """Start again with an empty log. Mocks stay, and the run so far joins `branches`."""
+        """Start again with an empty log. Mocks stay, and the run so far joins `branches`.
+
+        `chat.random` draws afresh unless the simulator was given a `seed`.
+        """
         self._send(Reset())
         self._cursor.row = 0
 

@@ -26,7 +26,7 @@ from agentsim.mocks.scopes import Caller
 from agentsim.mocks.table import MockTable
 from agentsim.repeats.policy import RepeatPolicy
 from agentsim.runtime.adapter import Adapter, ProgramLike
-from agentsim.runtime.commands import Answer, Decide, Run, Step
+from agentsim.runtime.commands import Answer, Decide, Pause, Run, Step, Stop
 from agentsim.runtime.loop import NestedPortal
 from agentsim.runtime.portal import Job, Portal
 from agentsim.runtime.resources import Resources
@@ -55,6 +55,7 @@ from agentsim.simulator.travel import Destination, LeftRun
 T = TypeVar("T")
 
 _EXIT_WAIT = 10.0
+_HALTING = (Pause, Stop, Reset, Rewind, RewindSoon)
 _open: "weakref.WeakSet[Core]" = weakref.WeakSet()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_open.clear)
@@ -95,6 +96,9 @@ class Core:
         self.cells = CellScopes(lambda: MockTable(catalog, listeners.notify))
         self._resources = Resources()
         self.session = Session(subject, self.settings, self._resources, _or_fresh(seed))
+        self._given_seed, self._fresh_draws = seed, 0
+        self.halts = 0
+        """How many commands have come that call off a run or a play which has yet to start."""
         self.branches: tuple[LeftRun, ...] = ()
         self.decisions = Decisions()
         """The approvals of the runs that this one was forked or rewound from."""
@@ -156,6 +160,7 @@ class Core:
 
     async def execute(self, command: Command, caller: Caller) -> list[str]:
         """Carry out a command, and return what the caller is to be warned of."""
+        self.halts += isinstance(command, _HALTING)
         if self.pending_rewind.goal is not None and not isinstance(command, RewindSoon | Close):
             await self.pending_rewind.arrival()
         match command:
@@ -176,7 +181,12 @@ class Core:
                     await self._travel(command, caller)
             case Close():
                 await self._close()
+            case Pause() | Stop():
+                await self.session.execute(command, caller)
+                compare_with_parent(self.session)
             case _:
+                async with self._moving:  # A run that is being replaced must release nothing more.
+                    pass
                 if self.session.needs_a_rewind and self._retries(command):
                     await self.rewind_to_retry(caller)
                 await self.session.execute(command, caller)
@@ -263,8 +273,8 @@ class Core:
         session = self.session
         self._refuse_if_closed()
         match command:
-            case Reset():
-                await self._replace_session(None, [], caller)
+            case Reset(draws_afresh):
+                await self._replace_session(None, [], caller, seed=self._next_seed(draws_afresh))
             case Rewind():
                 await self._rewind(command, caller)
             case Edit(arguments, call):
@@ -274,6 +284,12 @@ class Core:
                         "Another call is running. Wait for it, or stop() it, and then edit."
                     )
                 await self._start_afresh(Destination(arguments=arguments, edited_step=step), caller)
+
+    def _next_seed(self, draws_afresh: bool) -> object:
+        if self._given_seed is None or not draws_afresh:
+            return _or_fresh(self._given_seed)
+        self._fresh_draws += 1
+        return f"{self._given_seed}/{self._fresh_draws}"
 
     async def _rewind(self, command: Rewind, caller: Caller) -> None:
         destination, agent = command.destination, command.agent
@@ -293,6 +309,8 @@ class Core:
             self.replay = before
             raise
         self.agent = self.agent if agent is None else agent
+        if command.seed is not None:
+            self._given_seed, self._fresh_draws = command.seed, 0
 
     def refuse_changes_to_a_recording(self, agent: object) -> None:
         if self.agent is None and agent is None:
@@ -315,9 +333,9 @@ class Core:
                 await self._start_afresh(Destination(), caller)
 
     async def _start_afresh(self, present: Destination, caller: Caller) -> None:
-        """The run stays as it reads, with the breakpoints that it has passed and its sync tools."""
+        """The run stays as it reads, with its pauses at breakpoints and its sync tools."""
         old = self.session.gate
-        stopped_at = {step for step, call in old.calls.items() if call.stopped_at}
+        open_steps = set(old.calls)
         cut, later = present.route(snapshot := self.session.snapshot())
         cut = replace(cut, keeps_sources=True)
         await self._replace_session(
@@ -329,8 +347,8 @@ class Core:
             new.unfinished = {
                 s: body for s, body in old.unfinished.items() if s != present.edited_step
             }
-        for step, call in new.calls.items():
-            call.stopped_at = step in stopped_at
+        new.pauses.carry_on_from(old.pauses, open_steps)
+        new.changed()
 
     async def _replace_session(
         self,

@@ -69,6 +69,8 @@ class LiveRun:
     def __init__(self, controls: Controls) -> None:
         self._core = core_of(controls)
         self._preview: tuple[object, Preview] | None = None
+        self.breakpoints_seen: list[int] = []
+        """The steps that were held by a breakpoint when the calls were last read from here."""
 
     @property
     def _gate(self) -> AsyncGate:
@@ -161,8 +163,9 @@ class LiveRun:
     @property
     def open_calls(self) -> list[OpenCall]:
         """The pending and running calls, less those that only wait for a sub-agent."""
-        calls = sorted(self._gate.calls.copy().items())
-        return [self._described(call) for _, call in calls if not call.sub_agents]
+        calls, held = sorted(self._gate.calls.copy().items()), self._gate.held_by_breakpoints
+        self.breakpoints_seen = list(held)
+        return [self._described(call, held) for _, call in calls if not call.sub_agents]
 
     @property
     def pending(self) -> list[OpenCall]:
@@ -172,11 +175,11 @@ class LiveRun:
         """Return that call, or raise a StateError that says which are pending."""
         return self._core.session.choose(step)[0].view()
 
-    def _described(self, call: Call) -> OpenCall:
+    def _described(self, call: Call, held: dict[int, str]) -> OpenCall:
         running = self._gate.running.get(call)
         watch = running and running.watch
         fields: dict[str, Any] = {"seconds": watch.elapsed if watch else None}
-        fields["breakpoint"] = call.breakpoint if call.state == "pending" else None
+        fields["breakpoint"] = held.get(call.step)
         if isinstance(call, FunctionCall):
             fields |= {"tool": call.tool, "arguments": call.arguments, "repeat": call.repeat}
             fields |= {"needs_approval": call.needs_approval, "is_blocked": bool(call.blocked_by)}
@@ -213,7 +216,7 @@ class LiveRun:
         if (goal := rewind.goal) is None or rewind.reached is goal:
             self._preview = None
         elif self._preview is None or self._preview[0] is not goal:
-            self._preview = goal, _preview_of(goal.cut)
+            self._preview, self.breakpoints_seen = (goal, _preview_of(goal.cut)), []
         return self._preview and self._preview[1]
 
 

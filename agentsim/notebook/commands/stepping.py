@@ -40,13 +40,19 @@ async def decide(state: PanelState, call: int, approved: bool, reason: str) -> N
 
 
 @command
-async def run(state: PanelState) -> None:
-    await state.view.player.run().finished()
+async def run(state: PanelState, seen: list[int] | None = None) -> None:
+    await state.view.player.click("run", _seen(state, seen))
 
 
 @command
-async def play(state: PanelState) -> None:
-    await state.view.player.play().finished()
+async def play(state: PanelState, seen: list[int] | None = None) -> None:
+    await state.view.player.click("play", _seen(state, seen))
+
+
+def _seen(state: PanelState, on_the_page: list[int] | None) -> list[int]:
+    """Return the steps whose breakpoints had been shown. The page may be behind what was sent."""
+    sent = state.view.live.breakpoints_seen
+    return [step for step in sent if on_the_page is None or step in on_the_page]
 
 
 @command

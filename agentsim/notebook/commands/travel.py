@@ -28,7 +28,7 @@ def _branch(state: PanelState, index: int) -> Recording:
 
 @command
 async def reset(state: PanelState) -> None:
-    await state.send(Reset())
+    await state.send(Reset(draws_afresh=True))
 
 
 @reading

@@ -3,9 +3,10 @@
 import inspect
 from collections.abc import Awaitable, Callable
 
+from agentsim.engine.breakpoints import calls_tool
 from agentsim.engine.call import Call, FunctionCall, ModelCall
 from agentsim.errors import UsageError
-from agentsim.log.names import name_of, names_tool, suggest
+from agentsim.log.names import name_of, suggest
 from agentsim.mocks.catalog import Catalog
 from agentsim.runtime.commands import Predicate, Run
 
@@ -33,7 +34,3 @@ async def as_condition(
         return lambda call: until(call.view())
     names = [entry.name for entry in catalog.entries]
     raise UsageError(f"Cannot pause before {name!r}: there is no such tool. {suggest(name, names)}")
-
-
-def calls_tool(call: Call, name: str) -> bool:
-    return isinstance(call, FunctionCall) and names_tool(name, call.agent, call.tool)
