@@ -19,9 +19,9 @@ from agentsim.log.replies import Reply, ToolCall
 from agentsim.log.tree import ModelNode
 from agentsim.mocks.catalog import ToolEntry
 from agentsim.runtime.adapter import Adapter, Conversation
+from agentsim.runtime.attempts import ask_model
 from agentsim.runtime.invocation import Invocation
 from agentsim.runtime.resources import Resources
-from agentsim.runtime.threads import invoke
 
 
 class OwnAdapter(Adapter):
@@ -59,7 +59,7 @@ def model_target(model: Model | None, chat: Chat, logged: ModelNode | None = Non
     """No code of the user's is round our own loop, so a call that fails is simply pending again."""
     if model is None or isinstance(model, HumanModel):
         return ModelTarget(stays_pending=True, logged=logged)
-    run = partial(_play if type(model) is ScriptedModel else invoke, model, chat)
+    run = partial(_play if type(model) is ScriptedModel else ask_model, model, chat)
     return ModelTarget(run, own_model=model, stays_pending=True, logged=logged)
 
 

@@ -19,6 +19,8 @@ class Owner:
     """The `RunningCall` whose body it is."""
     is_users_code: bool = False
     """Whether it is a program or a tool, and not a framework's loop or a model."""
+    attempt: Any = None
+    """The `ModelAttempt`, if it is a model's."""
 
 
 @dataclass(slots=True, eq=False)

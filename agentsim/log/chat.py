@@ -1,5 +1,6 @@
 """What a model sees. Making a Chat copies nothing, so a round costs the same however late."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -37,7 +38,9 @@ class Attendant(Protocol):
     """The run's side of a model call, while that lasts."""
 
     def stream(self, text: str) -> None: ...
-    def seed(self) -> str: ...
+    def seed(self) -> str | None: ...
+    def pinned(self) -> "Attendant":
+        """Return the attendant of only the try that is under way."""
 
 
 class Chat:
@@ -84,7 +87,10 @@ class Chat:
         return self._given.last_output() if isinstance(self._given, Messages) else None
 
     def stream(self, text: str) -> None:
-        """Show `text` in the panel as the next piece of the reply that is being written."""
+        """Show `text` in the panel as the next piece of the reply that is being written.
+
+        If the call has been stopped, this raises `asyncio.CancelledError`, also in a sync model.
+        """
         if (attendant := self._attendant) is not None:
             attendant.stream(text)
 
@@ -106,6 +112,13 @@ def attend(attendant: Attendant | None, *chats: Chat) -> None:
     """Have the chats' `stream` and `random` lead to `attendant`."""
     for chat in chats:
         chat._attendant = attendant  # noqa: SLF001
+
+
+def pinned(chat: Chat) -> Chat:
+    """Return a copy that belongs to the try that is under way, and not to one after a stop."""
+    attendant, own = chat._attendant, copy.copy(chat)  # noqa: SLF001
+    attend(attendant and attendant.pinned(), own)
+    return own
 
 
 class History:

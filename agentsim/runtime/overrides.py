@@ -9,7 +9,7 @@ from agentsim.errors import UsageError
 from agentsim.log.secret_fields import without_secrets
 from agentsim.log.values import capture
 from agentsim.providers.settings import with_settings
-from agentsim.runtime.threads import invoke
+from agentsim.runtime.attempts import ask_model
 
 
 def apply_override(changes: Changes, call: ModelCall) -> None:
@@ -38,7 +38,7 @@ def give_override(call: ModelCall, override: Override) -> None:
     """Have `call` send its request as that now is."""
     call.override, call.chat = override, call.request.chat()
     if (model := call.target.own_model) is not None:
-        run = None if isinstance(model, ByHand) else partial(invoke, model, call.chat)
+        run = None if isinstance(model, ByHand) else partial(ask_model, model, call.chat)
         call.target = call.target._replace(run=run, run_failing=None, run_probe=None)
 
 

@@ -6,7 +6,7 @@ import contextlib
 import contextvars
 import functools
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Generator
 from contextlib import AbstractContextManager
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
@@ -20,6 +20,33 @@ RunInWaiter = Callable[[Callable[[], Any]], Awaitable[Any]]
 
 CANCEL_GRACE = 3.0
 """Seconds that cancelled code is given to end. Code that ignores it is then left behind."""
+
+
+class Deferred(Coroutine[Any, Any, T]):
+    """A call of an async function, which is made only once it is awaited.
+
+    An interrupt can land before work has reached its loop, and a coroutine that is lost so warns.
+    """
+
+    def __init__(self, function: Callable[..., Coroutine[Any, Any, T]], *args: Any) -> None:
+        self._make = functools.partial(function, *args)
+
+    @functools.cached_property
+    def _coroutine(self) -> Coroutine[Any, Any, T]:
+        return self._make()
+
+    def __await__(self) -> Generator[Any, Any, T]:
+        return self._coroutine.__await__()
+
+    def send(self, value: Any) -> Any:
+        return self._coroutine.send(value)
+
+    def throw(self, *error: Any) -> Any:
+        return self._coroutine.throw(*error)
+
+    def close(self) -> None:
+        if "_coroutine" in vars(self):
+            self._coroutine.close()
 
 
 class Job(Generic[T]):

@@ -17,6 +17,7 @@ from agentsim.hooks import position
 from agentsim.hooks.position import Owner, Position
 from agentsim.log.tree import ToolNode
 from agentsim.log.values import canonical
+from agentsim.runtime.attempts import ModelAttempt
 from agentsim.runtime.portal import Job, Portal
 from agentsim.runtime.stopwatch import Stopwatch
 from agentsim.runtime.threads import Outcome
@@ -56,6 +57,7 @@ class RunningCall:
         self.outer: RunningCall | None = gate.running.get(call.parent) if call.parent else None
         self._stopped_for: str | None = None
         self._last_plan: Plan | None = None
+        self._attempt: ModelAttempt | None = None
 
     # For hooks
 
@@ -185,6 +187,9 @@ class RunningCall:
             self._call.streamed += text
             self._gate.settings.listeners.notify()
 
+    def pinned(self) -> "ModelAttempt | RunningCall":
+        return self._attempt or self
+
     def seed(self) -> str:
         """Return a seed from what the call is and where, whatever the order of parallel calls."""
         gate, call, outer = self._gate, self._call, self._call.parent
@@ -216,6 +221,8 @@ class RunningCall:
         return self._stopped_for is not None or self.is_given_up
 
     def stop(self, reason: Literal["interrupt", "timeout", "outer"]) -> None:
+        if self._attempt is not None:
+            self._attempt.stop()
         if reason == "outer":  # Whoever says so cancels the task that waits for the call.
             self._stopped_for = reason
         elif self._stopped_for is None:
@@ -239,13 +246,16 @@ class RunningCall:
         self.watch = watch = Stopwatch(limit, lambda: self.stop("timeout"))
         if self.outer is not None:
             self.update_outer_watches()
+        attempt = self._attempt = ModelAttempt(self) if self.kind == "model" else None
         context = self._context_of_body()
         body = self._outlasting_a_stop(start, context) if is_sync else _outcome_in(context, start())
         try:
             value, error = await body
         finally:
-            seconds, self.watch = watch.pause(), None
+            seconds, self.watch, self._attempt = watch.pause(), None, None
         is_cancelled = isinstance(error, asyncio.CancelledError)
+        if attempt is not None:
+            attempt.end(is_cancelled)
         own_cancels = self._stopped_for in ("interrupt", "timeout")
         if self.is_given_up or (is_cancelled and task.cancelling() > cancels_before + own_cancels):
             raise asyncio.CancelledError
@@ -269,7 +279,7 @@ class RunningCall:
         for variable, value in contextvars.copy_context().items():
             if self._first_context.get(variable, _UNSET) is not value:
                 context.run(variable.set, value)
-        owner = Owner(self._invocation, self, is_users_code=self.kind == "tool")
+        owner = Owner(self._invocation, self, self.kind == "tool", self._attempt)
         context.run(position.move_to, Position(owner))
         return context
 

@@ -13,3 +13,6 @@ class Seeded(NamedTuple):
 
     def stream(self, text: str) -> None:
         """Nobody is watching."""
+
+    def pinned(self) -> "Seeded":
+        return self

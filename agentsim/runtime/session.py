@@ -186,9 +186,7 @@ class Session:
             await gate.until(self._at_rest, timeout)
             return
         for call in self.choose(command.call):
-            if command.may_release is None:
-                gate.pass_breakpoints([call.step])
-            elif not command.may_release(call):
+            if command.may_release is not None and not command.may_release(call):
                 return
             plan = resolve(gate, call, caller)
             if isinstance(plan, Plan):

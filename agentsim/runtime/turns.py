@@ -18,9 +18,9 @@ from agentsim.log.events import USER, Event
 from agentsim.log.tree import Turn
 from agentsim.mocks.scopes import Caller
 from agentsim.runtime.adapter import Adapter, OwnProcess, Program, Stateful, starts_itself
+from agentsim.runtime.attempts import ask_model
 from agentsim.runtime.invocation import Copiers, Invocation, at_work, new_invocation
 from agentsim.runtime.portal import CANCEL_GRACE
-from agentsim.runtime.threads import invoke
 from agentsim.runtime.waiting import AsyncGate
 
 
@@ -126,7 +126,7 @@ class Turns:
         seen = users.seen_by(user, gate.book.events)
         chat = Chat(seen, position=gate.book.turn, model=name_of_model(user.model))
         target = ModelTarget(
-            None if isinstance(user.model, ByHand) else partial(invoke, user.model, chat),
+            None if isinstance(user.model, ByHand) else partial(ask_model, user.model, chat),
             own_model=user.model,
             check_reply=partial(users.as_message, user),
             stays_pending=True,

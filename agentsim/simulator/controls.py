@@ -20,6 +20,7 @@ from agentsim.mocks.table import Mocks, MockTable
 from agentsim.recording import Readable, Recording
 from agentsim.repeats.policy import RepeatPolicy, check_policy
 from agentsim.runtime.commands import Answer, Decide, Run, Say, Step, Stop
+from agentsim.runtime.portal import Deferred
 from agentsim.runtime.session import Status
 from agentsim.secrets import hide
 from agentsim.simulator.commands import Close, Command, Edit, Fork, Reset, Rewind
@@ -85,7 +86,8 @@ class Controls(Readable):
             return "\n".join(map(str, self.divergences))
         if (error := session.error) is None:
             at_breakpoint = next(iter(session.gate.held_by_breakpoints.values()), None)
-            return at_breakpoint or session.hold_up or hide(session.not_played)
+            held_up = session.hold_up or hide(session.not_played)
+            return " ".join(filter(None, [at_breakpoint, held_up])) or None
         if tools := ", ".join(map(repr, session.rerun_by_a_retry)):
             return f"{hide(explain(error))} (To try again runs {tools} again, from the start.)"
         return str(hide(explain(error)))
@@ -402,7 +404,7 @@ class Controls(Readable):
 
     def _arrive(self) -> None:
         if self._core.pending_rewind.goal is not None:
-            self._core.portal.block(self._core.pending_rewind.arrival())
+            self._core.portal.block(Deferred(self._core.pending_rewind.arrival))
 
     def _warn_of_mistyped_tools(self) -> None:
         """Warn only of a near miss, and raise nothing, as one policy may serve several agents."""
@@ -416,7 +418,7 @@ class Controls(Readable):
         core, before = to or self._core, self._error_before()
         caller = caller or Caller(self._cell_mocks())
         try:
-            notices = core.portal.block(core.execute(command, caller))
+            notices = core.portal.block(Deferred(core.execute, command, caller))
         except AgentSimError as error:
             raise error.with_traceback(users_frames(error)) from error.__cause__
         self._report(before, notices)
@@ -424,7 +426,7 @@ class Controls(Readable):
     async def _asend(self, command: Command, caller: Caller) -> None:
         core, before = self._core, self._error_before()
         try:
-            notices = await core.portal.wait(core.execute(command, caller))
+            notices = await core.portal.wait(Deferred(core.execute, command, caller))
         except AgentSimError as error:
             raise error.with_traceback(users_frames(error)) from error.__cause__
         self._report(before, notices)

@@ -11,7 +11,7 @@ from agentsim.errors import UsageError
 from agentsim.log.names import name_of, suggest
 from agentsim.mocks.scopes import Caller
 from agentsim.runtime.commands import Pause, Run, Step
-from agentsim.runtime.portal import Job
+from agentsim.runtime.portal import Deferred, Job
 from agentsim.runtime.waiting import AsyncGate
 from agentsim.simulator.controls import Controls, cell_mocks_of, core_of
 
@@ -110,7 +110,7 @@ class Player:
 
     def pause(self) -> Job[None]:
         """Release no more calls. Those that are running go on to their end."""
-        return self._core.portal.submit(self._pause())
+        return self._core.portal.submit(Deferred(self._pause))
 
     async def click(self, button: Literal["run", "play"], seen: Collection[int]) -> None:
         """For the panel, on the simulator's loop. `seen` are the breakpoints that it had shown."""
@@ -131,7 +131,7 @@ class Player:
 
     def _start(self, go: Callable[[], Awaitable[None]]) -> Job[None]:
         held_now = list(self._core.session.gate.held_by_breakpoints)
-        return self._core.portal.submit(self._drive(go, held_now))
+        return self._core.portal.submit(Deferred(self._drive, go, held_now))
 
     async def _pause(self) -> None:
         await self._core.execute(Pause(), self.caller())

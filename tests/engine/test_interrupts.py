@@ -1,6 +1,7 @@
 """Ctrl-C may land between any two lines of a command. No simulator hangs for it."""
 
 import contextlib
+import gc
 import itertools
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -21,7 +22,9 @@ COMMANDS = {
 
 
 @pytest.mark.skipif(sys.gettrace() is not None, reason="needs the trace hook")
-@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+@pytest.mark.filterwarnings(
+    "error::RuntimeWarning", "error::pytest.PytestUnraisableExceptionWarning"
+)
 @pytest.mark.parametrize("command", COMMANDS)
 def test_an_interrupt_at_each_line_of_a_command(simulate, command):
     async def model(chat):
@@ -37,6 +40,7 @@ def test_an_interrupt_at_each_line_of_a_command(simulate, command):
             other_thread.submit(sim.step).result(WAIT)
             if not landed:
                 break
+    gc.collect()  # A coroutine that was lost on the way warns only now.
     assert line > 10
     assert sim.status == "paused"
     assert len({event.step for event in outputs(sim)}) == len(outputs(sim))

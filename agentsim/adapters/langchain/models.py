@@ -20,7 +20,7 @@ from agentsim.adapters.langchain.messages import (
     settings_of,
     write,
 )
-from agentsim.log.chat import Chat
+from agentsim.log.chat import Chat, pinned
 from agentsim.runtime.threads import in_thread
 
 
@@ -69,7 +69,7 @@ def _with_listener(
     if not model._should_stream(async_api=is_async, **options):
         return {name: value for name, value in options.items() if name != "stream" or not value}
     manager = copy.copy(options["run_manager"])
-    manager.handlers = [*manager.handlers, _TokenListener(chat)]
+    manager.handlers = [*manager.handlers, _TokenListener(pinned(chat))]
     return options | {"run_manager": manager}
 
 

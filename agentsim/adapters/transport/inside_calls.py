@@ -5,6 +5,7 @@ its provider. The reply's bill is read from a copy.
 """
 
 import contextlib
+import socket
 
 from agentsim.adapters.transport.outgoing import Outgoing, change_for, outgoing, refusals_reported
 from agentsim.adapters.transport.server_conversations import conversations_of
@@ -17,6 +18,7 @@ from agentsim.providers import codec_for
 from agentsim.providers.bills import bill_of
 from agentsim.providers.codec import Codec
 from agentsim.providers.reading import read_body
+from agentsim.runtime.attempts import ModelAttempt
 from agentsim.runtime.invocation import Invocation
 from agentsim.runtime.running import RunningCall
 
@@ -38,12 +40,23 @@ def made_valid(
 
 
 class Billed(Tap):
-    """A response's pieces. When they end or it is closed, its bill goes to the call."""
+    """A response's pieces. When they end or it is closed, its bill goes to the call.
+
+    A stop hangs up on it, as a sync client's read cannot be cancelled.
+    """
 
     def __init__(self, call: RunningCall, codec: Codec, url: str, response: Response) -> None:
         super().__init__(response)
         self._call, self._codec, self._url = call, codec, url
         self._pieces: list[bytes] = []
+        self._attempt = ModelAttempt.current()
+        if self._attempt is not None:
+            self._attempt.add_hang_up(self._hang_up)
+
+    def _hang_up(self) -> None:
+        if (connection := self._response.connection) is not None:
+            with contextlib.suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
 
     def _on_piece(self, piece: bytes) -> None:
         self._pieces.append(piece)
@@ -54,7 +67,9 @@ class Billed(Tap):
 
     def _on_close(self) -> None:
         body, self._pieces = b"".join(self._pieces), []
-        if not (body and self._call.is_open):
+        if (attempt := self._attempt) is not None:
+            attempt.remove_hang_up(self._hang_up)  # The connection goes back to its pool.
+        if not (body and self._call.is_open) or (attempt and attempt.is_stopped):
             return
         with contextlib.suppress(Exception):  # The client will say what is wrong with it.
             body = decompressor(self._response.head)(body)

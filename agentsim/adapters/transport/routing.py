@@ -31,6 +31,7 @@ from agentsim.providers import codec_at, codec_for
 from agentsim.providers.codec import MALFORMED, path_of
 from agentsim.providers.requests import read_request
 from agentsim.providers.stored import KeptResponse
+from agentsim.runtime.attempts import ModelAttempt
 from agentsim.runtime.invocation import Invocation
 from agentsim.runtime.running import RunningCall
 from agentsim.secrets import learn_request
@@ -115,6 +116,8 @@ def _attempt(
     transmit: Any,
     loop: Any,
 ) -> Attempt:
+    if (asker := ModelAttempt.current()) is not None:
+        asker.unwind_if_stopped()  # An SDK takes our hanging up for a reason to try again.
     if sdk_call is not None:
         sdk_call.note_retry()
     return Attempt(request, transmit, loop, sender, signers_of(invocation).of(request))
