@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from agentsim.log.events import Event
+from agentsim.log.events import Event, unedited_origin
 from agentsim.log.requests import Request, requests_of
 from agentsim.log.tree import is_failure_of
 from agentsim.providers.bills import price_of
@@ -24,6 +24,7 @@ _COLUMNS = {
     "cost": "float64",
     "duration": "float64",
     "source": "text",
+    "origin": "text",
 }
 
 
@@ -49,12 +50,15 @@ def _rows(events: Sequence[Event]) -> list[dict[str, Any]]:
             step = event.step
         if step is not None and (step not in endings or endings[step].kind == "error"):
             endings[step] = event
-    return [_row(step, endings[step], requests.get(step)) for step in sorted(endings)]
+    edited = {event.model_step for event in events if event.edited}
+    return [_row(s, endings[s], requests.get(s), s in edited) for s in sorted(endings)]
 
 
-def _row(step: int, ending: Event, request: Request | None) -> dict[str, Any]:
+def _row(step: int, ending: Event, request: Request | None, is_edited: bool) -> dict[str, Any]:
+    first = unedited_origin(ending)
+    source = first if ending.edited else ending.reply_source  # An edit takes back no tokens.
     asked = (request.recorded or request).model if request else None
-    model = None if ending.reply_source == "manual" else ending.model or asked
+    model = None if first == "manual" else ending.model or asked
     return {
         "step": step,
         "agent": ending.agent,
@@ -63,9 +67,10 @@ def _row(step: int, ending: Event, request: Request | None) -> dict[str, Any]:
         "reasoning": ending.reasoning,
         "input_tokens": ending.input_tokens,
         "output_tokens": ending.output_tokens,
-        "cost": None if ending.reply_source == "manual" else _cost(model, asked, ending),
+        "cost": None if first == "manual" else _cost(model, asked, ending),
         "duration": ending.duration,
-        "source": "replay" if request and request.reused else ending.reply_source,
+        "source": "replay" if request and request.reused else source,
+        "origin": "edited" if is_edited and first != "manual" else first,
     }
 
 

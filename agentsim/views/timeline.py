@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from agentsim.log.asides import Aside
-from agentsim.log.events import Event
+from agentsim.log.events import Event, origin, reply_origin
 from agentsim.log.values import capture
 from agentsim.secrets import hide
 
@@ -39,15 +39,19 @@ COLUMNS = {
     "traceback": "text",
     "from_run": "text",
     "made_up": "bool",
+    "mock_name": "text",
+    "origin": "text",
 }
-_CONTENT = ("arguments", "output", "text", "traceback")
+_CONTENT = ("arguments", "output", "text", "traceback", "mock_name")
 
 
 def timeline(events: Sequence[Event]) -> "pd.DataFrame":
     """Return one row per event. The columns and dtypes are always the same."""
     import pandas as pd
 
-    values = {name: [getattr(event, name) for event in events] for name in COLUMNS}
+    fields = (name for name in COLUMNS if name != "origin")
+    values = {name: [getattr(event, name) for event in events] for name in fields}
+    values["origin"] = [origin(event) or reply_origin(event) for event in events]
     # A notebook saves its tables. One column may name another's secret, so all are hidden together.
     values.update(zip(_CONTENT, hide([values[name] for name in _CONTENT]), strict=True))
     columns = {name: column(values[name], kind) for name, kind in COLUMNS.items()}

@@ -9,8 +9,13 @@ from tests.adapters.providers.loops import Loop
 from tests.adapters.providers.models import KEY_VARIABLE
 from tests.adapters.providers.pairs import only
 from tests.kit import WAIT, wait_until
-from tests.transport.kit import chunk
-from tests.transport.server import HANG_UP, KEY, SSE, Raw, Server
+from tests.transport.server import HANG_UP, KEY, SSE, Raw, Server, sse
+
+
+def chunk(ending=None, **delta):
+    choice = {"index": 0, "delta": delta, "finish_reason": ending}
+    head = {"id": "c", "object": "chat.completion.chunk", "created": 1, "model": "m"}
+    return sse(head | {"choices": [choice]})
 
 
 @pytest.fixture
@@ -21,7 +26,7 @@ def server(monkeypatch):
         old, new = (chunk(role="assistant", content=text) for text in ("Old", "New"))
         rest = [server.finish, chunk("stop"), b"data: [DONE]\n\n"]
         answers = [Raw([old, HANG_UP], SSE), Raw([new, *rest], SSE)]
-        server.answer = lambda _: answers.pop(0)
+        server.answer = lambda seen: answers.pop(0) if seen.method == "POST" else {}
         yield server
 
 
@@ -36,7 +41,8 @@ def stop_and_step(agent, server):
         wait_until(sim, lambda: [each.text for each in sim.running] == ["New"])
         server.finish.set()
         wait_until(sim, lambda: sim.status == "idle")
-        assert (sim.events[-1].text, sim.events[-1].retries, len(server.seen)) == ("New", None, 2)
+        assert (sim.events[-1].text, sim.events[-1].retries) == ("New", None)
+    assert [seen.method for seen in server.seen].count("POST") == 2
 
 
 @only(*(f"{name}-chat" for name in ("own", "pydantic_ai", "openai_agents", "adk", "livekit")))

@@ -7,6 +7,7 @@ from agentsim import (
     Agent,
     HumanModel,
     Player,
+    Sandbox,
     ScriptedModel,
     Simulator,
     StateError,
@@ -14,7 +15,9 @@ from agentsim import (
     call,
     mock_tools,
 )
-from agentsim.demos import support_agent
+from agentsim.demos import SCENARIOS, support_agent
+from agentsim.simulator.view import LiveRun
+from tests.kit import WAIT, Latch, wait_until
 
 LOST = {"status": "lost"}
 
@@ -203,3 +206,141 @@ def test_a_breakpoint_that_is_set_during_a_play_holds_a_call_that_is_already_pen
             ["pay"],
             "Breakpoint: step 3 calls pay.",
         )
+
+
+class Trip:
+    """A reply asks for a slow `train` and then for `room`, which has a breakpoint."""
+
+    def __init__(self, connect, **options):
+        self.train, self.rooms = Latch("train"), []
+
+        def room(city: str) -> str:
+            self.rooms.append(city)
+            return "booked"
+
+        model = ScriptedModel([[call("train"), call("room", city="Oslo")], "Done."])
+        self.remote = connect(Agent(model, tools=[self.train.tool, room]), **options)
+        self.cell = self.remote.cell
+        self.remote.ask("set_speed", speed=1000.0)
+        self.remote.ask("break_before", tool="room", on=True)
+        self.remote.ask("say", text="Go.")
+
+    @property
+    def held(self):
+        return {c.step: c.breakpoint for c in LiveRun(self.cell).open_calls if c.breakpoint}
+
+
+AT_ROOM = {3: "Breakpoint: step 3 calls room."}
+
+
+def test_a_breakpoint_shows_while_another_call_runs_and_then_run_passes_it(connect):
+    trip = Trip(connect)
+    trip.remote.start("run")
+    trip.remote.wait_for(lambda screen: screen["status"].get("reason") == AT_ROOM[3])
+    assert (trip.cell.status, trip.held, trip.rooms) == ("running", AT_ROOM, [])
+    again = trip.remote.start("run")
+    wait_until(trip.cell, lambda: trip.rooms and not trip.held)
+    trip.train.finish()
+    trip.remote.finish(again)
+    assert (trip.cell.status, trip.cell.reason) == ("idle", None)
+
+
+@pytest.mark.parametrize("first", ["run", "play"])
+@pytest.mark.parametrize("second", ["run", "play"])
+def test_a_click_from_before_a_breakpoint_showed_does_not_pass_it(connect, first, second):
+    trip = Trip(connect)
+    clicks = [trip.remote.start(first, seen=[])]
+    trip.remote.wait_for(lambda screen: screen["status"].get("reason") == AT_ROOM[3])
+    clicks.append(trip.remote.start(second, seen=[]))
+    trip.train.finish()
+    for click in clicks:
+        trip.remote.finish(click)
+    assert (trip.held, trip.rooms) == (AT_ROOM, [])
+
+
+def test_two_runs_that_are_given_at_once_stop_at_the_same_breakpoint(sim):
+    player = Player(sim)
+    player.break_on(tools=["track_parcel"])
+    for job in sim._core.portal.call(lambda: [player.run(), player.run()]):
+        wait(job)
+    assert sim.reason == "Breakpoint: step 4 calls track_parcel."
+
+
+@pytest.mark.parametrize("button", ["run", "play"])
+def test_a_breakpoint_behind_a_held_call_pauses(connect, button):
+    trip = Trip(connect, allow_real=False)
+    trip.cell.mocks["room"] = "mocked"
+    trip.remote.step()
+    assert trip.held == {}
+    trip.remote.ask(button)
+    assert (trip.held, len(trip.cell.pending)) == (AT_ROOM, 2)
+    assert trip.cell.reason.startswith(f"{AT_ROOM[3]} Step 2 (train) stays pending")
+    trip.remote.ask("break_before", tool="room", on=False)
+    assert trip.held == {}
+
+
+def test_a_run_that_follows_an_edit_at_once_runs_the_edited_call(connect):
+    trip = Trip(connect)
+    trip.train.finish()
+    trip.remote.ask("run")
+    trip.remote.start("edit_arguments", call=3, text='{"city": "Rome"}')
+    trip.remote.ask("run")
+    assert (trip.rooms, trip.cell.status) == (["Rome"], "idle")
+
+
+def test_run_in_code_ignores_breakpoints_and_passes_none(connect):
+    trip = Trip(connect)
+    trip.cell.run(until="train")
+    trip.train.finish()
+    trip.cell.run(until="room")
+    assert trip.train.ended.wait(WAIT)
+    trip.remote.ask("run", seen=[])
+    assert (trip.held, trip.rooms) == (AT_ROOM, [])
+    trip.cell.run()
+    assert (trip.rooms, trip.cell.status) == (["Oslo"], "idle")
+
+
+def drawing():
+    return Agent(lambda chat: str(chat.random.random()))
+
+
+def draw(remote):
+    remote.ask("say", text="Draw.")
+    remote.step()
+    return remote.cell.events[-1].text
+
+
+def test_reset_draws_afresh_and_one_seed_gives_one_sequence(connect):
+    def three(remote):
+        return [(draw(remote), remote.ask("reset"))[0] for _ in range(3)]
+
+    first, second = (three(connect(drawing(), seed=1)) for _ in range(2))
+    assert (first, len(set(first))) == (second, 3)
+
+
+@pytest.mark.parametrize("seed", [None, 1])
+def test_reset_in_code_repeats_the_run_only_with_a_seed(connect, seed):
+    remote = connect(drawing(), seed=seed)
+    first = draw(remote)
+    remote.cell.reset()
+    assert (draw(remote) == first) == (seed is not None)
+
+
+def test_back_and_step_repeat_the_draw(connect):
+    remote = connect(drawing(), seed=1)
+    remote.ask("reset")
+    first = draw(remote)
+    remote.start("back")
+    remote.step()
+    assert remote.cell.events[-1].text == first
+
+
+def test_the_demo_that_fails_by_chance_also_succeeds_after_a_reset(connect):
+    demo = SCENARIOS["refunds"]
+    remote, verdicts = connect(Sandbox(demo.agent), seed=demo.seed), []
+    for _ in range(8):
+        remote.ask("say", text=demo.message)
+        remote.ask("run")
+        verdicts.append(demo.success(remote.cell))
+        remote.ask("reset")
+    assert (verdicts[0], set(verdicts)) == (False, {False, True})
