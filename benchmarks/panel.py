@@ -105,7 +105,7 @@ WATCH_DRAG = """(output) => {
 
 
 def drag(tab, index):
-    """Drag from the end of a run to near its start. Returns each move's lag, and the frames."""
+    """Drag from the end of a run to near its start. Returns the lags, frames and seconds."""
     output, mouse = tab.output(index), tab.page.mouse
     slider = output.get_by_role("slider", name="Position in the run")
     slider.evaluate("(slider) => slider.scrollIntoView({ block: 'center' })")
@@ -118,10 +118,11 @@ def drag(tab, index):
     for move in range(1, MOVES + 1):
         time.sleep(max(0, began + move / MOVES_A_SECOND - time.monotonic()))
         mouse.move(start - 0.9 * box["width"] * move / MOVES, height)
+    seconds = time.monotonic() - began  # Each move waits for the page, so it may take longer.
     tab.page.wait_for_function("drag.waiting.length === 0")
     seen = tab.page.evaluate("drag")
     mouse.up()
-    return seen["lags"], seen["frames"]
+    return seen["lags"], seen["frames"], seconds
 
 
 def measure(tab, names):
@@ -164,7 +165,7 @@ def main():
         tab.output(1).get_by_role("button").wait_for()
         tab.panel(len(SIZES) + 1).wait_for()
         times, sizes = measure(tab, clicks)
-        lags, frames = drag(tab, len(cells) + 2)
+        lags, frames, seconds = drag(tab, len(cells) + 2)
 
     bare = statistics.median(times["bare button"])
     print(f"{CLICKS} clicks each\n{'':22} median ms   90th ms   x bare   bytes a click")
@@ -173,8 +174,9 @@ def main():
         size = statistics.median(sizes[name])
         print(f"{name:22} {median:9.1f} {slow:9.1f} {median / bare:8.2f} {size:15,.0f}")
     print(
-        f"\nA drag over {DRAGGED_EVENTS:,} events: {len(lags)} moves, {frames} frames drawn. "
-        f"The timeline lags by {statistics.median(lags):.0f} ms, and at worst {max(lags):.0f} ms."
+        f"\nA drag over {DRAGGED_EVENTS:,} events: {len(lags)} moves in {seconds:.1f} s, "
+        f"{frames} frames drawn.\nThe timeline lags by {statistics.median(lags):.0f} ms "
+        f"({statistics.median(lags) / bare:.2f} x bare), and at worst by {max(lags):.0f} ms."
     )
 
 

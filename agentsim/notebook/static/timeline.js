@@ -28,7 +28,7 @@ export function eventLine(row, attributes = {}, pattern = null) {
   const tag = (kind, text) => highlight(h("span.tag", { ...kind, title: text }, text), pattern);
   return h(
     "div.row",
-    { "data-style": row.style, ...attributes },
+    { "data-style": row.style, "data-outside": Boolean(row.outside), ...attributes },
     h("span.step", String(row.step ?? "")),
     h("span.kind", h("span.sign", { "aria-hidden": "true" }, row.sign), row.label),
     highlight(content, pattern),
@@ -72,7 +72,7 @@ export function timeline(app) {
       onclick: () => inspect(Number(key), item),
     };
     const element = eventLine(item, attributes, pattern);
-    if (app.screen.experiments?.marks) flag(element, item);
+    if (app.screen.experiments?.marks?.[item.step]) flag(element, item);
     return { element };
   }
 
