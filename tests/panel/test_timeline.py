@@ -166,3 +166,19 @@ def test_only_a_program_with_something_to_show_has_its_tab(connect, shop):
     printing.ask("say", text="Hello.")
     assert (shop.screen["has_program"], printing.screen["has_program"]) == (False, True)
     assert not echoing(connect, 1).screen["has_program"]
+
+
+def test_a_secret_in_what_was_reached_is_in_no_row_and_no_file(connect, tmp_path, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", key := "k3y" + "Zq7x" * 6)
+
+    def note():
+        (tmp_path / key).write_text("x")
+        return "hay " * 50 + key
+
+    remote = connect(Agent(ScriptedModel([call("note"), "Done."]), tools=[note]))
+    remote.ask("say", text="Go.")
+    remote.ask("run")
+    assert remote.ask("inspect_row", row=2, more=False)["outside"]
+    remote.search(key[-4:])
+    remote.cell.to_html(page := tmp_path / "run.html")
+    assert key[3:11] not in "".join(remote.received) + page.read_text()
