@@ -77,5 +77,5 @@ def test_a_second_view_and_a_reloaded_page_catch_up(lab, chrome):
         second.is_at(4)
         second.step()
         first.is_at(5)
-        expect(first.rows).to_have_count(6)
+        expect(first.rows).to_have_count(9)
         assert tab.our_errors == []
