@@ -7,7 +7,6 @@ import asyncio
 import json
 import os
 import random
-import re
 
 import pytest
 
@@ -126,8 +125,7 @@ class Visit:
         self.remote.wait_for(lambda _: all(each in self.remote._replies for each in requests))
 
     def go(self, name):
-        reason = self.remote.screen["status"].get("reason", "")
-        seen = list(map(int, re.findall(r"Breakpoint: step (\d+)", reason)))
+        seen = [int(step) for step, card in self.cards.items() if "breakpoint" in card]
         self.shown_to_a_run.update(seen)
         return self.click(name, seen=seen)
 
