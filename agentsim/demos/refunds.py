@@ -106,6 +106,7 @@ SCENARIO = Scenario(
     summary="One time in three, it refunds an order that was replaced.",
     hint="Add “Look the order up first.” to the instructions.",
     hint_is_a_fix=True,
+    suggestion="Look the order up first.",
     agent=lambda: refund_agent()[0],
     message="Refund order A17.",
     mocks={"find_order": one_of(never_replaced={"paid": 39})},

@@ -14,7 +14,8 @@ class Scenario:
     `summary` says what happens with the real tools, and `hint` what to try next. Each of `mocks`
     is a `one_of`, whose first option starts switched on. `success` and `models` go to `sim.cell`
     too. With `seed`, an agent that takes chances fails. With `hint_is_a_fix`, the hint is a change
-    that cures the failure, and the playground leads to it through the experiments.
+    that cures the failure, and the playground leads to it through the experiments. It offers to
+    add `suggestion` to the instructions with one click.
     """
 
     title: str
@@ -27,3 +28,4 @@ class Scenario:
     models: Mapping[str, Any] = field(default_factory=dict)
     seed: int | None = None
     hint_is_a_fix: bool = False
+    suggestion: str = ""

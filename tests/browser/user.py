@@ -76,13 +76,6 @@ class User:
         self.press("Save mock")
         expect(self.field("Mock result")).to_have_count(0)
 
-    def experiment(self, name, forks=None):
-        self.open_tab("Experiments")
-        self.press(name, self.drawer)
-        if forks is not None:
-            self.field("Forks").fill(str(forks))
-        self.press("Start")
-
     def upload(self, name, content):
         with self.panel.page.expect_file_chooser() as chooser:
             self.press("Open transcript")

@@ -38,13 +38,6 @@ async def back(state: PanelState) -> None:
 
 
 @reading
-async def look_at(state: PanelState, at: int | None) -> None:
-    """Show step `at` while the scrubber is dragged, without waiting for the agent."""
-    if at is not None and (destination := _destination_for(state, at)) is not None:
-        await _aim(state, destination)
-
-
-@reading
 async def go_to(state: PanelState, at: int) -> None:
     """Go back in this run, or forward along the branch or recording that continues it."""
     if (destination := _destination_for(state, at)) is not None:

@@ -11,6 +11,7 @@ import traitlets
 from agentsim import notebook
 from agentsim.demos import Scenario
 from agentsim.notebook import assets
+from agentsim.notebook.experiments.studies import studies_of
 from agentsim.notebook.gallery.hints import Hint
 from agentsim.notebook.widget import Panel, parts_of
 from agentsim.simulator.sandbox import Sandbox
@@ -77,6 +78,7 @@ class Gallery:
         sim = Simulator(Sandbox(lambda: (scenario.agent(), None)), seed=scenario.seed)
         cell = sim.cell(mocks=scenario.mocks, success=scenario.success, models=scenario.models)
         cell.mocks.clear()  # They stay on offer, but the real tools come first.
+        studies_of(cell).suggestion = scenario.suggestion
         cell.say(scenario.message)
         hint = Hint(scenario, cell, lambda: self._context.copy().run(self._show_hint))
         return _Demo(notebook.panel(cell, prompts=[scenario.message]), hint)

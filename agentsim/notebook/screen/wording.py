@@ -107,6 +107,7 @@ PHRASES = {
     ),
     "{count} forks went right": "{count} new runs went right",
     "Of the forks from just before it,": "Of the new runs from just before it,",
+    ": {count} of {runs}, and it": ", the mistake came in {count} of {runs} replies, and it",
     "Is it success=, or something": "Is it the check, or something",
     "success= says that this run succeeded,": "The check now says that this run is right,",
     "For a failure by chance, use find_cause.": (
@@ -147,7 +148,7 @@ PHRASES = {
 
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")(?!\w)"""
 _MESSAGES = (("status", "reason"), ("opened", "note"), ("repeat", "text"), ("loops", "text"))
-_NUMBERS = ("step", "count", "seconds")
+_NUMBERS = ("step", "count", "runs", "seconds")
 
 
 def _pattern(phrase: str) -> str:

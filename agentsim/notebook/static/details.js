@@ -9,7 +9,6 @@ import { bothRequests, chatView, cutNotice } from "./request.js";
 import { highlight, readSearch } from "./search.js";
 import { problem, refresher } from "./tabs.js";
 import { fold, tree } from "./tree.js";
-import { whatIf } from "./what-if.js";
 
 export function details(app) {
   const element = h("div.details");
@@ -23,9 +22,9 @@ export function details(app) {
     slot.open({ label: "Edit the message", fields: box, verb: "Fork with this message", submit });
   }
 
-  const whatIfButton = (step) =>
-    button("What if", () => app.attempt(() => whatIf(app, slot, step)), {
-      title: `Go back to step ${step}, with other instructions or another model`,
+  const changeButton = (step) =>
+    button("Change this step", () => app.changeAt(step), {
+      title: `Edit what the model read at step ${step}, under Experiments`,
     });
 
   function drawValues() {
@@ -67,7 +66,7 @@ export function details(app) {
           found.mockable &&
             button("Use as mock", toMock, { title: "Answer later calls with this" }),
           found.is_user && button("Edit and fork", () => app.attempt(() => editMessage(row))),
-          found.model_step && !found.is_user && whatIfButton(found.model_step),
+          found.model_step && !found.is_user && changeButton(found.model_step),
           button("Fork here", fork, {
             title: "Go back to this point. This run is kept under Branches",
           }),
@@ -110,8 +109,7 @@ export function details(app) {
       return choose({ command: "inspect_step", place: { step: call }, more: false });
     choose(
       null,
-      h("div.actions", h("b.facts", `What the model sees at step ${call}`), whatIfButton(call)),
-      slot.element,
+      h("div.actions", h("b.facts", `What the model sees at step ${call}`), changeButton(call)),
       chatView(app, call),
     );
   }

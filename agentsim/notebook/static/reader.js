@@ -7,7 +7,7 @@ import { details } from "./details.js";
 import { button, enable, h, icon, select, setText, show } from "./dom.js";
 import { program } from "./program.js";
 import { repeatStrip } from "./repeats.js";
-import { pressByArrow, scrubber } from "./scrubber.js";
+import { moveByArrow, scrubber } from "./scrubber.js";
 import { tabs } from "./tabs.js";
 import { timeline } from "./timeline.js";
 
@@ -52,7 +52,7 @@ export default function read() {
       {
         "aria-label": "Agent run",
         tabindex: -1,
-        onkeydown: (event) => pressByArrow(event, back, step),
+        onkeydown: (event) => moveByArrow(app, event),
       },
       h("div.header", h("span.tag", "read-only"), picker, line),
       h("div.transport", h("div.buttons", back, step), slider.element),

@@ -54,12 +54,13 @@ export function scrubber(app) {
   return { element: h("div.scrubber", input, place), draw };
 }
 
-/** Make ← and → press these two buttons, unless the control that has the focus uses them. */
-export function pressByArrow(event, back, step) {
-  const target = { ArrowLeft: back, ArrowRight: step }[event.key];
+/** Make ← and → move the slider, and so run no call, unless the focused control uses them. */
+export function moveByArrow(app, event) {
+  const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
   const isModified = event.ctrlKey || event.metaKey || event.altKey || event.shiftKey;
   const isTaken = event.target.matches("textarea, select, input:not([type=checkbox])");
-  if (!target || isModified || isTaken || event.defaultPrevented) return;
+  if (!move || isModified || isTaken || event.defaultPrevented) return;
   event.preventDefault();
-  target.click();
+  const { at, end } = app.screen.travel;
+  if (at + move >= 1 && at + move <= end) app.act("go_to", { at: at + move });
 }

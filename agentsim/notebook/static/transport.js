@@ -1,15 +1,14 @@
 // The buttons that move the run, the scrubber, the breakpoints, and their keys.
 
 import { button, checkbox, enable, fill, h, icon, select, setOptions } from "./dom.js";
-import { pressByArrow, scrubber } from "./scrubber.js";
+import { moveByArrow, scrubber } from "./scrubber.js";
 
 const SPEEDS = [0.5, 1, 2, 5, 20];
 
 export function transport(app, composer) {
   const keys = {};
   const make = (name, key, hint, action, kind) => {
-    const arrow = { Back: " or ←", Step: " or →" }[name] ?? "";
-    const title = key ? `${hint} (${key}${arrow})` : hint;
+    const title = key ? `${hint} (${key})` : hint;
     const label = [icon(name.toLowerCase()), name];
     const repeats = ["Back", "Step"].includes(name);
     const element = button(label, action, { kind, title, repeats, "aria-keyshortcuts": key });
@@ -75,7 +74,7 @@ export function transport(app, composer) {
     ),
     focusStep: () => step.focus({ preventScroll: true }),
     onKey(event) {
-      pressByArrow(event, back, step);
+      moveByArrow(app, event);
       const typing = event.target.matches(
         "textarea, select, input:is([type=text], [type=search], [type=number])",
       );

@@ -1,1 +1,0 @@
-export const whatIf = (app, _slot, step) => app.changeAt(step);
