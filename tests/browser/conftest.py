@@ -18,6 +18,12 @@ def once(tool, **arguments):
     sim.say("go")
     return sim
 """
+# A cell that runs again keeps its panel's toggles and breakpoints, and a new one has none.
+NEW_CELL = """() => {
+    const cells = jupyterapp.shell.currentWidget.content.model.sharedModel;
+    cells.deleteCell(1);
+    cells.insertCell(1, {cell_type: "code"});
+}"""
 
 
 # Not for the session: while Playwright is open, its event loop runs on this thread.
@@ -35,7 +41,7 @@ def lab(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def tab(lab, chrome):
-    """One page serves every test. Each test runs its second cell again, with code of its own."""
+    """One page serves every test. Each test gets a new second cell, with code of its own."""
     with lab.open(chrome, [SETUP, "", ""]) as tab:
         tab.run_cell(0)
         yield tab
@@ -46,6 +52,8 @@ def show(tab):
     """Gives the panel that some code displays."""
 
     def show(code):
+        tab.run_cell(1, "pass")  # This closes its panel.
+        tab.page.evaluate(NEW_CELL)
         return User(tab.run_cell(1, code).locator(".as-panel"))
 
     tab.errors.clear()
