@@ -6,20 +6,43 @@ import weakref
 from contextlib import suppress
 from typing import Any
 
-from agentsim.errors import AgentSimError
+from agentsim.errors import AgentSimError, UsageError
 from agentsim.notebook.export.handles import last_expression
 from agentsim.notebook.widget import Panel, parts_of
 from agentsim.simulator.cell import Cell, scope_of
 from agentsim.simulator.controls import Controls, core_of
-from agentsim.simulator.front_end import Execution, current_execution, is_in_voila
+from agentsim.simulator.core import Core
+from agentsim.simulator.front_end import Birth, Execution, current_execution, is_in_voila
+from agentsim.simulator.player import Breakpoints, Player
 
 _made_in: "weakref.WeakKeyDictionary[Panel, Execution]" = weakref.WeakKeyDictionary()
+_breakpoints: dict[tuple[Birth, str], Breakpoints] = {}
+"""By where a simulator was made and its agent's name, for the one that replaces it."""
+_has_had_a_panel: "weakref.WeakSet[Core]" = weakref.WeakSet()
 
 
 def follow_executions(panel: Panel) -> None:
     if (now := current_execution()) is not None:
         _made_in[panel] = now
         _register()
+        if (parts := parts_of(panel)) is not None:
+            _recall_breakpoints(parts.cell)
+
+
+def _keep_breakpoints(cell: Cell) -> None:
+    if (birth := (core := core_of(cell)).cells.birth) is not None:
+        _breakpoints[birth, core.adapter.name] = Player(cell).breakpoints
+
+
+def _recall_breakpoints(cell: Cell) -> None:
+    core, player = core_of(cell), Player(cell)
+    if core in _has_had_a_panel or (birth := core.cells.birth) is None:
+        return
+    _has_had_a_panel.add(core)
+    kept = _breakpoints.get((birth, core.adapter.name))
+    if kept is not None and player.breakpoints == Breakpoints():  # The code's own come first.
+        with suppress(UsageError):  # It lacks one of the tools, so it is another agent.
+            player.break_on(tools=kept.tools, error=kept.error, repeat=kept.repeat)
 
 
 @functools.cache
@@ -40,9 +63,8 @@ def _before_cell(_: object) -> None:
                 core.portal.block(
                     core.pending_rewind.arrival()
                 )  # The code must see what the page does.
-        # Where the front end gives no id, a cell is known by its code.
-        place = now and (now.cell_id or now.code)
-        if now and then.id != now.id and place and place == (then.cell_id or then.code):
+        _keep_breakpoints(parts.cell)
+        if now and then.id != now.id and now.place and now.place == then.place:
             del _made_in[panel]
             panel.close()  # Its output is gone by now.
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 from agentsim import display
 from agentsim.mocks.table import MockTable
 from agentsim.simulator.cell_scopes import Scope
+from agentsim.simulator.clicks import Clicks, recall_clicks
 from agentsim.simulator.controls import Controls
 from agentsim.simulator.core import Core
 from agentsim.simulator.lifetime import Lifetime
@@ -21,6 +22,9 @@ class Cell(Controls):
 
     def __init__(self, lifetime: Lifetime, scope: Scope) -> None:
         self._lifetime, self._core, self._scope = lifetime, lifetime.core, scope
+        if scope.clicks is None:
+            birth, agent = self._core.cells.birth, self._core.adapter.name
+            scope.clicks = recall_clicks(birth, agent, scope.name, scope.mocks)
 
     @property
     def name(self) -> str | None:
@@ -53,6 +57,12 @@ class Cell(Controls):
 
 def mocks_of(cell: Cell) -> MockTable:
     return scope_of(cell).mocks
+
+
+def clicks_of(cell: Cell) -> Clicks:
+    clicks = scope_of(cell).clicks
+    assert clicks is not None
+    return clicks
 
 
 def scope_of(cell: Cell) -> Scope:

@@ -7,7 +7,8 @@ from typing import Any, Self
 from agentsim.errors import UsageError
 from agentsim.mocks.table import MockTable
 from agentsim.recording import check_success
-from agentsim.simulator.front_end import Execution, current_execution
+from agentsim.simulator.clicks import Clicks
+from agentsim.simulator.front_end import Execution, current_execution, next_birth
 
 
 @dataclass(eq=False)
@@ -19,6 +20,8 @@ class Scope:
     models: Mapping[str, Any] = field(default_factory=dict)
     experiments: Any = field(default=None, init=False)
     """What the panel has measured. It outlasts a panel, and is not copied to a fork."""
+    clicks: Clicks | None = field(default=None, init=False)
+    """What its panel did to its mocks. The first `Cell` of the scope sets it."""
     shown_by: str = field(default="", init=False)
     """The code of the notebook cell that last showed its panel."""
     shown_as: str | None = field(default=None, init=False)
@@ -27,6 +30,7 @@ class Scope:
 
 class CellScopes:
     def __init__(self, new_mocks: Callable[[], MockTable]) -> None:
+        self.birth = next_birth()
         self._new_mocks = new_mocks
         self._scopes: dict[tuple[str, str], Scope] = {}
         # By cell id; the one entry under None is for the latest execution that had no id.

@@ -1,8 +1,11 @@
 """The notebook round the caller's code: which cell is running it, and its debugger."""
 
+import functools
+import itertools
 import os
 import sys
 import threading
+from collections.abc import Iterator
 from types import TracebackType
 from typing import NamedTuple
 
@@ -14,6 +17,34 @@ class Execution(NamedTuple):
     cell_id: str | None
     """The same each time the cell is run, where the front end gives one."""
     code: str
+
+    @property
+    def place(self) -> str:
+        """What the cell is known by: its id, or where the front end gives none, its code."""
+        return self.cell_id or self.code
+
+
+class Birth(NamedTuple):
+    """Where a simulator was made. It is equal for the one that the cell's next run makes."""
+
+    place: str
+    number: int
+    """How many simulators that run of the cell had made before it."""
+    code: str | None
+    """Given for all but the first, as an edit may change which is which."""
+
+
+def next_birth() -> Birth | None:
+    """Count a simulator that is being made. Return None outside a notebook's cell."""
+    if (now := current_execution()) is None or not now.place:
+        return None
+    number = next(_births_in(now.id))
+    return Birth(now.place, number, now.code if number else None)
+
+
+@functools.lru_cache(maxsize=8)
+def _births_in(execution_id: str) -> Iterator[int]:
+    return itertools.count()
 
 
 def current_execution() -> Execution | None:

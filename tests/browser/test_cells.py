@@ -61,6 +61,21 @@ def test_two_cells_on_one_simulator_each_see_only_their_own_mocks(lab, chrome):
         assert tab.our_errors == []
 
 
+def test_a_cell_that_makes_its_simulator_keeps_its_clicks(lab, chrome):
+    with lab.open(chrome, [f"{SETUP}sim"]) as tab:
+        user = User(tab.run_cell(0).locator(".as-panel"))
+        user.define_mock("find_order", "typed")
+        pause = user.group("Tool find_order").get_by_role("checkbox")
+        pause.check()
+        user.step()
+        tab.run_cell(0)
+        user.is_at(0)
+        expect(pause).to_be_checked()
+        user.step(2)
+        expect(user.rows.last).to_contain_text("typed")
+        assert tab.our_errors == []
+
+
 def test_a_second_view_and_a_reloaded_page_catch_up(lab, chrome):
     with lab.open(chrome, [SETUP, "sim"]) as tab:
         tab.run_all()

@@ -1,6 +1,7 @@
 """Choosing and editing mocks."""
 
 import asyncio
+from typing import Any
 
 from agentsim.errors import MockError, StateError, UsageError
 from agentsim.log.names import names_tool
@@ -11,7 +12,7 @@ from agentsim.notebook.panel_state import PanelState
 from agentsim.notebook.screen import typed_text
 from agentsim.notebook.screen.patches import Data
 from agentsim.notebook.screen.toggles import UNMOCKED, is_data
-from agentsim.simulator.cell import mocks_of
+from agentsim.simulator.cell import clicks_of, mocks_of
 
 _LONGEST_NAME = 40
 _LONGEST_SOURCE = 200_000
@@ -20,6 +21,7 @@ _LONGEST_SOURCE = 200_000
 @command
 async def choose_mock(state: PanelState, tool: str, name: str | None) -> None:
     state.cell.mocks.choose(tool, name)
+    clicks_of(state.cell).note_choice(mocks_of(state.cell), tool)
 
 
 @command
@@ -56,12 +58,13 @@ async def save_mock(state: PanelState, tool: str, name: str, text: str, is_error
     if tool not in mocks_of(state.cell).every_key():
         # With a toolset still closed, any name would pass, and then fail every step.
         state.core.settings.catalog.check(tool, final=True)
-    state.cell.mocks.add(tool, name.strip(), typed_text.read_result(text, is_error))
+    _add(state, tool, name.strip(), typed_text.read_result(text, is_error))
 
 
 @command
 async def remove_mock(state: PanelState, tool: str, name: str) -> None:
     state.cell.mocks.remove(tool, name)
+    clicks_of(state.cell).note_removal(mocks_of(state.cell), tool, name)
 
 
 @command
@@ -71,7 +74,12 @@ async def mock_from_row(state: PanelState, row: int) -> None:
         raise StateError("That call has no output yet.")
     value = capture(output.output)
     mock = typed_text.read_result(as_text(value), True) if output.is_error else value
-    state.cell.mocks.add(output.tool, _free_name(state, output.tool, f"step {output.step}"), mock)
+    _add(state, output.tool, _free_name(state, output.tool, f"step {output.step}"), mock)
+
+
+def _add(state: PanelState, tool: str, name: str, mock: Any) -> None:
+    state.cell.mocks.add(tool, name, mock)
+    clicks_of(state.cell).note_typed(mocks_of(state.cell), tool, name, mock)
 
 
 def _free_name(state: PanelState, tool: str, name: str) -> str:
