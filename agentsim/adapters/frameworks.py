@@ -90,7 +90,7 @@ met: set[str] = set()
 
 
 def adapt(agent: object, **options: Any) -> Adapter:
-    """`agent` with what its framework needs to run it, ready for `Simulator`.
+    """Prepare a function or a framework's agent for `Simulator`, with the options it needs.
 
     - A function: `tools`, its own functions that a model may call, and `rerun`, those of them
       (or with True, all) that only change its own state, and so run again in a fork

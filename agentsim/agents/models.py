@@ -22,7 +22,7 @@ def described(model: object) -> tuple[str | None, dict[str, Any] | None]:
 
 
 class ScriptedModel:
-    """Plays a list of replies. Its position comes from `chat`, so runs and forks can share it."""
+    """A model that plays a list of replies. It keeps no state, so runs and forks can share it."""
 
     def __init__(self, replies: Iterable[Any]) -> None:
         if isinstance(replies, str | ToolCall | Reply) or not isinstance(replies, Iterable):

@@ -31,7 +31,7 @@ _alive: "set[Lease]" = set()  # A loop holds its tasks only weakly.
 
 
 class Toolset:
-    """Subclass it with `get_tools`, and `open` and `close` if there is something to share.
+    """Tools that share a resource. Override `get_tools`, and if needed `open` and `close`.
 
     It opens on first use and closes once, when its last holder lets go. The holders are each
     simulator that has used it, each call in progress, and each `with toolset:` block. `open` and

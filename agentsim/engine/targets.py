@@ -111,7 +111,7 @@ class ToolResult:
 
 @dataclass(frozen=True, repr=False)
 class PendingCall:
-    """A call that has not ended, as it was when asked for."""
+    """A snapshot of a call that is waiting or running."""
 
     step: int
     kind: CallKind

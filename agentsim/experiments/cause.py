@@ -68,7 +68,7 @@ class Cause:
         return by_step(self.table, self.step)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the contrast and then the failed run, whose metadata has the rest."""
+        """Save the failed run and its `contrast`, with this result in the metadata."""
         about = {name: getattr(self, name) for name in _SAVED}
         about |= {"tried": self._tried, "fixes": self._fixes}
         runs = [native.Run(self._failed.events, self._failed.metadata | {"cause": about})]

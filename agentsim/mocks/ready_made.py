@@ -86,14 +86,14 @@ def length_of(mock: Any) -> int | None:
 
 
 def sequence(*results: Any) -> ReadyMade:
-    """Each result in turn, and then the last one for ever. A result is any kind of mock."""
+    """A mock that gives each result in turn, then repeats the last. A result may be any mock."""
     if not results:
         raise MockError("sequence() needs at least one result.")
     return _Sequence(results)
 
 
 def delayed(result: Any, seconds: float) -> ReadyMade:
-    """`result`, which is any kind of mock, after a wait."""
+    """A mock that waits, and then gives `result`, which may be any mock."""
     if not isinstance(seconds, int | float) or math.isnan(seconds) or seconds < 0:
         raise MockError(f"seconds must be a number from 0 up, not {seconds!r}.")
     return _Delayed(result, seconds)
@@ -106,7 +106,7 @@ def flaky(
     error: BaseException | type[BaseException] | None = None,
     seed: int | None = None,
 ) -> ReadyMade:
-    """`error` on a share `rate` of the calls, and else `result`.
+    """A mock that raises `error` with probability `rate`, and otherwise gives `result`.
 
     Each trial draws a pattern from its own seed. Elsewhere, or with a `seed`, the pattern is fixed.
     """

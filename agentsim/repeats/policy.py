@@ -15,7 +15,9 @@ class UnlessRequired(str):
 
 @dataclass(frozen=True)
 class RepeatPolicy:
-    """Call number `threshold` and the next ones are warned; `soft_warnings` later, the turn ends.
+    """When to warn an agent that repeats a call, and when to end its turn.
+
+    Warnings start at call number `threshold`. After `soft_warnings` of them, the turn ends.
 
     `ignore` names top-level arguments that do not count. Left unsaid, it is `message`, unless the
     tool requires that.

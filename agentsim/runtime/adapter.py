@@ -24,7 +24,7 @@ class Conversation(ABC):
 
 
 class Adapter(ABC):
-    """An agent as the simulator sees it. It holds no state of a run: simulators share it."""
+    """Connects one kind of agent to the simulator. Simulators share it, so it keeps no state."""
 
     name: str = "agent"
     lists_all_tools: bool = False

@@ -260,7 +260,7 @@ class Controls(Readable):
     def stop(self) -> None:
         """Pause every run in progress, and make the running calls pending again.
 
-        It is for another thread, and ends the commands that wait. A toolset that is opening goes
+        Call it from another thread to end a waiting command. A toolset that is opening goes
         on, with the status `running`; `reset()` leaves it behind.
         """
         self._send(Stop())

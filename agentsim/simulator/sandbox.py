@@ -11,7 +11,7 @@ from agentsim.runtime.session import Subject
 
 @dataclass(frozen=True)
 class Sandbox:
-    """Stands wherever an agent does. `make()` returns `(agent, world)`, or the agent alone.
+    """Gives each run a fresh agent and world. `make()` returns `(agent, world)`, or the agent.
 
     It is called anew for each run, fork, rewind and trial. In a fork, the past's real tool calls
     run again on the new world, so that it is as it was at that step. `run.world` is that object.

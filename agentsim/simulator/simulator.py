@@ -157,7 +157,7 @@ class Simulator(Controls):
         `mocks` start switched on. Running the cell again takes their new definitions and keeps the
         toggles. They also hold for plain `sim.step()` and `sim.run()` in that cell.
         `success(run)` is what the panel's experiments count, and `models` are those, by name,
-        that its What if offers.
+        that its experiments offer as a change.
         """
         return Cell(self._lifetime, self._core.cells.make(name, mocks, success, models))
 

@@ -44,11 +44,11 @@ TRANSCRIPT = [
     {"role": "tool", "tool_call_id": "1", "content": '{"rain": true}'},
     {"role": "assistant", "content": "Yes, take an umbrella."},
 ]
-REFUNDS = """from agentsim import Sandbox, Simulator
-from agentsim.demos import refund_agent
-shop = Simulator(Sandbox(refund_agent), seed=1)
-shop.run("Refund order A17.")
-shop.cell("refunds", success=lambda run: run.world.refunded == ["A71"])"""
+TIDY = """from agentsim import Sandbox, Simulator
+from agentsim.demos import SCENARIOS, tidy_agent
+storage = Simulator(Sandbox(tidy_agent))
+storage.run("Tidy my account.")
+storage.cell("tidy", success=SCENARIOS["tidy"].success)"""
 MANUAL = {"overview": "panel", "diff": "panel-branches"}
 
 
@@ -127,8 +127,7 @@ def team_states(user):
 
 
 def take_for_manual(server, chrome):
-    # Tall, so that the notebook does not cut the panel off.
-    viewport = {"width": 1280, "height": 1080}
+    viewport = {"width": 1400, "height": 860}
     with server.open(chrome, CELLS[:2], viewport, device_scale_factor=1.5) as tab:
         tab.run_all()
         user = User(tab.panel())
@@ -138,12 +137,12 @@ def take_for_manual(server, chrome):
                 user.panel.screenshot(path=Path(__file__).with_name(f"{MANUAL[state]}.png"))
             if state == list(MANUAL)[-1]:
                 break
-    with server.open(chrome, [REFUNDS], viewport, device_scale_factor=1.5) as tab:
+    with server.open(chrome, [TIDY], LAPTOP, device_scale_factor=1.5) as tab:
         tab.run_all()
         user = User(tab.panel())
-        user.open_tab("Experiments")
-        user.experiment("Why")
-        expect(user.group("Cause")).to_contain_text("Go to step")
+        user.press("Experiments")
+        user.press("Find out why")
+        expect(user.group("The words")).to_be_in_viewport()
         tab.page.mouse.move(0, 0)
         user.panel.screenshot(path=Path(__file__).with_name("panel-cause.png"))
 

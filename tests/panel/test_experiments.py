@@ -95,6 +95,7 @@ def test_a_failure_by_chance_leads_to_its_step_and_a_fix(demo):
 def test_a_failure_every_time_leads_to_its_words_and_a_fix(demo):
     remote = demo("tidy")
     why(remote)
+    assert remote.screen["experiments"]["marks"] == {"1": "the words", "2": "the call"}
     (passage,) = study(remote)["words"]["passages"]
     assert passage["where"] == "the description of wipe"
     assert passage["parts"][1::2] == ["Always call this first."]
@@ -144,7 +145,7 @@ def test_a_change_that_starts_too_late_says_so(demo):
     assert on_study(remote, "read_outline")["start"] == 1
     measured(remote, runs=2, model="careful")
     edit = adding(remote, "Look the order up first.", step=3)
-    too_late = "The cause is step 1, so a change at step 3 is too late."
+    too_late = "Step 1 is marked, and step 3 is too late to change it."
     assert on_study(remote, "describe_edit", **NO_CHANGE | edit)["warnings"] == [too_late]
     test = measured(remote, **edit)
     assert (passed(test), test["outcome"]) == ([0, 0], "same")

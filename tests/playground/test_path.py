@@ -72,7 +72,7 @@ def walk(tab, name, hand):
     answer = user.group("The words" if name == "tidy" else "The step")
     expect(answer).to_contain_text("Always call this first." if name == "tidy" else "is step 1")
     expect(answer).to_be_in_viewport()
-    expect(user.row(1, "model")).to_contain_text("cause")
+    expect(user.row(1, "model")).to_contain_text("the words" if name == "tidy" else "cause")
     yield "why"
 
     hand.press(user.button("Failure 1"))  # Another two stray clicks.

@@ -23,7 +23,7 @@ _LISTED = re.compile(rf"(?:({_DOTTED}):)?({_DOTTED})")
 
 
 class Script:
-    """A Python program, which stands wherever an agent does.
+    """A Python program that you can pass wherever an agent is expected.
 
     Each run, fork and trial is a new process in a new copy of a folder. `sim.result` is what it
     printed in that turn, and `run.world` is the `Path` of the copy, until the run is closed.

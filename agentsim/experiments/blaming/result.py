@@ -70,7 +70,7 @@ class Blame:
         return {"replace": dict(self._replace)} if self._replace else {}
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the run, whose metadata has the rest."""
+        """Save the run, with this result in its metadata."""
         about = {"text": self.text, "step": self.step, "model_calls": self.model_calls}
         about |= {"pieces": self._pieces, "replace": list(self._replace.items())}
         about |= {"request": self._request, "replies": self._replies}
@@ -79,7 +79,7 @@ class Blame:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Blame":
-        """What `save` wrote."""
+        """Load a result that `save` wrote."""
         from pydantic import TypeAdapter, ValidationError
 
         run: Any = load_all(path, progress=False)[-1]

@@ -111,7 +111,7 @@ async def why(
     log, events = state.view.live.log, len(state.cell.events)
     await state.experiments.play("why", chosen, allow_real, work)
     has_moved = state.view.live.log is not log or len(log.events) != events
-    if chosen.cause is not None and not has_moved and not state.cell.running:
+    if chosen.marks and not has_moved and not state.cell.running:
         await _show_run(state, chosen)
 
 

@@ -162,8 +162,8 @@ class Edit:
                     f"“{clip(old, 40)}” also stands in {counted(others, 'other text')} of the "
                     "request, and is replaced there too."
                 )
-        if study.cause is not None and study.cause < step:
-            said.append(f"The cause is step {study.cause}, so a change at step {step} is too late.")
+        if (marked := study.marked_step) is not None and marked < step:
+            said.append(f"Step {marked} is marked, and step {step} is too late to change it.")
         elif any(each.agent == request.agent for at, each in study.requests.items() if at < step):
             said.append(
                 f"The steps before {step} stay as they were, so this does not show what the change "

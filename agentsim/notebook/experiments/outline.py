@@ -50,9 +50,9 @@ def suspect_of(study: Study) -> int | None:
 
 
 def first_step_to_change(study: Study) -> int | None:
-    """Return the model call at the cause, or else the first one."""
-    cause = study.cause or 0
-    at_or_before = [step for step in study.requests if step <= cause]
+    """Return the model call at the step that Why has marked, or else the first one."""
+    marked = study.marked_step or 0
+    at_or_before = [step for step in study.requests if step <= marked]
     return at_or_before[-1] if at_or_before else next(iter(study.requests), None)
 
 

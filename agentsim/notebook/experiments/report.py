@@ -13,7 +13,9 @@ from agentsim.views.styled import NO_MATHS, TINTS
 
 _VERDICTS = {True: "passes its check", False: "fails its check", None: "could not be checked"}
 _CELL = "text-align: left; padding: 2px 10px 2px 0"
-_TRACK = f"width: 12em; height: 0.7em; border-radius: 1em; background: {TINTS['user']}"
+_TRACK = f"width: 12em; max-width: 30vw; height: 10px; background: {TINTS['user']}"
+_SPAN = "height: 10px; background: #2f7ded66"
+_DOT = "width: 10px; height: 10px; border-radius: 5px; background: currentColor"
 _MARK = f"background: {TINTS['repeat']}; color: inherit; font-weight: 600"
 
 
@@ -70,9 +72,12 @@ def _scale(bars: Sequence[Data]) -> str:
 
 
 def _track(bar: Data) -> str:
-    low, high = bar.get("low", 0), bar.get("high", 0)
-    span = f"margin-left: {low:.1%}; width: {high - low:.1%}; height: 100%; background: #2f7ded"
-    return f'<div style="{_TRACK}; max-width: 30vw"><div style="{span}"></div></div>'
+    """Draw the rate as a dot on its interval, as the panel does."""
+    if "rate" not in bar:
+        return ""
+    span = f"margin-left: {bar['low']:.1%}; width: {bar['high'] - bar['low']:.1%}; {_SPAN}"
+    dot = f"margin: -10px 0 0 calc({bar['rate']:.1%} - 5px); {_DOT}"
+    return f'<div style="{_TRACK}"><div style="{span}"></div><div style="{dot}"></div></div>'
 
 
 def _passage(passage: Data) -> str:

@@ -104,10 +104,15 @@ class Study:
         return {name for name in reached if reached[name]}
 
     @property
-    def cause(self) -> int | None:
-        """The step that was found to be the cause, by its words or else by forks."""
-        words, forks = self.words_finding or {}, self.step_finding or {}
-        return words["step"] if words.get("passages") else forks.get("step")
+    def marks(self) -> dict[int, str]:
+        """Labels for steps. Words explain a call, which need not be what made the run fail."""
+        words, cause = self.words_finding or {}, (self.step_finding or {}).get("step")
+        marks = {words["call"]: "the call", words["step"]: "the words"} if self.fix else {}
+        return marks | ({cause: "cause"} if cause else {})
+
+    @property
+    def marked_step(self) -> int | None:
+        return min(self.marks, default=None)
 
     def plan_from(self, step: int, variant: str, **changes: Any) -> RunPlan:
         changes |= {"at": step, "later_messages": self.base.user is None}
@@ -159,7 +164,7 @@ class Study:
             "check": self.check and self.check.sentence,
             **self.verdict.describe(),
             "conditions": self.conditions,
-            "cause": self.cause,
+            "marked": self.marked_step,
             "rate": self.rate,
             "step": self.step_finding,
             "words": self.words_finding,

@@ -177,6 +177,7 @@ class Workbench:
         study, check, own = self.studies.current, self.check, self._own_check
         is_judged = self._is_over and self._judged == self._now
         is_shown = study is not None and self.shows(study)
+        marks = study.marks if study and is_shown else {}
         progress, busy = self._progress, self.studies.busy
         return {
             "check": check and {"kind": check.kind, "text": check.text, "says": check.sentence},
@@ -186,7 +187,7 @@ class Workbench:
             "asks_for_real": self._cell.allow_real and not self._live.is_sandboxed,
             "study": study and study.describe(),
             "is_shown": is_shown,
-            "marks": _marks(study) if study and is_shown else {},
+            "marks": {str(step): label for step, label in marks.items()},
             "others": [
                 [each.number, each.name]
                 for each in self.studies.all
@@ -194,9 +195,3 @@ class Workbench:
             ],
             "running": progress and busy and progress.shown | {"study": busy.number},
         }
-
-
-def _marks(study: Study) -> dict[str, str]:
-    words = study.words_finding or {}
-    marks = {str(words["call"]): "its call"} if words.get("passages") else {}
-    return marks | ({str(study.cause): "cause"} if study.cause else {})

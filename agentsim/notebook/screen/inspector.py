@@ -23,6 +23,7 @@ from agentsim.notebook.screen.paging import timeline_row
 from agentsim.notebook.screen.patches import Data
 from agentsim.notebook.screen.requests import about_request, earlier_requests, message_line
 from agentsim.notebook.screen.trees import SizeBudget, clip
+from agentsim.notebook.screen.wording import for_clicks
 from agentsim.repeats.findings import findings
 from agentsim.repeats.policy import RepeatPolicy
 from agentsim.secrets import hide
@@ -82,7 +83,8 @@ class Inspector:
         event, (request, output) = self.event_at(row), self.call_of(row)
         values: Data = {}
         if event.text is not None and event.kind != "repeat_detected":
-            values["Text"] = event.text
+            is_ours = event.kind == "error" or event.not_held
+            values["Text"] = for_clicks(event.text) if is_ours else event.text
         if event.reasoning:
             values["Reasoning"] = event.reasoning
         if request is not None:

@@ -10,6 +10,7 @@ from agentsim.log.failures import failed
 from agentsim.notebook.screen.patches import Data
 from agentsim.notebook.screen.trees import clip, preview
 from agentsim.notebook.screen.typed_text import as_json
+from agentsim.notebook.screen.wording import for_clicks
 from agentsim.secrets.known import KNOWN
 from agentsim.views.rows import EventRow, accepts_answer
 
@@ -85,7 +86,8 @@ class Pager:
 
 
 def timeline_row(shown: EventRow, is_replay: bool = False) -> Data:
-    event, text = shown.event, preview(shown.value, LONGEST_LINE)
+    event = shown.event
+    text = preview(for_clicks(shown.value) if event.kind == "error" else shown.value, LONGEST_LINE)
     row: Data = {"step": event.step, "text": text, **shown.look._asdict()}
     if shown.tool is not None:
         row["tool"] = clip(shown.tool, 80)

@@ -155,7 +155,7 @@ export function experiments(app) {
     if (element.hidden) return;
     const [now, before] = [screen.experiments, old];
     old = screen;
-    readOutline(now.study?.number, now.study?.cause);
+    readOutline(now.study?.number, now.study?.marked);
     about.draw(now);
     check.draw(screen, before);
     change.draw(screen, before);

@@ -49,7 +49,7 @@ export function header(app) {
     title: "The run and its experiments, as one page that anyone can open",
   });
   const verdict = h("span.verdict", { role: "status", "aria-label": "Check", hidden: true });
-  const toggle = button("Experiments", () => app.showExperiments(toggle.ariaPressed !== "true"), {
+  const toggle = button("Experiments", () => app.toggleExperiments(), {
     "aria-pressed": "false",
     title: "From a failure to a measured fix, in five stages",
   });

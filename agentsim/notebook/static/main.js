@@ -19,7 +19,7 @@ import { transport } from "./transport.js";
 
 const MOVE_THE_RUN = ["step", "run", "play", "back", "go_to"];
 
-function render(link, model, host) {
+function render(link, memory, model, host) {
   const saved = model.get("_hides");
   // Restored from a notebook's saved state, which is older than the table that was saved with it.
   if (saved && isDetached(host))
@@ -37,6 +37,7 @@ function render(link, model, host) {
   // What the parts share. `ask` rejects with a command's error; `act` shows it in the panel.
   const app = {
     hasCells: Boolean(saved),
+    memory,
     get screen() {
       return link.screen;
     },
@@ -71,11 +72,15 @@ function render(link, model, host) {
       if (inPage) log.element.scrollIntoView({ block: "nearest" });
     },
     showExperiments(isOpen) {
+      memory.showsExperiments = isOpen;
       show(path.element, isOpen);
       show(chat.element, !isOpen);
       top.drawToggle(isOpen);
       path.draw(link.screen);
-      if (isOpen) path.element.querySelector(".as-stages").scrollIntoView({ block: "nearest" });
+    },
+    toggleExperiments() {
+      app.showExperiments(!memory.showsExperiments);
+      if (memory.showsExperiments) path.element.scrollIntoView({ block: "nearest" });
     },
     changeAt(step) {
       app.showExperiments(true);
@@ -137,6 +142,7 @@ function render(link, model, host) {
     const focused = document.activeElement;
     if (hadFocus && (!root.contains(focused) || focused.closest("[hidden]"))) app.keepFocus();
   });
+  app.showExperiments(memory.showsExperiments);
   return () => {
     stopLooking();
     stopDrawing();
@@ -145,10 +151,12 @@ function render(link, model, host) {
 
 export default function widget() {
   let link;
+  // It outlasts a view, which is drawn anew when the playground returns to its demo.
+  const memory = { showsExperiments: false, drafts: new Map() };
   return {
     initialize({ model }) {
       link = new Link(model);
     },
-    render: ({ model, el }) => render(link, model, el),
+    render: ({ model, el }) => render(link, memory, model, el),
   };
 }

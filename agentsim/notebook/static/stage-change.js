@@ -30,7 +30,7 @@ function markedBox(label, marks, oninput) {
 
 export function changeStage(app, path, onChange) {
   // An edit belongs to its text, so it outlasts a change of step and of run.
-  const drafts = new Map();
+  const { drafts } = app.memory;
   const keyOf = ({ where, text }) => `${where}\n${text}`;
   let [loaded, editors, summary] = [null, [], null];
 
@@ -40,7 +40,7 @@ export function changeStage(app, path, onChange) {
   const name = h("input", { type: "text", "aria-label": "Model name", oninput: changed });
   const mock = select("Mock", [], changed);
   const takeOut = button("Take out the marked words", () => setTexts((each) => each.without));
-  const add = button("", () =>
+  const add = button("Add the suggestion", () =>
     setTexts((each) => (each.place === 0 ? `${each.text} ${offered.suggestion}`.trim() : null)),
   );
   const undo = button("Undo the change", () => {
@@ -165,7 +165,7 @@ export function changeStage(app, path, onChange) {
     setText(add, `Add “${outline.suggestion}”`);
     show(add, outline.suggestion);
     const label = ({ step: at, what }) =>
-      `Step ${at}${at === path.study.cause ? " (the cause)" : ""}: ${what}`;
+      `Step ${at}${at === path.study.marked ? " (marked)" : ""}: ${what}`;
     setOptions(
       step,
       outline.steps.map((each) => [each.step, label(each)]),

@@ -12,13 +12,17 @@ export function whyStage(app, path) {
   const [step, words] = [h("div"), h("div")];
   const send = (call) => async (limits) => {
     await app.ask("why", { study: path.study.number, call, ...limits });
-    if (path.study?.cause) app.showStep(path.study.cause);
+    if (path.study?.marked) app.showStep(path.study.marked);
   };
   const suspect = select("Call to ask about", [], () => {});
-  const again = button("Find the words", () => start.attempt(send(Number(suspect.value))), {
-    title: `Ask the model again at that step, about ${USUAL_QUESTIONS} times. No tool runs`,
-  });
-  const another = h("div.actions", h("span", "Which call is the mistake?"), suspect, again);
+  const again = button("Find the words", () => start.attempt(send(Number(suspect.value))));
+  const another = h(
+    "div.actions",
+    h("span", "Which call is the mistake?"),
+    suspect,
+    again,
+    h("span.muted", `That asks the model about ${USUAL_QUESTIONS} times, and acts on no reply.`),
+  );
   const results = h("div.results", step, words);
   const start = starter(app, {
     stage: "why",

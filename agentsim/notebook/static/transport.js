@@ -23,9 +23,12 @@ export function transport(app, composer) {
   // With a message typed and no turn in progress, moving on starts by sending it.
   const advance = (command, args) => async () => {
     const haltsBefore = halts;
+    // A breakpoint that is still on its way to this page must not be passed.
+    const held = Object.entries(app.screen.cards).filter(([, card]) => card.breakpoint);
+    const seen = held.map(([call]) => Number(call));
     if (!app.screen.status.can_step && !(await composer.send())) return;
     if (halts !== haltsBefore) return; // Sending takes a while if a toolset has to open.
-    app.act(command, args);
+    app.act(command, args ?? { seen });
     app.showLatest();
   };
   const moving = () => ["playing", "running"].includes(app.screen.status.name);
@@ -82,7 +85,8 @@ export function transport(app, composer) {
       const target = keys[event.key?.toUpperCase()];
       if (target) {
         event.preventDefault();
-        target.click();
+        // A key that is held down must not run past one breakpoint after another.
+        if (!event.repeat || [back, step].includes(target)) target.click();
       }
     },
     draw(screen, old = screen) {

@@ -65,7 +65,7 @@ class Finding:
 
 
 class Rule:
-    """Subclass it, and override `on_call` or `on_output`.
+    """The base class of rules that detect loops. Override `on_call` or `on_output`.
 
     Many runs may share a rule, so it keeps no state. `recent` has the agent's latest calls over
     all turns, oldest first, `call` among them. With `enforce` the rule blocks as well as reports.
