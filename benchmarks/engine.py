@@ -138,7 +138,9 @@ def timeline_and_pandas(events: int, repeats: int) -> tuple[float, float]:
     with simulator(events // 2 - 1) as sim:
         run(sim)
     columns = list(sim.timeline.columns)
-    rows = [{name: getattr(event, name) for name in columns} for event in sim.events]
+    # `origin` is worked out from other fields, and looks like `source`.
+    fields = {name: "source" if name == "origin" else name for name in columns}
+    rows = [{name: getattr(event, fields[name]) for name in columns} for event in sim.events]
     return (
         min(cpu(lambda: sim.timeline) for _ in range(repeats)),
         min(cpu(lambda: pd.DataFrame(rows)) for _ in range(repeats)),

@@ -84,6 +84,11 @@ class Remote:
         self.ask("set_filter", show="all", tool="", search=text)
         return self.rows()
 
+    def dragged_to(self, at):
+        """The timeline's rows while the scrubber is held there."""
+        items = self.ask("read_stretch", at=at)["timeline"]["items"]
+        return [merge({}, row) for since, _, row in items if since <= at]
+
     def tool(self, key):
         return next(row for row in self.screen["tools"].values() if row["key"] == key)
 

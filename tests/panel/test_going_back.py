@@ -38,13 +38,13 @@ def seen(remote):
 def back(remote, times):
     for _ in range(times):
         remote.start("back")
-    remote.ask("glimpse", at=None)
+    remote.ask("refresh")
 
 
 def go_to(remote, at):
     """Let go of the scrubber, as the page does: with no wait for the agent."""
     remote.start("go_to", at=at)
-    remote.ask("glimpse", at=None)
+    remote.ask("refresh")
 
 
 def catch_up(remote):
@@ -58,8 +58,7 @@ def test_what_the_scrubber_shows_at_once_is_where_the_agent_arrives(connect, nam
     remote = played(connect, name)
     end = remote.screen["travel"]["end"]
     for at in (*range(end - 1, 0, -2), *range(2, end, 3)):
-        remote.ask("glimpse", at=at)
-        dragged = remote.rows()
+        dragged = remote.dragged_to(at)
         go_to(remote, at)
         assert remote.rows()[-len(dragged) :] == dragged, at
         shown, run = seen(remote), remote.screen["run"]

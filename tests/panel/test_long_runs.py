@@ -3,7 +3,7 @@
 import pytest
 
 from agentsim import Agent, Simulator, call
-from agentsim.notebook.screen import run_view
+from agentsim.notebook.screen import glimpse, run_view
 from agentsim.notebook.screen.lines import event_key
 
 
@@ -65,27 +65,15 @@ def test_a_search_covers_the_rows_that_are_not_on_the_page(connect, long_run):
     assert [row["text"] for row in remote.rows()] == ['{"n": 17}']
 
 
-def test_a_drag_reads_the_log_once_and_leaves_the_agent_where_it_is(connect, monkeypatch):
-    remote, made = connect(counter(300)), []
-    glimpse = run_view.Glimpse
-    monkeypatch.setattr(run_view, "Glimpse", lambda *given: made.append(1) or glimpse(*given))
-    before = remote.screen
-    for at in (250, 101, 7):
-        remote.ask("glimpse", at=at)
-        assert (remote.rows()[-1]["step"], list(remote.screen["cards"])) == (
-            at if at % 2 == 0 else at - 1,
-            [str(at)],
-        )
-    assert (len(made), len(remote.cell.events), remote.cell.branches) == (1, 300, ())
-    remote.ask("glimpse", at=None)
-    assert remote.screen == before
-
-
-def test_a_drag_that_never_ends_gives_way_when_the_run_moves(connect):
-    remote = connect(counter(100))
-    remote.ask("glimpse", at=7)
-    remote.step()
-    assert remote.rows()[-1]["step"] == 100
+def test_a_drag_reads_a_stretch_and_leaves_the_agent_where_it_is(connect, monkeypatch):
+    monkeypatch.setattr(glimpse, "_REACH", 20)
+    remote = connect(counter(300))
+    before, stretch = remote.screen, remote.ask("read_stretch", at=200)
+    assert (stretch["first"], stretch["last"], len(stretch["cards"])) == (180, 220, 41)
+    pane = stretch["timeline"]
+    assert (len(pane["items"]), pane["earlier"] + len(pane["items"])) == (92, 330)
+    assert [remote.dragged_to(at)[-1]["step"] for at in (250, 101, 7)] == [250, 100, 6]
+    assert (remote.screen, remote.cell.branches) == (before, ())
 
 
 def test_the_page_turns_to_a_step(connect):

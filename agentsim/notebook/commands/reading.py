@@ -1,10 +1,12 @@
 """Looking at the run, which changes nothing in it."""
 
+import asyncio
 from typing import Literal
 
 from agentsim.log.values import capture
 from agentsim.notebook.commands.registry import reading
 from agentsim.notebook.panel_state import PanelState
+from agentsim.notebook.screen.glimpse import glimpse
 from agentsim.notebook.screen.inspector import program_details
 from agentsim.notebook.screen.lines import Filter, Show, event_key
 from agentsim.notebook.screen.paging import PageTurn
@@ -40,9 +42,17 @@ async def show_step(state: PanelState, step: int) -> int | None:
 
 
 @reading
-async def glimpse(state: PanelState, at: int | None) -> None:
-    """Show the run as it was at step `at` while the scrubber is dragged. The agent stays put."""
-    state.view.glimpse(at)
+async def read_stretch(state: PanelState, at: int) -> Data:
+    """Return what a drag of the scrubber shows round step `at`. The agent stays put."""
+    view = state.view
+    return await asyncio.to_thread(
+        glimpse, view.longest_log(), view.filter, view.lines.is_replay, at
+    )
+
+
+@reading
+async def refresh(state: PanelState) -> None:
+    """Commands start in order, so with this answer the page shows where the last one has aimed."""
 
 
 @reading

@@ -1,10 +1,10 @@
 """A run as it was at any step, read from its log alone: what a drag of the scrubber shows.
 
-The log is read once, when the drag begins, so a move costs little however long the run is.
+The page gets a stretch of the run when the drag begins, so that no move waits for the kernel.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 
 from agentsim.engine.logbook import WrittenLog
 from agentsim.log.events import USER, Event
@@ -16,7 +16,8 @@ from agentsim.notebook.screen.paging import bubble_at, in_conversation
 from agentsim.notebook.screen.patches import Data
 from agentsim.simulator.view import OpenCall
 
-_ROWS, _BUBBLES = 30, 15  # What a pane has room for: nobody scrolls during a drag.
+_REACH = 2500  # steps to each side of the hand
+_ROWS = 30  # What a pane has room for: nobody scrolls during a drag.
 
 
 def shown_from(events: Sequence[Event]) -> list[int]:
@@ -39,40 +40,37 @@ def shown_from(events: Sequence[Event]) -> list[int]:
     return places
 
 
-class Glimpse:
-    def __init__(self, events: Sequence[Event], by: Filter, is_replay: bool) -> None:
-        book = WrittenLog()
-        book.events, book.requests = list(events), dict(requests_of(events))
-        lines, since = Lines(book, Outside(asides_of(events)), is_replay), shown_from(events)
-        keys = (key for row in range(len(events)) for key in lines.kept(row, by))
-        self._lines = [(since[row_at(key)], key) for key in keys]
-        self._bubbles = [(since[row], row) for row, e in enumerate(events) if in_conversation(e)]
-        self._draw_line = cache(partial(lines.draw, wanted=by.wanted))
-        self._draw_bubble = cache(partial(bubble_at, book))
-        self._calls = {event.step: event for event in events if event.kind == "function_call"}
-        self._requests = book.requests
-
-    def describe(self, at: int) -> Data:
-        """Return the parts of the screen that follow the scrubber."""
-        return {
-            "timeline": _page(self._lines, at, _ROWS, self._draw_line),
-            "conversation": _page(self._bubbles, at, _BUBBLES, self._draw_bubble),
-            "cards": {str(at): card(call)} if (call := self._call_at(at)) else {},
-            "more_cards": 0,
-            "repeat": None,
-            "outside": None,
-        }
-
-    def _call_at(self, step: int) -> OpenCall | None:
-        if (call := self._calls.get(step)) is not None:
-            return OpenCall(step, "pending", call.agent, call.depth, call.tool, call.arguments)
-        request = self._requests.get(step)
-        return request and OpenCall(step, "pending", request.agent)
+def glimpse(events: Sequence[Event], by: Filter, is_replay: bool, around: int) -> Data:
+    """Return what the panes and the cards show at each position from `first` to `last`."""
+    book, span = WrittenLog(), range(max(1, around - _REACH), around + _REACH + 1)
+    book.events, book.requests = list(events), dict(requests_of(events))
+    lines, since = Lines(book, Outside(asides_of(events)), is_replay), shown_from(events)
+    keys = (key for row in range(len(events)) for key in lines.kept(row, by))
+    rows = [(since[row_at(key)], key) for key in keys]
+    bubbles = [(since[row], row) for row, event in enumerate(events) if in_conversation(event)]
+    calls = [
+        OpenCall(step, "pending", r.agent) for step, r in book.requests.items() if step in span
+    ]
+    calls += [
+        OpenCall(event.step, "pending", event.agent, event.depth, event.tool, event.arguments)
+        for event in events
+        if event.kind == "function_call" and event.step in span
+    ]
+    return {
+        "first": span[0],
+        "last": span[-1],
+        "timeline": _pane(rows, span, partial(lines.draw, wanted=by.wanted)),
+        "conversation": _pane(bubbles, span, partial(bubble_at, book)),
+        "cards": {str(call.step): card(call) for call in calls},
+    }
 
 
-def _page(
-    items: Sequence[tuple[int, int]], at: int, size: int, draw: Callable[[int], Data]
-) -> Data:
-    keys = [key for since, key in items if since <= at]
-    rows = {str(key): draw(key) for key in keys[-size:]}
-    return {"rows": rows, "earlier": len(keys) - len(rows), "later": 0}
+def _pane(items: Sequence[tuple[int, int]], span: range, draw: Callable[[int], Data]) -> Data:
+    """Each item is the position from which it shows, and its key."""
+    before = [item for item in items if item[0] < span[0]]
+    kept = [*before[-_ROWS:], *(item for item in items if item[0] in span)]
+    return {
+        "items": [[since, key, draw(key)] for since, key in kept],
+        "earlier": max(0, len(before) - _ROWS),
+        "room": _ROWS,
+    }

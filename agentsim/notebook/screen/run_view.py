@@ -12,7 +12,6 @@ from agentsim.log.events import Event, origin, starts_turn
 from agentsim.log.requests import asides_of
 from agentsim.notebook.screen.branches import Branches, describe_change, end_of
 from agentsim.notebook.screen.cards import MOST_CARDS, card, repeat_notice
-from agentsim.notebook.screen.glimpse import Glimpse
 from agentsim.notebook.screen.inspector import Inspector, loops_in
 from agentsim.notebook.screen.lines import Filter, Lines
 from agentsim.notebook.screen.outside import Outside
@@ -66,7 +65,6 @@ class RunView:
         """The repeat policy, or while the guard is off, the one to switch on again."""
         self._prompts = list(prompts)
         self._followed_run: object = None
-        self._glimpse: tuple[Glimpse, int] | None = None
         self._visited: list[str] = []
         self._has_program = False
         self._asides_read = 0
@@ -92,16 +90,7 @@ class RunView:
         blocked = {call.step for call in self.live.pending if call.is_blocked}
         return Inspector(self.lines, self._guarding(), blocked, self.live.errors)
 
-    def glimpse(self, at: int | None) -> None:
-        """Show the run as it was at a step, until the run moves or `at` is None."""
-        if at is None:
-            self._glimpse = None
-        elif self._glimpse is None:
-            self._glimpse = Glimpse(self._longest(), self.filter, self.lines.is_replay), at
-        else:
-            self._glimpse = self._glimpse[0], at
-
-    def _longest(self) -> Sequence[Event]:
+    def longest_log(self) -> Sequence[Event]:
         """Return the log that reaches as far as the scrubber does."""
         preview, ahead = self.live.preview, self.branches.ahead
         own = preview.events_left if preview else self.live.log.log()
@@ -142,7 +131,6 @@ class RunView:
                 "threshold": self.policy.threshold,
                 "soft_warnings": self.policy.soft_warnings,
             },
-            **(self._glimpse[0].describe(self._glimpse[1]) if self._glimpse else {}),
         }
 
     def _present(self) -> Data:
@@ -185,10 +173,6 @@ class RunView:
     def _follow(self, preview: Preview | None, run: object) -> None:
         """Take in the events that are new since the last screen."""
         book = preview.log if preview else self.live.log
-        if run is not self._followed_run or len(book.events) != self._scanned:
-            # An agent that catches up with an earlier Back must not end a drag.
-            is_caught_up = run is self._followed_run and book is not self._lines.book
-            self._glimpse = self._glimpse if is_caught_up else None
         if run is not self._followed_run:  # An agent that has caught up is in the same run.
             self._followed_run, self._run = run, next(_serials)
         if book is not self._lines.book:

@@ -51,9 +51,7 @@ export class Archive {
     this.#serial++;
   }
 
-  glimpse({ at }) {
-    if (at !== null) this.go_to({ at });
-  }
+  refresh() {}
 
   set_filter({ line, show, tool, search }) {
     const isCleared = this.#filter.search.trim() && !search.trim();

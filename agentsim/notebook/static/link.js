@@ -23,6 +23,7 @@ export class Link {
   #catchingUpSince = -Infinity;
   #views = new Set();
   #end;
+  #cover = {};
 
   constructor(model) {
     this.#model = model;
@@ -36,6 +37,12 @@ export class Link {
     this.#views.add(draw);
     draw(this.screen);
     return () => this.#views.delete(draw);
+  }
+
+  /** Draw these parts in place of the screen's own, until it is called with none. */
+  cover(parts = {}) {
+    this.#cover = parts;
+    for (const draw of this.#views) draw({ ...this.screen, ...parts });
   }
 
   /** Resolves to the command's result once it has ended, and the screen shows that. */
@@ -74,7 +81,7 @@ export class Link {
     else if (version === this.#version + 1) this.screen = merge(this.screen, patch);
     else return this.#catchUp();
     this.#version = version;
-    for (const draw of this.#views) draw(this.screen);
+    this.cover(this.#cover);
   }
 
   #catchUp() {

@@ -41,6 +41,7 @@ function render(link, memory, model, host) {
     get screen() {
       return link.screen;
     },
+    cover: (parts) => link.cover(parts),
     ask: (...request) => link.ask(...request),
     async attempt(work, movesRun = false) {
       show(alert, false);

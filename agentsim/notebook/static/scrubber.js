@@ -2,10 +2,29 @@
 
 import { count, h, setText } from "./dom.js";
 
+/** The parts of the screen at one position of a stretch from screen/glimpse.py. */
+function partsAt(stretch, at) {
+  const pane = ({ items, earlier, room }) => {
+    const past = items.filter(([since]) => since <= at);
+    const shown = past.slice(-room);
+    const rows = Object.fromEntries(shown.map(([, key, item]) => [key, item]));
+    return { rows, earlier: earlier + past.length - shown.length, later: 0 };
+  };
+  return {
+    timeline: pane(stretch.timeline),
+    conversation: pane(stretch.conversation),
+    cards: stretch.cards[at] ? { [at]: stretch.cards[at] } : {},
+    more_cards: 0,
+    repeat: undefined,
+    outside: undefined,
+  };
+}
+
 export function scrubber(app) {
   const place = h("span.place");
   const input = h("input", { type: "range", min: 1, "aria-label": "Position in the run" });
-  let [isHeld, isLooking, moves] = [false, false, 0];
+  let [isHeld, moves] = [false, 0];
+  let drag = null; // While the pointer is down: the stretch of the run that has been read for it.
 
   function label() {
     const text = `${(input.value - 1).toLocaleString("en")} of ${count(input.max - 1, "step")}`;
@@ -21,26 +40,39 @@ export function scrubber(app) {
     label();
   }
 
-  input.addEventListener("input", async () => {
+  async function follow() {
+    const [own, at] = [drag, input.valueAsNumber];
+    if (!own || own.isReading) return;
+    if (own.stretch && at >= own.stretch.first && at <= own.stretch.last) {
+      if (isHeld) app.cover(partsAt(own.stretch, at));
+      return;
+    }
+    own.isReading = true;
+    own.stretch = await app.ask("read_stretch", { at }).catch(() => null); // `go_to` will say why.
+    own.isReading = false;
+    if (own.stretch && own === drag) follow();
+  }
+
+  input.addEventListener("pointerdown", () => {
+    if (!app.readOnly && !input.disabled) drag = {};
+    follow();
+  });
+  input.addEventListener("input", () => {
     isHeld = true;
     label();
-    if (isLooking) return;
-    isLooking = true;
-    for (let sent; isHeld && sent !== input.value; ) {
-      sent = input.value;
-      await app.ask("glimpse", { at: Number(sent) }).catch(() => {}); // `go_to` will report it.
-    }
-    isLooking = false;
+    if (app.readOnly) app.act("go_to", { at: input.valueAsNumber });
+    else follow();
   });
 
   async function letGo() {
+    drag = null;
     if (!isHeld) return;
     const at = input.valueAsNumber;
     isHeld = false;
     moves++;
     const arrival = app.act("go_to", { at });
-    // Commands are taken in order, so with this answer the screen is there too.
-    await app.ask("glimpse", { at: null }).catch(() => {});
+    await app.ask("refresh").catch(() => {});
+    if (!isHeld) app.cover?.();
     if (app.screen.travel.at !== at && !app.screen.status.catching_up) await arrival;
     moves--;
     draw(app.screen);
