@@ -7,7 +7,8 @@ Clicks on each take turns, so that a busy machine slows them alike.
 The target is at most twice the button's time for Step, and twice Step's for Back.
 
 Then the mouse drags the scrubber over a long run. A move's lag is the time from the browser's
-event to the first paint of a timeline that is at least that far on.
+event to the first paint of a timeline that is at least that far on. The first moves wait while
+the page reads the run, so they are the worst.
 """
 
 import os

@@ -67,3 +67,8 @@ def clicks_of(cell: Cell) -> Clicks:
 
 def scope_of(cell: Cell) -> Scope:
     return cell._scope  # noqa: SLF001
+
+
+def second_handle(cell: Cell) -> Cell:
+    """Return the same cell, but with a place of its own in the log for `expect`."""
+    return Cell(cell._lifetime, scope_of(cell))  # noqa: SLF001

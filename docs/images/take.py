@@ -127,8 +127,10 @@ def team_states(user):
 
 
 def take_for_manual(server, chrome):
-    viewport = {"width": 1400, "height": 860}
+    # Tall, so that the notebook does not cut the panel off. The panes would grow with it.
+    viewport, panes = {"width": 1400, "height": 1200}, ".as-panes {{ height: {}em !important }}"
     with server.open(chrome, CELLS[:2], viewport, device_scale_factor=1.5) as tab:
+        tab.page.add_style_tag(content=panes.format(26))
         tab.run_all()
         user = User(tab.panel())
         for state in support_states(user):
@@ -137,7 +139,8 @@ def take_for_manual(server, chrome):
                 user.panel.screenshot(path=Path(__file__).with_name(f"{MANUAL[state]}.png"))
             if state == list(MANUAL)[-1]:
                 break
-    with server.open(chrome, [TIDY], LAPTOP, device_scale_factor=1.5) as tab:
+    with server.open(chrome, [TIDY], viewport, device_scale_factor=1.5) as tab:
+        tab.page.add_style_tag(content=panes.format(38))
         tab.run_all()
         user = User(tab.panel())
         user.press("Experiments")

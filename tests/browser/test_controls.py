@@ -334,3 +334,17 @@ def test_every_real_log_steps_to_its_end(shared, show):
         user.press("Run")
         user.sees("idle")
         expect(user.rows.first).to_be_visible()
+
+
+def test_the_timeline_follows_a_drag_and_the_agent_its_end(user, tab):
+    user.step(6)
+    user.scrubber.hover()
+    box, mouse = user.scrubber.bounding_box(), tab.page.mouse
+    mouse.down()  # in its middle
+    mouse.move(box["x"] + box["width"] / 3, box["y"] + box["height"] / 2, steps=3)
+    expect(user.rows.last).to_contain_text("desk lamp")
+    expect(user.group("Step 3: the model")).to_be_visible()
+    mouse.up()
+    user.is_at(2, of=6)
+    user.step()
+    expect(user.rows.last).to_contain_text("track_parcel")

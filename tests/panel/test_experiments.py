@@ -15,7 +15,6 @@ from agentsim.notebook.export.saved import static_html
 from tests.panel.remote import Refused
 
 LIMITS = {"budget": 10_000, "allow_real": False}
-NO_CHANGE = {"texts": {}, "model": None, "mock": None}
 CODE_WORDS = re.compile(r"\w=|blame\(|find_cause|allow_real|max_steps")
 
 
@@ -46,8 +45,13 @@ def adding(remote, words, step=1):
     return {"step": step, "texts": {str(text["place"]): f"{text['text']} {words}"}}
 
 
+def form(remote, **edit):
+    blank = {"study": study(remote)["number"], "step": 1, "texts": {}, "model": None, "mock": None}
+    return blank | edit
+
+
 def measured(remote, runs=10, **edit):
-    on_study(remote, "measure_edit", runs=runs, **LIMITS, **NO_CHANGE | {"step": 1} | edit)
+    remote.ask("measure_edit", form=form(remote, **edit), runs=runs, **LIMITS)
     tests = study(remote)["tests"]
     return tests[max(tests, key=int)]
 
@@ -118,7 +122,7 @@ def test_no_stray_click_changes_what_is_measured(demo, seed):
     remote, chance = demo("tidy"), random.Random(seed)
     on_study(remote, "measure", runs=2, **LIMITS)
     number, text = study(remote)["number"], text_at(remote, 1, "the description of wipe")
-    harm = NO_CHANGE | {"step": 3, "model": None, "texts": {"0": "Say nothing."}}
+    harm = form(remote, step=3, texts={"0": "Say nothing."})
     strays = [
         ("back", {}),
         ("step", {"call": None}),
@@ -130,7 +134,7 @@ def test_no_stray_click_changes_what_is_measured(demo, seed):
         ("save_mock", {"tool": "list_files", "name": "none", "text": "[]", "is_error": False}),
         ("set_policy", {"dial": "threshold", "value": 2}),
         ("open_run", {"study": number, "run": 0}),
-        ("step_through_edit", {"study": number, **harm}),
+        ("step_through_edit", {"form": harm}),
     ]
     for name, arguments in chance.choices(strays, k=12):
         if name != "say" or not remote.cell.events:
@@ -146,7 +150,7 @@ def test_a_change_that_starts_too_late_says_so(demo):
     measured(remote, runs=2, model="careful")
     edit = adding(remote, "Look the order up first.", step=3)
     too_late = "Step 1 is marked, and step 3 is too late to change it."
-    assert on_study(remote, "describe_edit", **NO_CHANGE | edit)["warnings"] == [too_late]
+    assert remote.ask("describe_edit", form=form(remote, **edit))["warnings"] == [too_late]
     test = measured(remote, **edit)
     assert (passed(test), test["outcome"]) == ([0, 0], "same")
     assert "start at an earlier step" in test["conclusion"]
@@ -179,7 +183,7 @@ def test_a_mock_is_a_change_and_one_that_is_never_reached_is_no_result(demo):
 def test_an_edit_of_the_task_or_of_several_things_is_warned_of(demo):
     remote = demo("refunds")
     texts = {str(text_at(remote, 1, "the user's message")["place"]): "Refund order A71."}
-    said = on_study(remote, "describe_edit", step=1, texts=texts, model="careful", mock=None)
+    said = remote.ask("describe_edit", form=form(remote, texts=texts, model="careful"))
     assert said["says"] == (
         "Replace “A17” with “A71” in the user's message, and use the model careful."
     )
@@ -260,11 +264,25 @@ def test_a_check_that_raises_is_no_verdict(demo):
     assert study(remote)["note"].startswith("The check raised ZeroDivisionError")
 
 
+def test_the_check_is_called_once_and_does_not_move_the_users_own_assertions(demo):
+    calls = []
+
+    def right(run):
+        calls.append(run.expect.next_event())
+        return True
+
+    remote = demo("tidy", success=right)
+    remote.ask("set_speed", speed=5)
+    remote.ask("study_this_run")
+    assert len(calls) == 1
+    remote.cell.expect.next_event().is_message(role="user")
+
+
 def test_a_paused_run_can_be_changed_and_stepped_through(connect):
     remote = connect(Agent(lambda chat: chat.messages[0]["content"], instructions="One.\r\nTwo."))
     remote.ask("say", text="Go.")
     remote.ask("study_this_run")
-    on_study(remote, "step_through_edit", **NO_CHANGE | adding(remote, "Three."))
+    remote.ask("step_through_edit", form=form(remote, **adding(remote, "Three.")))
     remote.ask("run")
     assert remote.cell.events[-1].text == "One.\r\nTwo. Three."
 

@@ -7,6 +7,7 @@ import asyncio
 from typing import Annotated
 
 from pydantic import Field
+from typing_extensions import TypedDict  # Pydantic needs this one before Python 3.12.
 
 from agentsim.errors import StateError, UsageError
 from agentsim.experiments.plans import Setup
@@ -25,8 +26,17 @@ from agentsim.simulator.travel import Destination
 
 RunCount = Annotated[int, Field(ge=1, le=1000)]
 CallBudget = Annotated[int, Field(ge=1, le=100_000)]
-ToolAndMock = Annotated[list[str], Field(min_length=2, max_length=2)]
-TypedTexts = dict[Annotated[str, Field(pattern=r"^[0-9]{1,9}$")], str]
+
+
+class EditForm(TypedDict):
+    """What "Change one thing" holds."""
+
+    study: int
+    step: int
+    texts: dict[Annotated[str, Field(pattern=r"^[0-9]{1,9}$")], str]
+    model: str | None
+    mock: Annotated[list[str], Field(min_length=2, max_length=2)] | None
+    """The tool, and the name of its mock."""
 
 
 def _study(state: PanelState, number: int) -> Study:
@@ -120,66 +130,37 @@ async def read_texts(state: PanelState, study: int, step: int) -> Data:
     return await asyncio.to_thread(texts_to_edit, _study(state, study), step)
 
 
-def _edit(
-    state: PanelState,
-    study: int,
-    step: int,
-    texts: dict[str, str],
-    model: str | None,
-    mock: list[str] | None,
-) -> Edit:
-    other_mock = None
-    if mock is not None:
-        tool, name = mock
-        if name not in (options := state.cell.mocks.options(tool)):
-            raise UsageError(f"{tool:.80} has no mock named {name:.80} any more. Choose another.")
-        other_mock = OtherMock(tool, name, options[name])
-    other_model = Named(model, scope_of(state.cell).models.get(model, model)) if model else None
-    typed = {int(place): text for place, text in texts.items()}
-    return Edit.of(_study(state, study), step, typed, other_model, other_mock)
+def _edit(state: PanelState, form: EditForm) -> Edit:
+    mock, name = None, form["model"]
+    if form["mock"] is not None:
+        tool, option = form["mock"]
+        if option not in (options := state.cell.mocks.options(tool)):
+            raise UsageError(f"{tool:.80} has no mock named {option:.80} any more. Choose another.")
+        mock = OtherMock(tool, option, options[option])
+    model = Named(name, scope_of(state.cell).models.get(name, name)) if name else None
+    typed = {int(place): text for place, text in form["texts"].items()}
+    return Edit.of(_study(state, form["study"]), form["step"], typed, model, mock)
 
 
 @reading
-async def describe_edit(
-    state: PanelState,
-    study: int,
-    step: int,
-    texts: TypedTexts,
-    model: str | None,
-    mock: ToolAndMock | None,
-) -> Data:
-    edit = _edit(state, study, step, texts, model, mock)
+async def describe_edit(state: PanelState, form: EditForm) -> Data:
+    edit = _edit(state, form)
     return await asyncio.to_thread(lambda: {"says": edit.sentence, "warnings": edit.warnings})
 
 
 @command
-async def step_through_edit(
-    state: PanelState,
-    study: int,
-    step: int,
-    texts: TypedTexts,
-    model: str | None,
-    mock: ToolAndMock | None,
-) -> None:
-    edit = _edit(state, study, step, texts, model, mock)
-    await state.send(Rewind(Destination(step, branch=edit.study.run, **edit.changes)))
+async def step_through_edit(state: PanelState, form: EditForm) -> None:
+    edit = _edit(state, form)
+    await state.send(Rewind(Destination(edit.step, branch=edit.study.run, **edit.changes)))
     if edit.mock is not None:
         state.cell.mocks.choose(edit.mock.tool, edit.mock.name)
 
 
 @command
 async def measure_edit(
-    state: PanelState,
-    study: int,
-    step: int,
-    texts: TypedTexts,
-    model: str | None,
-    mock: ToolAndMock | None,
-    runs: RunCount,
-    budget: CallBudget,
-    allow_real: bool,
+    state: PanelState, form: EditForm, runs: RunCount, budget: CallBudget, allow_real: bool
 ) -> None:
-    edit = _edit(state, study, step, texts, model, mock)
+    edit = _edit(state, form)
 
     def work(setup: Setup, progress: Progress) -> None:
         from agentsim.notebook.experiments.measuring import measure_change

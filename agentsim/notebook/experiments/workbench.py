@@ -1,10 +1,10 @@
 """A panel's experiments: it judges the run in the timeline, and plays one experiment at a time."""
 
 import asyncio
-import contextlib
 import contextvars
 import dataclasses
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from agentsim.notebook.experiments.studies import studies_of
 from agentsim.notebook.experiments.study import Study, messages_in
 from agentsim.notebook.screen.patches import Data
 from agentsim.runtime.threads import in_thread
-from agentsim.simulator.cell import Cell, scope_of
+from agentsim.simulator.cell import Cell, scope_of, second_handle
 from agentsim.simulator.controls import core_of
 from agentsim.simulator.view import LiveRun
 
@@ -57,7 +57,7 @@ class Workbench:
         self._progress: Progress | None = None
         self._judged: _Moment | None = None
         self._verdict = Verdict()
-        self._is_judging = False
+        self._sent_to_be_judged: _Moment | None = None
         self._judging = asyncio.Lock()
         self._comparison: _Comparison | None = None
         self._log: list[Event] = []
@@ -112,17 +112,12 @@ class Workbench:
         self._scanned += len(fresh)
         self._messages += messages_in(fresh)
         self.studies.follow(self._messages, self.check)
-        if self._is_over and not self._is_judging and self._judged != self._now:
-            self._is_judging = True
-            with contextlib.suppress(StateError):  # The loop has closed.
-                contextvars.Context().run(core_of(self._cell).portal.submit, self._judge_once())
-
-    async def _judge_once(self) -> None:
-        try:
-            await self.judge()
-        finally:
-            self._is_judging = False
-            self._changed()
+        if not self._is_over:
+            self._sent_to_be_judged = None
+        elif self._sent_to_be_judged != self._now:
+            self._sent_to_be_judged = self._now
+            with suppress(StateError):  # The loop has closed.
+                contextvars.Context().run(core_of(self._cell).portal.submit, self.judge())
 
     async def judge(self) -> None:
         """Put a run that has ended to its check, unless that has been done."""
@@ -131,11 +126,12 @@ class Workbench:
                 return
             cell, check = self._cell, self.check
             ending = ending_of(cell, 0, was_aborted=cell.status == "aborted")
-            verdict = await in_thread(partial(verdict_on, cell, ending, check))
+            verdict = await in_thread(partial(verdict_on, second_handle(cell), ending, check))
             if self._is_over and then == self._now:  # Or the check may have read two runs.
                 self._judged, self._verdict = then, verdict
                 if self.has_agent:
                     self.studies.offer(Study.of(cell, check, verdict))
+                self._changed()
 
     async def study_this_run(self) -> None:
         """Have the stages work on the run in the timeline, even if it has not ended."""

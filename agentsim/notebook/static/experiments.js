@@ -46,7 +46,7 @@ function holdStage(app, path, readChange) {
     stage: "test",
     verb: "Test the change",
     hasRuns: true,
-    start: (limits) => app.ask("measure_edit", { ...readChange(), ...limits }),
+    start: (limits) => app.ask("measure_edit", { form: readChange(), ...limits }),
     results: () => list.lastChild ?? list,
     plan(runs) {
       const change = !path.waitsFor && readChange();

@@ -47,7 +47,7 @@ export function changeStage(app, path, onChange) {
     [model.value, mock.value] = ["", ""];
     setTexts((each) => each.text);
   });
-  const watch = button("Step through it", () => app.act("step_through_edit", read()), {
+  const watch = button("Step through it", () => app.act("step_through_edit", { form: read() }), {
     title: "Put one run with this change in the timeline, paused at that step",
   });
   const says = h("div", { role: "status", "aria-label": "The change" });
@@ -140,7 +140,7 @@ export function changeStage(app, path, onChange) {
   }
 
   const describe = refresher(
-    (edit) => edit && app.ask("describe_edit", edit),
+    (edit) => edit && app.ask("describe_edit", { form: edit }),
     (answer) => {
       summary = answer;
       const warning = (text) => h("div.warning", { "data-level": "notice" }, `⚠ ${text}`);
