@@ -135,12 +135,11 @@ def fork_and_run(rounds: int, repeats: int) -> tuple[float, float]:
 def timeline_and_pandas(events: int, repeats: int) -> tuple[float, float]:
     import pandas as pd
 
+    from agentsim.views.timeline import READERS
+
     with simulator(events // 2 - 1) as sim:
         run(sim)
-    columns = list(sim.timeline.columns)
-    # `origin` is worked out from other fields, and looks like `source`.
-    fields = {name: "source" if name == "origin" else name for name in columns}
-    rows = [{name: getattr(event, fields[name]) for name in columns} for event in sim.events]
+    rows = [{name: read(event) for name, read in READERS.items()} for event in sim.events]
     return (
         min(cpu(lambda: sim.timeline) for _ in range(repeats)),
         min(cpu(lambda: pd.DataFrame(rows)) for _ in range(repeats)),

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 from agentsim.log.events import Event
 from agentsim.log.values import as_text
-from agentsim.views.timeline import COLUMNS
+from agentsim.views.timeline import COLUMNS, READERS
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Some spreadsheets trim a cell first, and some take the full-width signs too.
@@ -28,7 +28,7 @@ def as_csv(logs: Iterable[tuple[int, Sequence[Event]]]) -> str:
 
 
 def _cell(event: Event, name: str) -> str | float:
-    value = getattr(event, name)
+    value = READERS[name](event)
     if value is None:
         return ""
     if name == "time":

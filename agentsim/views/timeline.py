@@ -1,6 +1,7 @@
 """The log as a DataFrame."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from agentsim.log.asides import Aside
@@ -42,6 +43,9 @@ COLUMNS = {
     "mock_name": "text",
     "origin": "text",
 }
+READERS: dict[str, Callable[[Event], Any]] = {name: attrgetter(name) for name in COLUMNS}
+"""How each column's value is read from an event."""
+READERS["origin"] = lambda event: origin(event) or reply_origin(event)
 _CONTENT = ("arguments", "output", "text", "traceback", "mock_name")
 
 
@@ -49,9 +53,7 @@ def timeline(events: Sequence[Event]) -> "pd.DataFrame":
     """Return one row per event. The columns and dtypes are always the same."""
     import pandas as pd
 
-    fields = (name for name in COLUMNS if name != "origin")
-    values = {name: [getattr(event, name) for event in events] for name in fields}
-    values["origin"] = [origin(event) or reply_origin(event) for event in events]
+    values = {name: [*map(READERS[name], events)] for name in COLUMNS}
     # A notebook saves its tables. One column may name another's secret, so all are hidden together.
     values.update(zip(_CONTENT, hide([values[name] for name in _CONTENT]), strict=True))
     columns = {name: column(values[name], kind) for name, kind in COLUMNS.items()}
