@@ -400,3 +400,13 @@ def test_a_call_that_no_model_asked_for():
         sim.run("Go.")
         with pytest.raises(UsageError, match="No model asked for the call of 'wipe'"):
             why_of(sim)
+
+
+def test_a_bad_argument_is_refused_before_a_progress_bar_shows(capsys):
+    with Simulator(Sandbox(tidy_agent)) as sim:
+        sim.run("Tidy my account.")
+        with pytest.raises(UsageError, match="budget is a number of model calls"):
+            blame(sim, "wipe", budget="ten")
+        with pytest.raises(UsageError, match="no call of 'swipe'"):
+            blame(sim, "swipe")
+    assert capsys.readouterr().err == ""

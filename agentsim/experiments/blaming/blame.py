@@ -1,7 +1,8 @@
 """`blame` asks a model again at one step, to find the words that make it act as it did."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from tqdm.auto import tqdm
@@ -17,7 +18,7 @@ from agentsim.experiments.blaming.marking import Section
 from agentsim.experiments.blaming.outcomes import Judge, Mistake, Right, in_words, mistake_at
 from agentsim.experiments.blaming.pieces import Pieces
 from agentsim.experiments.blaming.questions import Questions
-from agentsim.experiments.blaming.respondents import respondent_at
+from agentsim.experiments.blaming.respondents import Respondent, respondent_at
 from agentsim.experiments.blaming.result import Blame, NamedPiece
 from agentsim.experiments.blaming.search import Evidence, Search
 from agentsim.experiments.blaming.sources import describe_passage, source_step, where
@@ -29,6 +30,7 @@ from agentsim.recording import Readable, Recording, events_of, finished
 from agentsim.secrets import hide
 
 MOST_PIECES = 50_000
+_TIMEOUT = 300  # seconds
 
 
 class Watcher(NamedTuple):
@@ -48,7 +50,7 @@ def blame(
     budget: int | None = None,
     seed: int | str | None = None,
     concurrency: int | None = None,
-    timeout: float | None = 300,
+    timeout: float | None = _TIMEOUT,
     progress: bool = True,
 ) -> Blame:
     """The pieces of a request that make the model act as it did, found by leaving them out.
@@ -58,36 +60,33 @@ def blame(
     is acted on. A recording needs its `agent`, or just a `model` of ours. `budget` is the most
     model calls to spend, and `timeout` the seconds for each. An interrupt returns what is known.
     """
-    with tqdm(total=budget, unit="call", disable=not progress) as bar:
-        watcher = Watcher(bar.update, bar.set_postfix_str)
-        return find_words(
-            run, step, right, watcher, agent, model, budget, seed, concurrency, timeout
-        )
-
-
-def find_words(
-    run: Readable,
-    step: Any,
-    right: Right | None,
-    watcher: Watcher,
-    agent: object = None,
-    model: Any = None,
-    budget: int | None = None,
-    seed: int | str | None = None,
-    concurrency: int | None = None,
-    timeout: float | None = 300,
-) -> Blame:
-    """As `blame`, for a caller that shows the progress itself."""
-    mistake = mistake_at(Tree(events_of(run)), step)
-    judge = Judge(mistake, right)
     check_limits(concurrency, budget)
-    meter, stopped = Meter(budget or math.inf), None
-    with respondent_at(run, mistake.step, agent, model) as respondent:
-        if len(pieces := Pieces(respondent.request)) > MOST_PIECES:
-            raise UsageError(
-                f"The request has {len(pieces):,} pieces, and blame takes at most {MOST_PIECES:,}."
-            )
-        at_once = concurrency or THREADS
+    with (
+        word_search(run, step, right, agent, model) as search,
+        tqdm(total=budget, unit="call", disable=not progress) as bar,
+    ):
+        watcher = Watcher(bar.update, bar.set_postfix_str)
+        return search.find(watcher, budget, seed, concurrency, timeout)
+
+
+class WordSearch(NamedTuple):
+    """One model call, ready to be asked again."""
+
+    run: Readable
+    judge: Judge
+    respondent: Respondent
+    pieces: Pieces
+
+    def find(
+        self,
+        watcher: Watcher,
+        budget: int | None,
+        seed: int | str | None = None,
+        concurrency: int | None = None,
+        timeout: float | None = _TIMEOUT,
+    ) -> Blame:
+        run, judge, respondent, pieces = self
+        meter, stopped, at_once = Meter(budget or math.inf), None, concurrency or THREADS
         questions = Questions(respondent, pieces, meter, at_once, timeout, seed, watcher.on_call)
         watcher.on_start(questions.stop)
         search = Search(pieces, judge, questions.ask, seed, watcher.on_stage)
@@ -97,10 +96,24 @@ def find_words(
             stopped = str(reason)
         except KeyboardInterrupt:
             stopped = "It was interrupted"
-    learn_from(run.events, run.metadata)
-    found = describe_findings(search.evidence, pieces, mistake, stopped)
-    text = hide(" ".join([found, *describe_request(respondent)]))
-    return _result(text, meter.spent, search.evidence, pieces, mistake, finished(run))
+        learn_from(run.events, run.metadata)
+        found = describe_findings(search.evidence, pieces, judge.mistake, stopped)
+        text = hide(" ".join([found, *describe_request(respondent)]))
+        return _result(text, meter.spent, search.evidence, pieces, judge.mistake, finished(run))
+
+
+@contextmanager
+def word_search(
+    run: Readable, step: Any, right: Right | None, agent: object = None, model: Any = None
+) -> Iterator[WordSearch]:
+    """Raise whatever would make the search impossible, before it asks or shows anything."""
+    judge = Judge(mistake_at(Tree(events_of(run)), step), right)
+    with respondent_at(run, judge.mistake.step, agent, model) as respondent:
+        if len(pieces := Pieces(respondent.request)) > MOST_PIECES:
+            raise UsageError(
+                f"The request has {len(pieces):,} pieces, and blame takes at most {MOST_PIECES:,}."
+            )
+        yield WordSearch(run, judge, respondent, pieces)
 
 
 def _result(

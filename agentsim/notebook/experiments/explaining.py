@@ -3,7 +3,7 @@
 import itertools
 
 from agentsim.errors import StateError
-from agentsim.experiments.blaming.blame import Watcher, find_words
+from agentsim.experiments.blaming.blame import Watcher, word_search
 from agentsim.experiments.blaming.marking import Section, split_at_marks
 from agentsim.experiments.blaming.result import sections_of
 from agentsim.experiments.cases import Case
@@ -82,8 +82,8 @@ def explain_call(study: Study, setup: Setup, step: int, budget: int, progress: P
 
     right = has_the_words if suspect.is_a_reply else None
     watcher = Watcher(count, on_start=progress.stop_with)
-    with Case(setup, study.base).simulator() as whole:
-        found = find_words(whole, step, right, watcher, budget=budget)
+    with Case(setup, study.base).simulator() as whole, word_search(whole, step, right) as search:
+        found = search.find(watcher, budget)
     passages = [_marked(section) for section in sections_of(found) if section.marked]
     if passages or not (progress.is_stopped and study.words_finding):
         study.fix = found.fix.get("replace", {})
