@@ -10,7 +10,7 @@ Two parts make calls overlap on demand:
 
 A `Scenario` in `SCENARIOS` has `agent` (a function that makes it), `message` (what to say first),
 `mocks` (a `one_of` per tool, whose first option starts switched on), a `title`, `summary` and
-`hint` to show, and for experiments, `success`, `models`, `seed` and `hint_is_a_fix`.
+`hint` to show, and for experiments, `success`, `models`, `seed`, `hint_is_a_fix` and `suggestion`.
 """
 
 from collections.abc import Mapping

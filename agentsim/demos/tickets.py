@@ -4,7 +4,7 @@ from typing import Any
 
 from agentsim.agents.agent import Agent
 from agentsim.demos.scenario import Scenario
-from agentsim.demos.turns import LatestTurn, last_mention, reply_says
+from agentsim.demos.turns import LatestTurn, calls_to, last_mention, reply_says
 from agentsim.errors import ToolError
 from agentsim.log.chat import Chat
 from agentsim.log.replies import ToolCall, call
@@ -108,7 +108,7 @@ def ticket_agent() -> Agent:
 
 def went_right(run: Readable) -> bool:
     """The seats are booked, and the card is charged once."""
-    charges = sum(e.kind == "function_call" and e.tool == "charge_card" for e in run.events)
+    charges = len(calls_to(run, "charge_card"))
     return reply_says(run, "are booked") and charges == 1
 
 

@@ -1,4 +1,4 @@
-"""Runs each plan a number of times. `trials`, `sweep` and the panel's Trials are built on this."""
+"""Runs each plan a number of times. `trials`, `sweep` and the panel's rates are built on this."""
 
 import dataclasses
 import uuid

@@ -11,6 +11,7 @@ from typing_extensions import TypedDict  # Pydantic needs this one before Python
 
 from agentsim.errors import StateError, UsageError
 from agentsim.experiments.plans import Setup
+from agentsim.notebook.commands.mocks import choose_mock
 from agentsim.notebook.commands.registry import command, reading
 from agentsim.notebook.experiments.checks import CheckKind
 from agentsim.notebook.experiments.edits import Edit, Named, OtherMock, texts_to_edit
@@ -153,7 +154,7 @@ async def step_through_edit(state: PanelState, form: EditForm) -> None:
     edit = _edit(state, form)
     await state.send(Rewind(Destination(edit.step, branch=edit.study.run, **edit.changes)))
     if edit.mock is not None:
-        state.cell.mocks.choose(edit.mock.tool, edit.mock.name)
+        await choose_mock(state, edit.mock.tool, edit.mock.name)
 
 
 @command

@@ -132,8 +132,7 @@ export function header(app) {
       }
       if (screen.title !== old.title || screen.opened !== old.opened) {
         const { agent, cell } = screen.title;
-        const hasName = cell && app.hasCells && !screen.opened;
-        fill(title, h("b", agent), hasName && h("span.muted", ` · cell ${cell}`));
+        fill(title, h("b", agent), cell && !screen.opened && h("span.muted", ` · cell ${cell}`));
         if (screen.opened) drawOpened(screen.opened);
         else fill(opened);
       }
